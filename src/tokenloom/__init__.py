@@ -1,0 +1,50 @@
+"""Train tokenizers, encode exactly and fast, and build token datasets."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from tokenloom.errors import TokenloomError
+
+if TYPE_CHECKING:
+    from tokenloom.corpus import Corpus
+    from tokenloom.datasets import Dataset, build, open_dataset
+    from tokenloom.engine.tokenizer import Tokenizer
+    from tokenloom.job import run
+    from tokenloom.registry.loading import load
+    from tokenloom.training import train
+
+__version__ = "0.1.0"
+__all__ = [
+    "Corpus",
+    "Dataset",
+    "Tokenizer",
+    "TokenloomError",
+    "build",
+    "load",
+    "open_dataset",
+    "run",
+    "train",
+]
+
+# Imported on first use, so that a program pays only for the parts it calls.
+_HOMES = {
+    "Corpus": "corpus",
+    "Dataset": "datasets",
+    "Tokenizer": "engine.tokenizer",
+    "build": "datasets",
+    "load": "registry.loading",
+    "open_dataset": "datasets",
+    "run": "job",
+    "train": "training",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'tokenloom' has no attribute {name!r}")
+        globals()[name] = value = getattr(import_module(f"tokenloom.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""Compiles a Spec into tables, and runs them on the kernel."""

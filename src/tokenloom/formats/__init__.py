@@ -1,0 +1,1 @@
+"""One module for each outside format, to and from a Spec."""

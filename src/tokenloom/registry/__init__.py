@@ -1,0 +1,1 @@
+"""Resolves any source to a tokenizer."""

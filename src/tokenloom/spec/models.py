@@ -1,0 +1,66 @@
+"""Models turn one word into ids. In each, `tokens[i]` spells id i, or is None where i is unused."""
+
+from enum import IntEnum
+from typing import Literal
+
+from msgspec import Struct
+
+
+class _Model(Struct, frozen=True, tag=True):
+    pass
+
+
+class BPE(_Model, frozen=True):
+    tokens: tuple[str | None, ...]
+    # Pairs of ids, in the order that they apply.
+    merges: tuple[tuple[int, int], ...]
+    unk_id: int | None = None
+    fuse_unk: bool = False
+    byte_fallback: bool = False
+    ignore_merges: bool = False
+    continuing_prefix: str = ""
+    end_suffix: str = ""
+
+
+class WordPiece(_Model, frozen=True):
+    tokens: tuple[str | None, ...]
+    unk_id: int | None
+    continuing_prefix: str = "##"
+    max_word_chars: int = 100
+
+
+class Unigram(_Model, frozen=True):
+    tokens: tuple[str, ...]
+    scores: tuple[float, ...]
+    unk_id: int | None
+    byte_fallback: bool = False
+
+
+class WordLevel(_Model, frozen=True):
+    tokens: tuple[str | None, ...]
+    unk_id: int | None
+
+
+class PieceKind(IntEnum):
+    """Numbered as in a SentencePiece .model file."""
+
+    NORMAL = 1
+    UNKNOWN = 2
+    CONTROL = 3
+    USER_DEFINED = 4
+    UNUSED = 5
+    BYTE = 6
+
+
+class SentencePiece(_Model, frozen=True):
+    """A .model file's model, with that library's own arithmetic and tie rules."""
+
+    algorithm: Literal["unigram", "bpe", "word", "char"]
+    tokens: tuple[str, ...]
+    scores: tuple[float, ...]
+    kinds: tuple[PieceKind, ...]
+    unk_id: int | None
+    byte_fallback: bool
+
+
+Model = BPE | WordPiece | Unigram | WordLevel | SentencePiece

@@ -1,0 +1,18 @@
+"""Questions about a Spec's tokens, model and added ones together."""
+
+from tokenloom.spec import Spec
+
+
+def tokens_by_id(spec: Spec) -> list[str | None]:
+    """Each id's spelling, up to the largest id; None where an id is unused."""
+    tokens: list[str | None] = list(spec.model.tokens)
+    size = max((token.id + 1 for token in spec.added_tokens), default=0)
+    tokens += [None] * (size - len(tokens))
+    for token in spec.added_tokens:
+        tokens[token.id] = token.content
+    return tokens
+
+
+def control_ids(spec: Spec) -> list[int]:
+    """The ids that text may yield only when the caller asks for it."""
+    return [t.id for t in spec.added_tokens if t.special and t.id != spec.model.unk_id]

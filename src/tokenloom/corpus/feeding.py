@@ -1,0 +1,116 @@
+"""Walking a corpus as lists of texts that are ready for the kernel."""
+
+from __future__ import annotations
+
+import queue
+import threading
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from tokenloom.corpus.batches import BATCH_BYTES, Batch, LongDocument, utf8_size
+from tokenloom.corpus.reader import Corpus
+
+if TYPE_CHECKING:
+    from tokenloom.engine.tokenizer import Tokenizer
+
+# Called with a stage's name, how much of it is done, and its total where that is known.
+Progress = Callable[[str, int, int | None], None]
+
+
+@dataclass(frozen=True)
+class Portion(Batch):
+    """Whole documents or, unless `whole`, consecutive parts of one long document.
+
+    The parts' ids, without framing, join into the document's. `last` marks its final parts.
+    """
+
+    whole: bool = True
+    last: bool = True
+
+
+def portions(
+    corpus: Corpus,
+    tok: Tokenizer,
+    *,
+    stage: str = "reading",
+    progress: Progress | None = None,
+    allow_empty: bool = False,
+) -> Generator[Portion]:
+    """One pass over `corpus`, which reads the next portion while the caller works on this one."""
+    report = progress or (lambda stage, done, total: None)
+    total = corpus.size
+    size = read = 0
+    report(stage, 0, total)
+    cut = _cut(corpus, tok)
+    # A caller's own iterator may be tied to its thread, as a database cursor is.
+    with closing(cut if corpus.in_memory else _read_ahead(cut)) as stream:
+        for portion in stream:
+            yield portion
+            size += portion.size
+            read = portion.read
+            report(stage, read, total)
+    if not size and not allow_empty:
+        raise corpus.empty_error()
+    report(stage, total or read, total or read)
+
+
+def _cut(corpus: Corpus, tok: Tokenizer) -> Generator[Portion]:
+    with closing(corpus.batches()) as batches:
+        for item in batches:
+            if isinstance(item, LongDocument):
+                yield from _cut_long(item, tok)
+            else:
+                yield Portion(item.texts, item.size, item.read)
+
+
+def _cut_long(document: LongDocument, tok: Tokenizer) -> Iterator[Portion]:
+    from tokenloom.engine.seams import parts
+
+    size = 0
+
+    def measured() -> Iterator[str]:
+        # A part may lack a space that the tokenizer adds back, so only chunks have the true size.
+        nonlocal size
+        for chunk in document.chunks:
+            size += utf8_size(chunk)
+            yield chunk
+
+    texts: list[str] = []
+    for part in parts(tok, measured()):
+        texts.append(part)
+        if size >= BATCH_BYTES:
+            yield Portion(texts, size, document.read(), whole=False, last=False)
+            texts, size = [], 0
+    yield Portion(texts, size, document.read(), whole=False)
+
+
+def _read_ahead(source: Generator[Portion]) -> Generator[Portion]:
+    ready: queue.Queue[Portion | BaseException | None] = queue.Queue(maxsize=1)
+    abandoned = threading.Event()
+
+    def read() -> None:
+        try:
+            with closing(source):
+                for portion in source:
+                    ready.put(portion)
+                    if abandoned.is_set():
+                        return
+            ready.put(None)
+        except BaseException as error:
+            ready.put(error)
+
+    # A daemon, because it may wait on a silent pipe long after the user has pressed Ctrl-C.
+    reader = threading.Thread(target=read, name="tokenloom-reader", daemon=True)
+    reader.start()
+    try:
+        while (item := ready.get()) is not None:
+            if isinstance(item, BaseException):
+                raise item
+            yield item
+    finally:
+        abandoned.set()
+        with suppress(queue.Empty):
+            ready.get_nowait()
+        reader.join(timeout=1)

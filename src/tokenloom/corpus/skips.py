@@ -1,0 +1,72 @@
+"""What a pass over a corpus left out, kept so that nothing is lost in silence."""
+
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator
+from itertools import islice
+
+import msgspec
+
+from tokenloom.corpus.batches import without_surrogates
+
+SKIPPED_FILE = "skipped.jsonl"
+
+
+class Skip(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A file that was left out or, where `line` is given, one record of it."""
+
+    source: str
+    reason: str
+    line: int | None = None
+    record: str | None = None
+
+    @property
+    def place(self) -> str:
+        return self.source if self.line is None else f"{self.source}, line {self.line}"
+
+
+class Skips:
+    """A log of `Skip`s that moves to disk once it is large."""
+
+    def __init__(self) -> None:
+        self.files = 0
+        self.records = 0
+        self._log = tempfile.SpooledTemporaryFile(max_size=1 << 20)  # noqa: SIM115
+        weakref.finalize(self, self._log.close)
+
+    def add(self, skip: Skip) -> None:
+        if skip.line is None:
+            self.files += 1
+        else:
+            self.records += 1
+        # A file's name need not be valid Unicode.
+        skip = msgspec.structs.replace(skip, source=without_surrogates(skip.source))
+        self._log.seek(0, os.SEEK_END)
+        self._log.write(msgspec.json.encode(skip) + b"\n")
+
+    def __len__(self) -> int:
+        return self.files + self.records
+
+    def __iter__(self) -> Iterator[Skip]:
+        self._log.seek(0)
+        return (msgspec.json.decode(line, type=Skip) for line in self._log)
+
+    def keep_in(self, folder: str | os.PathLike[str]) -> None:
+        """Write the log into `folder`, unless it is empty."""
+        if self:
+            self._log.seek(0)
+            with open(os.path.join(folder, SKIPPED_FILE), "wb") as file:
+                shutil.copyfileobj(self._log, file)
+
+    def summary(self) -> str:
+        counts = [
+            f"{count:,} {noun}{'s' * (count != 1)}"
+            for count, noun in ((self.files, "file"), (self.records, "bad record"))
+            if count
+        ]
+        lines = [f"{skip.place}: {skip.reason}" for skip in islice(self, 3)]
+        if len(self) > len(lines):
+            lines.append(f"and {len(self) - len(lines):,} more")
+        return "\n  ".join([f"Skipped {' and '.join(counts)}:", *lines])

@@ -1,0 +1,1 @@
+"""Split patterns: read in Oniguruma's dialect, compiled, and translated for tiktoken."""

@@ -1,0 +1,77 @@
+"""Well-known split patterns, in tokenizer.json's dialect. Start-up reads this: import nothing."""
+
+_CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+_SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
+_LEAD = r"[^\r\n\p{L}\p{N}]?"
+_UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
+_LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_SYMBOLS = r" ?[^\s\p{L}\p{N}]+[\r\n]*"
+_SYMBOLS_THEN_SLASHES = r" ?[^\s\p{L}\p{N}]+[\r\n/]*"
+_SYMBOLS_WITHOUT_MARKS = r" ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*"
+
+GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+
+# Unlike Llama 3's, this keeps the white space that ends a text in one piece.
+CL100K = (
+    r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}"
+    r"| ?[^\s\p{L}\p{N}]++[\r\n]*+|\s++$|\s*[\r\n]|\s+(?!\S)|\s"
+)
+
+LLAMA3 = "|".join((_CONTRACTIONS, _LEAD + r"\p{L}+", r"\p{N}{1,3}", _SYMBOLS, _SPACES))
+
+QWEN2 = "|".join((_CONTRACTIONS, _LEAD + r"\p{L}+", r"\p{N}", _SYMBOLS, _SPACES))
+
+QWEN35 = "|".join(
+    (_CONTRACTIONS, _LEAD + r"[\p{L}\p{M}]+", r"\p{N}", _SYMBOLS_WITHOUT_MARKS, _SPACES)
+)
+
+O200K = "|".join(
+    (
+        f"{_LEAD}{_UPPER}*{_LOWER}+{_CONTRACTIONS}?",
+        f"{_LEAD}{_UPPER}+{_LOWER}*{_CONTRACTIONS}?",
+        r"\p{N}{1,3}",
+        _SYMBOLS_THEN_SLASHES,
+        _SPACES,
+    )
+)
+
+TEKKEN = "|".join(
+    (
+        f"{_LEAD}{_UPPER}*{_LOWER}+",
+        f"{_LEAD}{_UPPER}+{_LOWER}*",
+        r"\p{N}",
+        _SYMBOLS_THEN_SLASHES,
+        _SPACES,
+    )
+)
+
+# Three splits in a row, spelled as DeepSeek's file has them: with real line breaks, not escapes.
+DEEPSEEK = (
+    r"\p{N}{1,3}",
+    "[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+",
+    r"""[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+"""
+    "|[^\r\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+| ?[\\p{P}\\p{S}]+[\r\n]*"
+    "|\\s*[\r\n]+|\\s+(?!\\S)|\\s+",
+)
+
+# Marks stay with their letters, and a short number with the word before it, as in "utf8".
+DEFAULT = "|".join(
+    (
+        _CONTRACTIONS,
+        r"[^\r\n\p{L}\p{M}\p{N}]?[\p{L}\p{M}]+(?:\p{N}{1,3}(?!\p{N}))?",
+        r"\p{N}{1,3}",
+        _SYMBOLS_WITHOUT_MARKS,
+        _SPACES,
+    )
+)
+
+NAMED = {
+    "default": DEFAULT,
+    "gpt2": GPT2,
+    "cl100k": CL100K,
+    "llama3": LLAMA3,
+    "qwen2": QWEN2,
+    "qwen3.5": QWEN35,
+    "o200k": O200K,
+    "tekken": TEKKEN,
+}

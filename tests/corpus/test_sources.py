@@ -1,0 +1,97 @@
+"""Which files a corpus reads, and in which order."""
+
+import os
+
+import pytest
+
+import tokenloom as tl
+
+
+@pytest.fixture
+def tree(tmp_path):
+    for name in ("b.txt", "a/z.py", "a/deep/m.txt", "c[1].txt"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(name)
+    return tmp_path
+
+
+def test_a_folder_is_read_depth_first_by_name(tree):
+    assert list(tl.Corpus(tree)) == ["a/deep/m.txt", "a/z.py", "b.txt", "c[1].txt"]
+
+
+def test_sources_keep_the_order_given(tree):
+    assert list(tl.Corpus([tree / "b.txt", str(tree / "a/z.py")])) == ["b.txt", "a/z.py"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        ("*.txt", ["b.txt", "c[1].txt"]),
+        ("**/*.txt", ["a/deep/m.txt", "b.txt", "c[1].txt"]),
+        ("a/**", ["a/deep/m.txt", "a/z.py"]),
+        ("c[1].txt", ["c[1].txt"]),
+    ],
+)
+def test_a_glob_reads_each_match_once(tree, pattern, expected):
+    assert list(tl.Corpus(f"{tree}/{pattern}")) == expected
+
+
+def test_what_a_folder_passes_over_is_listed(tree, caplog):
+    (tree / ".hidden").write_text("secret")
+    (tree / "photo.png").write_bytes(b"\x89PNG\0\0")
+    (tree / "a/loop").symlink_to(tree)
+    (tree / "broken").symlink_to(tree / "nowhere")
+    corpus = tl.Corpus(tree)
+    assert len(list(corpus)) == 4
+    names = [os.path.basename(skip.source) for skip in corpus.skipped]
+    assert names == [".hidden", "loop", "broken", "photo.png"]
+    assert "Skipped 4 files" in caplog.text
+
+
+def test_every_pass_reads_the_same_files(tree):
+    corpus = tl.Corpus(tree)
+    first = list(corpus)
+    (tree / "later.txt").write_text("later")
+    assert list(corpus) == first
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("no/such.txt", "no file or folder 'no/such.txt'"),
+        ("Hello there", "from_texts"),
+        ("no/*.jsonl", r"No file matches no/\*.jsonl"),
+        ("s3://bucket/data.jsonl", "Cannot read the URL"),
+        (7, "A corpus is a path"),
+    ],
+)
+def test_a_source_that_is_not_there_is_named(source, message):
+    with pytest.raises(tl.TokenloomError, match=message):
+        tl.Corpus(source)
+
+
+def test_a_file_that_vanishes_is_named(tree):
+    corpus = tl.Corpus(tree)
+    (tree / "b.txt").unlink()
+    with pytest.raises(tl.TokenloomError, match=r"Cannot read .*b\.txt"):
+        list(corpus)
+
+
+def test_texts_in_memory_are_kept_but_for_lone_surrogates():
+    corpus = tl.Corpus.from_texts(["b.txt", "", "a\ud83db", "\ud83e\udd89"])
+    assert list(corpus) == list(corpus) == ["b.txt", "", "a\ufffdb", "🦉"]
+
+
+def test_an_iterator_is_not_taken_for_empty_on_a_second_pass():
+    corpus = tl.Corpus.from_texts(iter(["one"]))
+    assert list(corpus) == ["one"]
+    with pytest.raises(tl.TokenloomError, match="has been read already"):
+        list(corpus)
+
+
+@pytest.mark.parametrize(
+    ("texts", "message"), [("one text", "in a list"), (["a", None], "Text 1 .* NoneType")]
+)
+def test_from_texts_takes_only_strings(texts, message):
+    with pytest.raises(tl.TokenloomError, match=message):
+        list(tl.Corpus.from_texts(texts))

@@ -1,0 +1,60 @@
+"""BERT's vocab.txt: one token on each line, run as transformers' BertTokenizer runs it."""
+
+from msgspec import structs
+
+from tokenloom.errors import InputError
+from tokenloom.formats import configuring
+from tokenloom.formats.files import decode_text
+from tokenloom.formats.settings import BERT_ROLES, ROBERTA_ROLES, Settings
+from tokenloom.formats.token_table import token_table
+from tokenloom.spec import Spec, decoders, normalizers, splitters
+from tokenloom.spec.models import WordPiece
+
+_CLASSES = [
+    f"{family}Tokenizer"
+    for family in (
+        *("Bert", "ConvBert", "DistilBert", "DPRContextEncoder", "DPRQuestionEncoder", "Electra"),
+        *("LayoutLM", "Lxmert", "MobileBert", "MPNet", "SqueezeBert"),
+    )
+]
+_MPNET_ROLES = structs.replace(ROBERTA_ROLES, unk="[UNK]")
+# Unicode's White_Space. str.rstrip alone would also take the separators U+001C to U+001F.
+_SPACES = "\t\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
+    map(chr, range(0x2000, 0x200B))
+)
+
+
+def parse(data: bytes, settings: Settings) -> Spec:
+    is_mpnet = settings.class_name == "MPNetTokenizer"
+    roles = structs.replace(_MPNET_ROLES if is_mpnet else BERT_ROLES, **settings.roles)
+    lines = decode_text(data).rstrip("\r\n").split("\n")
+    # As in tokenizers, a token on two lines takes the later id.
+    ids = {line.rstrip(_SPACES): number for number, line in enumerate(lines)}
+    if roles.unk not in ids:
+        raise InputError(
+            "this is not a tokenizer.json, tekken.json, vocab.json, SentencePiece model or rank "
+            f"file, and it has no line {roles.unk} as a vocab.txt would. Give one of those."
+        )
+    configuring.require_class(settings, _CLASSES)
+    lowercase = settings.option("do_lower_case", bool, True)
+    if not settings.config.has("do_lower_case") and "A" in ids:
+        configuring.log.warning(
+            "The vocabulary has capital letters, but text will be lowercased, as BertTokenizer "
+            'does by default. Put {"do_lower_case": false} in a tokenizer_config.json beside it.'
+        )
+    normalizer = normalizers.Bert(
+        clean_text=True,
+        handle_chinese_chars=settings.option("tokenize_chinese_chars", bool, True),
+        strip_accents=settings.option("strip_accents", bool, lowercase),
+        lowercase=lowercase,
+    )
+    spec = Spec(
+        model=WordPiece(token_table(ids, "vocabulary"), ids[roles.unk]),
+        normalizers=(normalizer,),
+        splitters=(splitters.Bert(),),
+        decoders=(decoders.WordPiece("##", cleanup=True),),
+        roles=roles,
+    )
+    spec = configuring.with_tokens(spec, [*settings.tokens, *configuring.role_tokens(roles)])
+    frame = configuring.roberta_framing if is_mpnet else configuring.bert_framing
+    return structs.replace(spec, framing=frame(spec))

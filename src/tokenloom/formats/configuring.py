@@ -1,0 +1,108 @@
+"""Applying the settings beside a vocabulary to its Spec."""
+
+import logging
+from collections.abc import Iterable, Iterator
+
+from msgspec import structs
+
+from tokenloom.errors import UnsupportedError
+from tokenloom.formats.settings import GENERIC_CLASSES, UNNUMBERED, Settings
+from tokenloom.spec import AddedToken, Framing, Roles, Slot, Spec, normalizers, splitters
+from tokenloom.spec.models import PieceKind, SentencePiece
+from tokenloom.spec.validation import invalid
+from tokenloom.spec.vocabulary import tokens_by_id
+
+log = logging.getLogger("tokenloom")
+_PLACEHOLDER_KINDS = (PieceKind.CONTROL, PieceKind.USER_DEFINED, PieceKind.UNUSED)
+
+
+def with_roles(spec: Spec, settings: Settings) -> Spec:
+    """For a file that defines its own pipeline: the settings name roles, and change no id."""
+    if settings.path is None:
+        return spec
+    tokens = set(tokens_by_id(spec))
+    if spec.roles == Roles():
+        roles = settings.roles_among({token.content for token in spec.added_tokens})
+    else:
+        roles = structs.replace(spec.roles, **settings.roles)
+    for difference in _differences(spec, settings, tokens):
+        log.warning("%s %s. tokenloom follows the vocabulary's file.", settings.path, difference)
+    kept = {role: token for role, token in structs.asdict(roles).items() if token in tokens}
+    return structs.replace(spec, roles=Roles(**kept))
+
+
+def with_tokens(spec: Spec, listed: Iterable[AddedToken]) -> Spec:
+    """For a bare vocabulary: add the listed tokens, numbering new ones as transformers does."""
+    model = spec.model
+    ids = {token: number for number, token in enumerate(model.tokens)}
+    next_id = len(model.tokens)
+    added: dict[str, AddedToken] = {}
+    for token in listed:
+        if not token.content or token.content in added:
+            continue
+        number = ids.get(token.content, next_id if token.id == UNNUMBERED else token.id)
+        place = f"the added token {token.content!r:.80}"
+        if token.id not in (UNNUMBERED, number):
+            raise invalid(place, f"its id is {token.id}, but the vocabulary gives it {number}")
+        if token.content not in ids and number < len(model.tokens):
+            renames = isinstance(model, SentencePiece) and model.kinds[number] in _PLACEHOLDER_KINDS
+            if model.tokens[number] is not None and not renames:
+                raise invalid(place, f"its id {number} belongs to {model.tokens[number]!r:.80}")
+        added[token.content] = structs.replace(token, id=number)
+        next_id = max(next_id, number + 1)
+    return structs.replace(spec, added_tokens=tuple(sorted(added.values(), key=lambda t: t.id)))
+
+
+def role_tokens(roles: Roles) -> list[AddedToken]:
+    return [AddedToken(UNNUMBERED, text, special=True) for text in structs.astuple(roles) if text]
+
+
+def marker(spec: Spec, role: str, type_id: int = 0) -> Slot:
+    """The slot that holds the token of this role."""
+    if (token := getattr(spec.roles, role)) is None:
+        raise invalid(f"{role}_token", "the framing needs this token, but none is named")
+    return Slot(ids=(tokens_by_id(spec).index(token),), type_id=type_id)
+
+
+def bos_eos_framing(spec: Spec, *, bos: bool, eos: bool) -> Framing:
+    def framed(text: int) -> tuple[Slot, ...]:
+        before = [marker(spec, "bos", text)] if bos else []
+        after = [marker(spec, "eos", text)] if eos else []
+        return (*before, Slot(text, type_id=text), *after)
+
+    return Framing(framed(0), framed(0) + framed(1))
+
+
+def bert_framing(spec: Spec) -> Framing:
+    single = (marker(spec, "cls"), Slot(0), marker(spec, "sep"))
+    return Framing(single, (*single, Slot(1, type_id=1), marker(spec, "sep", type_id=1)))
+
+
+def roberta_framing(spec: Spec) -> Framing:
+    sep = marker(spec, "sep")
+    single = (marker(spec, "cls"), Slot(0), sep)
+    return Framing(single, (*single, sep, Slot(1), sep))
+
+
+def require_class(settings: Settings, known: Iterable[str]) -> None:
+    """A bare vocabulary's pipeline lives in its class's code, so the class must be a known one."""
+    if settings.class_name not in (None, *GENERIC_CLASSES, *known):
+        raise UnsupportedError(
+            f"tokenizer_class in {settings.path}: {settings.class_name:.80} has rules of its own, "
+            "which these files do not state. Save it with transformers to get a tokenizer.json."
+        )
+
+
+def _differences(spec: Spec, settings: Settings, tokens: set[str | None]) -> Iterator[str]:
+    if absent := list(dict.fromkeys(t.content for t in settings.tokens if t.content not in tokens)):
+        more = f" and {len(absent) - 1} more" if absent[1:] else ""
+        yield f"names {absent[0]!r:.80}{more}, which the vocabulary lacks"
+    if settings.class_name in ("GPT2Tokenizer", "RobertaTokenizer"):
+        prefix_space = settings.option("add_prefix_space", bool, False)
+        if spec.normalizers or spec.splitters != (splitters.ByteLevel(prefix_space, True),):
+            yield f"names {settings.class_name}, with which transformers splits text differently"
+    for step in spec.normalizers:
+        if isinstance(step, normalizers.Bert) and step.lowercase != settings.option(
+            "do_lower_case", bool, step.lowercase
+        ):
+            yield "sets do_lower_case against the normalizer"

@@ -1,0 +1,96 @@
+"""The saved folder: a standard Hugging Face tokenizer, and tokenloom.json to check it by."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from tokenloom.errors import InputError, UnsupportedError
+from tokenloom.formats import settings, tokenizer_json
+from tokenloom.formats.fields import Fields
+from tokenloom.formats.files import blaming, read_json_object
+from tokenloom.formats.locating import CHAT_TEMPLATE, CONFIG, RECORD, Sources
+from tokenloom.formats.sentencepiece import config as sentencepiece_config
+from tokenloom.spec import Spec, models
+from tokenloom.spec.fingerprint import fingerprint
+from tokenloom.spec.validation import invalid
+
+FORMAT_VERSION = 1
+FILE_NAMES = ("tokenizer.json", "tokenizer.model", CONFIG, CHAT_TEMPLATE, RECORD)
+
+
+class Record(msgspec.Struct, frozen=True):
+    """What tokenloom.json says about the tokenizer beside it."""
+
+    fingerprint: str
+    samples: tuple[tuple[str, list[int]], ...]
+    provenance: dict[str, Any]
+
+
+def write_folder(
+    spec: Spec,
+    folder: str | os.PathLike[str],
+    *,
+    samples: Sequence[tuple[str, list[int]]],
+    provenance: Mapping[str, object],
+) -> None:
+    """Fill an existing, empty folder. The same arguments always give the same bytes."""
+    files = _standard_files(spec)
+    record = {
+        "format_version": FORMAT_VERSION,
+        "fingerprint": fingerprint(spec),
+        "provenance": dict(provenance),
+        "samples": [{"text": text, "ids": ids} for text, ids in samples],
+    }
+    files[RECORD] = _json(record)
+    for name, data in files.items():
+        with open(os.path.join(folder, name), "wb") as file:
+            file.write(data)
+
+
+def read_record(sources: Sources) -> Record | None:
+    """None for a tokenizer that tokenloom did not save."""
+    if (path := sources.find(RECORD)) is None:
+        return None
+    with blaming(path):
+        file = Fields(read_json_object(path))
+        version = file.get("format_version", int)
+        if version > FORMAT_VERSION:
+            raise UnsupportedError(
+                f"format_version: this folder has format {version}, and this tokenloom reads "
+                f"up to format {FORMAT_VERSION}. Upgrade tokenloom."
+            )
+        if version < 1:
+            raise invalid("format_version", f"there is no format {version}")
+        rows = file.children("samples")
+        return Record(
+            fingerprint=file.get("fingerprint", str),
+            samples=tuple((row.get("text", str), row.get("ids", list[int])) for row in rows),
+            provenance=file.get("provenance", dict[str, Any]),
+        )
+
+
+def _standard_files(spec: Spec) -> dict[str, bytes]:
+    if isinstance(spec.model, models.SentencePiece):
+        from tokenloom.formats.sentencepiece import model_file
+
+        files = {"tokenizer.model": model_file.serialize(spec)}
+        config = sentencepiece_config.write(spec)
+    else:
+        files = {"tokenizer.json": tokenizer_json.serialize(spec)}
+        # Under any model's own class, transformers would rebuild the pipeline and change ids.
+        config = {"tokenizer_class": "PreTrainedTokenizerFast"}
+        if any(slot.type_id for slot in spec.framing.pair if slot.ids) and spec.roles.sep:
+            config["model_input_names"] = ["input_ids", "token_type_ids", "attention_mask"]
+    files[CONFIG] = _json(config | settings.write(spec))
+    if spec.chat_template is not None:
+        files[CHAT_TEMPLATE] = spec.chat_template.encode()
+    return files
+
+
+def _json(document: Mapping[str, object]) -> bytes:
+    try:
+        return msgspec.json.format(msgspec.json.encode(document, order="sorted"), indent=2) + b"\n"
+    except (TypeError, UnicodeEncodeError) as error:
+        raise InputError(f"Cannot save this as JSON: {error}. Use plain, valid data.") from None

@@ -1,0 +1,105 @@
+"""From a tokenizer's files to a validated Spec. Formats are told apart by content alone."""
+
+import re
+from collections.abc import Mapping
+
+import msgspec
+from msgspec import structs
+
+from tokenloom.errors import InputError
+from tokenloom.formats import configuring, settings, tokenizer_json
+from tokenloom.formats.fields import Fields
+from tokenloom.formats.files import blaming, not_json, read_content, read_json_object
+from tokenloom.formats.locating import MERGES_ENDINGS, Sources
+from tokenloom.spec import Spec
+from tokenloom.spec.validation import validate
+
+# A .model file opens with its first piece's tag, a newline, and soon has a byte that no text has.
+_SENTENCEPIECE = re.compile(rb"\n.{0,300}?[\x00-\x08\x0e-\x1f]", re.DOTALL)
+_JSON_OBJECT = re.compile(rb'\s*\{\s*(?:["}]|\Z)')
+_RANKS = re.compile(rb"\s*[A-Za-z0-9+/=]+[ \t]+\d+[ \t]*(?:[\r\n]|\Z)")
+
+
+def read(
+    sources: Sources,
+    *,
+    pattern: str | None = None,
+    special_tokens: Mapping[str, int] | None = None,
+) -> Spec:
+    """`pattern` and `special_tokens` supply what a rank file does not record."""
+    beside = settings.read(sources)
+    with blaming(sources.main):
+        data = read_content(sources.main)
+        if not data.strip():
+            raise InputError("the file is empty. Download or export it again.")
+        if _RANKS.match(data):
+            spec = _read_ranks(data, sources, pattern, special_tokens)
+            spec = configuring.with_roles(spec, beside)
+        elif pattern is not None or special_tokens is not None:
+            raise InputError(
+                "pattern and special_tokens are only for tiktoken rank files, and this is not "
+                "one. Leave them out."
+            )
+        else:
+            spec = _read_other(data, sources, beside)
+        validate(spec)
+    return structs.replace(
+        spec, context_length=beside.context_length, chat_template=beside.chat_template
+    )
+
+
+# Each reader is imported on demand: protobuf and the pattern tables take time to load.
+def _read_ranks(
+    data: bytes, sources: Sources, pattern: str | None, special_tokens: Mapping[str, int] | None
+) -> Spec:
+    from tokenloom.formats import openai_encodings, ranks
+
+    path = sources.find(openai_encodings.ADDITIONS_ENDING)
+    additions = Fields(read_json_object(path)) if path else None
+    return ranks.parse(data, pattern=pattern, special_tokens=special_tokens, additions=additions)
+
+
+def _read_other(data: bytes, sources: Sources, beside: settings.Settings) -> Spec:
+    if _SENTENCEPIECE.match(data):
+        from tokenloom.formats.sentencepiece import config, model_file
+
+        return config.apply(model_file.parse(data), beside)
+    if _JSON_OBJECT.match(data):
+        try:
+            return _read_json(data, sources, beside)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise not_json(error) from None
+    if data.startswith(b"#version"):
+        raise InputError("these are only the merges. Give the vocab.json that goes with them.")
+
+    from tokenloom.formats import bert_vocab
+
+    return bert_vocab.parse(data, beside)
+
+
+def _read_json(data: bytes, sources: Sources, beside: settings.Settings) -> Spec:
+    file = Fields(msgspec.json.decode(data, type=dict[str, msgspec.Raw]))
+    # A vocab.json may well have a token "model" or "config", but with a number for its value.
+    if _holds_object(file, "model"):
+        return configuring.with_roles(tokenizer_json.parse(file), beside)
+    if _holds_object(file, "config") and file.has("vocab"):
+        from tokenloom.formats import tekken
+
+        return configuring.with_roles(tekken.parse(file), beside)
+    try:
+        ids = msgspec.json.decode(data, type=dict[str, int])
+    except msgspec.ValidationError:
+        ids = {}
+    if len(ids) < 2:
+        raise InputError(
+            'this JSON is not a tokenizer.json (it has no "model" object), a tekken.json or a '
+            "vocab.json. Give one of those, or the folder that holds it."
+        )
+
+    from tokenloom.formats import vocab_and_merges
+
+    return vocab_and_merges.parse(ids, sources.find(MERGES_ENDINGS), beside)
+
+
+def _holds_object(file: Fields, key: str) -> bool:
+    return file.has(key) and memoryview(file.values[key])[:1] == b"{"

@@ -1,0 +1,1 @@
+"""SentencePiece's .model files. Only `model_file` imports protobuf."""

@@ -1,0 +1,72 @@
+"""vocab.json with merges.txt: byte-level BPE, run as GPT-2, RoBERTa or Qwen2 runs it."""
+
+from msgspec import structs
+
+from tokenloom.errors import InputError, UnsupportedError
+from tokenloom.formats import configuring
+from tokenloom.formats.files import blaming, read_text
+from tokenloom.formats.settings import ROBERTA_ROLES, Settings
+from tokenloom.formats.token_table import merge_table, token_table
+from tokenloom.patterns import published
+from tokenloom.spec import Framing, Spec, Trim, decoders, normalizers, splitters
+from tokenloom.spec.byte_alphabet import spell
+from tokenloom.spec.models import BPE
+from tokenloom.spec.pattern import Pattern
+
+_ROBERTA_CLASSES = ("RobertaTokenizer", "BartTokenizer", "LEDTokenizer", "LongformerTokenizer")
+_CLASSES = ("GPT2Tokenizer", "CodeGenTokenizer", "Qwen2Tokenizer", *_ROBERTA_CLASSES)
+
+
+def parse(ids: dict[str, int], merges_path: str | None, settings: Settings) -> Spec:
+    if merges_path is None:
+        raise InputError("a vocab.json needs its merges. Put merges.txt in the same folder.")
+    configuring.require_class(settings, _CLASSES)
+    if spell(b" ") not in ids or spell(b" ") + "</w>" in ids:
+        raise UnsupportedError(
+            "this vocabulary is not byte-level in GPT-2's way, and the file does not say how text "
+            "is split. Save the tokenizer with transformers to get a tokenizer.json."
+        )
+    with blaming(merges_path):
+        lines = read_text(merges_path).replace("\r\n", "\n").rstrip("\n").split("\n")
+        merges = merge_table(lines if any(lines) else [], ids, lambda index: f"line {index + 1}")
+    prefix_space = settings.option("add_prefix_space", bool, False)
+    spec = Spec(
+        model=BPE(token_table(ids, "vocabulary"), merges),
+        splitters=(splitters.ByteLevel(prefix_space, use_regex=True),),
+        decoders=(decoders.ByteLevel(),),
+        roles=settings.roles_among(ids),
+    )
+    if settings.class_name == "Qwen2Tokenizer":
+        spec = structs.replace(
+            spec,
+            normalizers=(normalizers.UnicodeForm("NFC"),),
+            splitters=(
+                splitters.Split(Pattern(published.QWEN2)),
+                splitters.ByteLevel(prefix_space),
+            ),
+        )
+    spec = configuring.with_tokens(spec, [*settings.tokens, *configuring.role_tokens(spec.roles)])
+    _warn_if_merges_are_missing(spec, merges, merges_path)
+    return structs.replace(spec, framing=_framing(spec, settings, prefix_space))
+
+
+def _framing(spec: Spec, settings: Settings, prefix_space: bool) -> Framing:
+    unnamed = settings.path is not None and settings.class_name is None
+    if settings.class_name in _ROBERTA_CLASSES or (unnamed and spec.roles == ROBERTA_ROLES):
+        trims = (Trim(prefix_space),) if settings.option("trim_offsets", bool, True) else ()
+        return structs.replace(configuring.roberta_framing(spec), trims=trims)
+    return configuring.bos_eos_framing(
+        spec,
+        bos=settings.option("add_bos_token", bool, False),
+        eos=settings.option("add_eos_token", bool, False),
+    )
+
+
+def _warn_if_merges_are_missing(spec: Spec, merges: tuple[tuple[int, int], ...], path: str) -> None:
+    """A list that is cut short at the end of a line shows in no other way."""
+    added = {token.content for token in spec.added_tokens}
+    made = sum(len(token) > 1 and token not in added for token in filter(None, spec.model.tokens))
+    # Published vocabularies have a few fillers that no merge makes.
+    if made - len(merges) > 8:
+        message = "%s has %d merges for %d tokens. If it was cut short, download it again."
+        configuring.log.warning(message, path, len(merges), made)

@@ -101,7 +101,8 @@ def bert(**steps: bool) -> Any:
 
 def property_names() -> Iterator[str]:
     known = _regex.get_properties()
-    proposed = {*known, *known["GC"][1], *known["SC"][1], "ASCII", "ANY", "ASSIGNED"}
+    blocks = (f"IN{block}" for block in known["BLK"][1])
+    proposed = {*known, *known["GC"][1], *known["SC"][1], *blocks, "ASCII", "ANY", "ASSIGNED"}
     for name in sorted(filter(str.isalnum, proposed)):
         try:
             Regex(rf"\p{{{name}}}")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tokenloom.patterns.charsets import Partition, number_rows
+from tokenloom.patterns.charsets import MAX_PARTITIONED_SETS, Partition, number_rows
 from tokenloom.patterns.determinize import NeedsBacktracking, determinize
 from tokenloom.patterns.parser import parse
 from tokenloom.patterns.tree import Chars, Node, Repeat, can_be_empty, char_sets
@@ -50,7 +50,7 @@ class Automaton:
 def compile_automaton(source: str, *, literal: bool = False) -> Automaton | None:
     """None if the pattern can match an empty text, needs backtracking or is too large."""
     root = parse(source, literal=literal)
-    if can_be_empty(root):
+    if can_be_empty(root) or len(char_sets(root)) > MAX_PARTITIONED_SETS:
         return None
     try:
         return _compile(root)

@@ -12,9 +12,9 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from tokenloom.errors import TokenloomError
+from tokenloom.errors import TokenloomError, UnsupportedError
 from tokenloom.patterns import charsets
-from tokenloom.patterns.charsets import CharSet, Partition
+from tokenloom.patterns.charsets import MAX_PARTITIONED_SETS, CharSet, Partition
 from tokenloom.patterns.cursor import quoted
 from tokenloom.patterns.parser import parse
 from tokenloom.patterns.tree import (
@@ -33,14 +33,19 @@ from tokenloom.unicode import CODE_POINTS
 
 BASE_SECONDS = 2.0
 SECONDS_PER_CHAR = 50e-6
+_MAX_UNROLLED_SIZE = 200_000
 
 Spans = list[tuple[int, int]]
 
 
 @functools.lru_cache(maxsize=8)
-def compile_finder(source: str) -> Callable[[str], Spans]:
+def compile_finder(source: str, *, literal: bool = False) -> Callable[[str], Spans]:
     """A function from a text to the (start, end) of each match, counted in characters."""
-    root = parse(source)
+    root = parse(source, literal=literal)
+    if _unrolled_size(root) > _MAX_UNROLLED_SIZE or len(char_sets(root)) > MAX_PARTITIONED_SETS:
+        raise UnsupportedError(
+            f"the pattern {quoted(source)} is too large; lower its counts or shorten it"
+        )
     recoding, spellings = _recode(Partition(char_sets(root)))
     compiled = regex.compile(_spell(root, spellings), regex.VERSION0)
 
@@ -60,6 +65,18 @@ def compile_finder(source: str) -> Callable[[str], Spans]:
             ) from None
 
     return find
+
+
+def _unrolled_size(node: Node) -> int:
+    """The regex library copies a repeat's body once for each required turn."""
+    match node:
+        case Series(children) | Choice(children):
+            return 1 + sum(map(_unrolled_size, children))
+        case Repeat(body, least):
+            return (least + 1) * _unrolled_size(body)
+        case Atomic(body) | Look(body) | Capture(body):
+            return _unrolled_size(body)
+    return 1
 
 
 def _search(compiled: "regex.Pattern[str]", text: str, seconds: float) -> Spans:

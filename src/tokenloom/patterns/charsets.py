@@ -10,8 +10,10 @@ from tokenloom.unicode import CODE_POINTS, case_groups
 
 CharSet = tuple[int, ...]
 
-NOTHING: CharSet = ()
 ANYTHING: CharSet = (0, CODE_POINTS)
+
+# A partition takes memory in the square of the number of its sets.
+MAX_PARTITIONED_SETS = 4096
 
 
 def of(chars: str) -> CharSet:

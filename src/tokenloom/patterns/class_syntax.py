@@ -82,12 +82,14 @@ def _read_item(cursor: Cursor, depth: int) -> CharSet:
         raise cursor.unsupported(f"the unknown POSIX class {found[0]}")
     elif cursor.skip("["):
         chars = read_bracketed(cursor, depth=depth + 1)
+        if _sees_range_dash(cursor):
+            raise cursor.unsupported("a dash after a nested class")
     elif (escaped := read_class_escape(cursor, bracketed=True)) is not None:
         chars = escaped
     else:
         return _read_range(cursor)
     if _sees_range_dash(cursor):
-        raise cursor.unsupported("a range that starts with a class")
+        raise cursor.malformed("a range cannot start with a class")
     return chars
 
 

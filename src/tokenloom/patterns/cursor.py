@@ -39,6 +39,9 @@ class Cursor:
         self.position += 1
         return self.source[self.position - 1]
 
+    def since(self, start: int) -> str:
+        return self.source[start : self.position]
+
     def check_depth(self, depth: int) -> None:
         if depth > MAX_DEPTH:
             raise self.unsupported(f"nesting more than {MAX_DEPTH} deep")

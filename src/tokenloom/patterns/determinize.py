@@ -84,7 +84,7 @@ class _Graph:
                 return self.step(self.every_column, *(self.add(each, then) for each in options))
             case Repeat():
                 return self.add_repeat(node, then, give_up=then)
-            case Atomic(Repeat(body, lazy=False) as repeat) if not can_be_empty(body):
+            case Atomic(Repeat(body, lazy=False) as repeat):
                 others = self.every_column - self.single_char(body)
                 return self.add_repeat(repeat, then, give_up=self.step(others, then))
             case Atomic(body):

@@ -1,7 +1,6 @@
 """Parses a pattern as Oniguruma does for tokenizers, refusing what we could not match exactly."""
 
 import functools
-import re
 
 from tokenloom.patterns import charsets
 from tokenloom.patterns.class_syntax import read_bracketed, read_char, read_class_escape
@@ -16,6 +15,8 @@ from tokenloom.patterns.tree import (
     Node,
     Repeat,
     Series,
+    can_be_empty,
+    walk,
 )
 from tokenloom.unicode import case_groups, class_edges, expanding_folds
 
@@ -27,8 +28,9 @@ _NEWLINE = Chars(charsets.of("\n"))
 _NOT_NEWLINE = Chars(charsets.complement(_NEWLINE.members))
 _TEXT_START = Look(_ANY, behind=True, negated=True)
 _TEXT_END = Look(_ANY, negated=True)
+_MORE_TEXT = Look(_ANY)
 _FIXED_ATOMS: dict[str, Node] = {
-    "^": Choice((_TEXT_START, Series((Look(_NEWLINE, behind=True), Look(_ANY))))),
+    "^": Choice((_TEXT_START, Series((Look(_NEWLINE, behind=True), _MORE_TEXT)))),
     "$": Look(_NOT_NEWLINE, negated=True),
     r"\A": _TEXT_START,
     r"\z": _TEXT_END,
@@ -60,7 +62,8 @@ def parse(source: str, *, literal: bool = False) -> Node:
 class _Parser:
     def __init__(self, source: str) -> None:
         self.cursor = Cursor(source)
-        self.keeps_captures = re.search(r"\\[1-9]", source) is not None
+        escapes = source.replace("\\\\", "")
+        self.keeps_captures = any(f"\\{digit}" in escapes for digit in "123456789")
         self.opened_groups = 0
         self.closed_groups: set[int] = set()
 
@@ -112,8 +115,10 @@ class _Parser:
 
     def group(self, flags: Flags, depth: int) -> Node:
         cursor = self.cursor
-        if found := cursor.take(r"\?(<?)([=!])"):
-            return Look(self.choice(flags, depth), behind=bool(found[1]), negated=found[2] == "!")
+        if found := cursor.take(r"\?([=!])"):
+            return Look(self.choice(flags, depth), negated=found[1] == "!")
+        if found := cursor.take(r"\?<([=!])"):
+            return self.lookbehind(flags, depth, negated=found[1] == "!")
         if cursor.skip("?>"):
             return Atomic(self.choice(flags, depth))
         if found := cursor.take(r"\?([a-zA-Z-]*):"):
@@ -128,6 +133,15 @@ class _Parser:
         body = self.choice(flags, depth)
         self.closed_groups.add(number)
         return Capture(body, number) if self.keeps_captures else body
+
+    def lookbehind(self, flags: Flags, depth: int, *, negated: bool) -> Node:
+        groups_before = self.opened_groups
+        body = self.choice(flags, depth)
+        if negated and self.opened_groups > groups_before:
+            raise self.cursor.malformed("a negative lookbehind cannot capture")
+        if feature := next(filter(None, map(_unsafe_behind, walk(body))), None):
+            raise self.cursor.unsupported(f"a lookbehind that holds {feature}")
+        return Look(body, behind=True, negated=negated)
 
     def backreference(self, number: int, flags: Flags) -> Node:
         if number not in self.closed_groups:
@@ -162,6 +176,11 @@ class _Parser:
         return None
 
     def repeat(self, body: Node, least: int, most: int | None, *, lazy: bool) -> Node:
+        if _is_assertion(body):
+            raise self.cursor.unsupported("a repeated anchor or lookaround")
+        # Whether an empty turn ends such a loop depends on how Oniguruma chose to compile it.
+        if max(least, most or 0) > 1 and can_be_empty(body):
+            raise self.cursor.unsupported("a counted repeat of something that can be empty")
         return body if least == most == 1 else Repeat(body, least, most, lazy)
 
     def count(self, digits: str) -> int:
@@ -192,6 +211,26 @@ class _Parser:
                 raise self.cursor.unsupported(f"(?i) where it equates {char!r} and {folded!r}")
 
 
+def _unsafe_behind(node: Node) -> str | None:
+    """Oniguruma runs a lookbehind forwards, the regex library backwards. That must not matter."""
+    match node:
+        case Look(behind=behind, negated=negated) if negated or not behind:
+            return None if node is _TEXT_START or node is _MORE_TEXT else "another assertion"
+        case Atomic():
+            return "a possessive repeat or atomic group"
+        case Capture() | Backreference():
+            return "a backreference or its group"
+        case Series(items) if can_be_empty(node) and any(isinstance(i, Repeat) for i in items):
+            return "only optional parts"  # Oniguruma rejects most of these.
+    return None
+
+
+def _is_assertion(node: Node) -> bool:
+    if isinstance(node, Choice):
+        return any(map(_is_assertion, node.options))
+    return isinstance(node, Look)
+
+
 def _one_case(text: str) -> str:
     return "".join(case_groups().get(ord(char), char)[0] for char in text)
 
@@ -203,6 +242,6 @@ def _expanding_pairs() -> list[tuple[str, str]]:
 
 def _word_boundary(*, negated: bool) -> Node:
     word = Chars(class_edges("unbracketed_word"))
-    after_word = Series((Look(word, behind=True), Look(word, negated=not negated)))
-    after_other = Series((Look(word, behind=True, negated=True), Look(word, negated=negated)))
-    return Choice((after_word, after_other))
+    word_ends = Series((Look(word, behind=True), Look(word, negated=True)))
+    word_starts = Series((Look(word, behind=True, negated=True), Look(word)))
+    return Look(Choice((word_ends, word_starts)), negated=negated)

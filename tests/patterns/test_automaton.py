@@ -1,0 +1,90 @@
+import random
+
+import numpy as np
+import pytest
+from patterns import samples
+
+from tokenloom import unicode
+from tokenloom.errors import InputError
+from tokenloom.patterns import published
+from tokenloom.patterns.automaton import automaton_of_class, compile_automaton
+
+
+def assert_matches_like_oniguruma(pattern, texts):
+    automaton = compile_automaton(pattern)
+    found = [samples.marked(text, samples.scan(automaton, text)) for text in texts]
+    assert found == samples.oniguruma_marks(pattern, texts), pattern
+
+
+@pytest.mark.parametrize("pattern", [*published.NAMED.values(), *published.DEEPSEEK])
+def test_published_patterns(pattern):
+    texts = samples.random_texts(random.Random(0), 1000, samples.FRAGMENTS)
+    assert_matches_like_oniguruma(pattern, texts)
+
+
+def test_generated_patterns():
+    rng = random.Random(1)
+    compiled = 0
+    for _ in range(1000):
+        pattern = samples.random_pattern(rng)
+        try:
+            automaton = compile_automaton(pattern)
+        except InputError:
+            continue
+        if automaton:
+            compiled += 1
+            assert_matches_like_oniguruma(pattern, samples.random_texts(rng, 25))
+    assert compiled > 300
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("a+", "a++"),
+        ("a+", "aa*(?!a)"),
+        ("a|ab", "a"),
+        ("ab?", "ab|a"),
+        ("[a-c]x", "cx|bx|ax"),
+        (r"\d{1,3}", r"\p{Nd}(?:\d\d?)?"),
+        ("(?i:'s)", "'[sSſ]"),
+        ("a(?=b)c", r"[^\s\S]"),
+    ],
+)
+def test_spellings_of_one_pattern_are_equal(one, other):
+    assert compile_automaton(one) == compile_automaton(other)
+    assert hash(compile_automaton(one)) == hash(compile_automaton(other))
+
+
+def test_different_patterns_differ():
+    assert len({compile_automaton(p) for p in published.NAMED.values()}) == len(published.NAMED)
+    assert compile_automaton("a") != compile_automaton("b")
+    assert compile_automaton("a|ab") != compile_automaton("ab|a")
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        *("", "a*", "(?<=a)b", r"\ba", "^a", r"(a)\1", "a(?=bc)", "(?:ab)++", r"a\Z"),
+        pytest.param("[ab]*a[ab]{20}", id="too many states"),
+        pytest.param("(?:(?:a{1000}){1000}){1000}", id="too many steps"),
+        pytest.param("|".join(chr(0x4E00 + i) * 2 for i in range(256)), id="too many classes"),
+    ],
+)
+def test_patterns_that_need_more_have_no_automaton(pattern):
+    assert compile_automaton(pattern) is None
+
+
+def test_a_literal_has_no_syntax():
+    assert samples.scan(compile_automaton("a.(", literal=True), "aa.(ab(") == [(1, 4)]
+
+
+def test_escaped_bytes_match_only_negated_classes():
+    automaton = compile_automaton(published.GPT2)
+    assert samples.scan(automaton, "a\udc80\udcff!b") == [(0, 1), (1, 4), (4, 5)]
+
+
+def test_automaton_of_class():
+    assert automaton_of_class(unicode.members("space"), repeat=True) == compile_automaton(r"\s+")
+    assert automaton_of_class(~unicode.members("L"), repeat=False) == compile_automaton(r"\P{L}")
+    nothing = automaton_of_class(np.zeros(unicode.CODE_POINTS, bool), repeat=True)
+    assert nothing.transitions.tolist() == [[0, 0], [0, 0]]

@@ -22,7 +22,9 @@ def fetch(repository: str, revision: str | None) -> str:
         ) from None
     except (errors.RepositoryNotFoundError, errors.HFValidationError):
         raise _not_found(repository, "the hub has no such repository") from None
-    except (OSError, errors.HfHubHTTPError) as error:
+    except TokenloomError:
+        raise
+    except Exception as error:  # A broken transfer raises whatever the HTTP client of the day does.
         reason = str(error).strip().partition("\n")[0]
         raise TokenloomError(
             f"Cannot download {repository}: {reason} Try again, or give a local folder."

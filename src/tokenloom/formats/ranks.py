@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from msgspec import structs
 
 from tokenloom._kernel import derive_merges
-from tokenloom.errors import InputError
+from tokenloom.errors import InputError, UnsupportedError
 from tokenloom.formats.fields import Fields
 from tokenloom.formats.known_ranks import recognise
 from tokenloom.formats.token_table import TEXT_BYTES, token_table
@@ -19,6 +19,9 @@ from tokenloom.spec.byte_alphabet import spell
 from tokenloom.spec.models import BPE
 from tokenloom.spec.pattern import Pattern
 from tokenloom.spec.validation import ID_LIMIT, invalid
+
+# One character of each kind that split patterns tell apart.
+_PROBES = "".join(map(chr, range(128))) + "\x85\xa0éÉǅʰж猫\u0301\u093e٣Ⅷ½—€\u200d\ue000🦉"
 
 
 def parse(
@@ -53,6 +56,11 @@ def assemble(
     ranks: Mapping[bytes, int], pattern: str, special_tokens: Mapping[str, int], roles: Roles
 ) -> Spec:
     """The Spec that gives tiktoken's ids."""
+    if (skipped := skipped_character(pattern)) is not None:
+        raise UnsupportedError(
+            f"pattern: it does not match {skipped!r}, which tiktoken would drop in silence. "
+            r"End it with an alternative for all other text, such as |[\s\S]."
+        )
     for byte in TEXT_BYTES:
         if bytes([byte]) not in ranks:
             raise invalid("ranks", f"the byte 0x{byte:02X} has no token, so text would be lost")
@@ -68,6 +76,21 @@ def assemble(
         decoders=(decoders.ByteLevel(),),
         roles=roles,
     )
+
+
+def skipped_character(pattern: str) -> str | None:
+    """A character that no match covers. tiktoken drops such text, where a Split keeps it."""
+    if pattern in published.NAMED.values():
+        return None
+
+    from tokenloom.patterns.backtracking import compile_finder
+
+    find = compile_finder(pattern)
+    for text in (*_PROBES, _PROBES):
+        covered = {place for start, end in find(text) for place in range(start, end)}
+        if gaps := set(range(len(text))) - covered:
+            return text[min(gaps)]
+    return None
 
 
 def merges_of(ranks: Mapping[bytes, int]) -> tuple[tuple[int, int], ...]:

@@ -102,4 +102,4 @@ def _read_json(data: bytes, sources: Sources, beside: settings.Settings) -> Spec
 
 
 def _holds_object(file: Fields, key: str) -> bool:
-    return file.has(key) and memoryview(file.values[key])[:1] == b"{"
+    return file.has(key) and memoryview(file.values[key])[0] == ord("{")

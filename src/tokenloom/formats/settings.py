@@ -84,7 +84,7 @@ def read(sources: locating.Sources) -> Settings:
 def write(spec: Spec) -> dict[str, Any]:
     """The keys of a tokenizer_config.json that every format shares."""
     config: dict[str, Any] = {
-        f"{role}_token": token for role, token in structs.asdict(spec.roles).items() if token
+        f"{role}_token": token for role, token in structs.asdict(spec.roles).items()
     }
     if spec.context_length is not None:
         config["model_max_length"] = spec.context_length

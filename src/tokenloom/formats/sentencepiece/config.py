@@ -1,26 +1,38 @@
 """What a tokenizer_config.json adds to a .model file: roles, framing and further tokens."""
 
-from typing import Any
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, Literal
 
 from msgspec import structs
 
-from tokenloom.errors import UnsupportedError
+from tokenloom.errors import InputError, UnsupportedError
 from tokenloom.formats import configuring
 from tokenloom.formats.settings import UNNUMBERED, Settings
-from tokenloom.spec import AddedToken, Slot, Spec
+from tokenloom.spec import AddedToken, Framing, Spec
 from tokenloom.spec.models import PieceKind, SentencePiece
 
-# These give the ids that sentencepiece gives. Others, such as XLM-R's, renumber the pieces.
-_BOS_CLASSES = ("LlamaTokenizer", "CodeLlamaTokenizer", "GemmaTokenizer")
-_EOS_CLASSES = ("T5Tokenizer", "MT5Tokenizer")
-_CLS_SEP_CLASSES = ("DebertaV2Tokenizer", "BigBirdTokenizer")
+# The framings that a config can ask for, by their names in transformers.
+_FRAMINGS: dict[str, Callable[[Spec], Framing]] = {
+    "none": partial(configuring.bos_eos_framing, bos=False, eos=False),
+    "bos": partial(configuring.bos_eos_framing, bos=True, eos=False),
+    "eos": partial(configuring.bos_eos_framing, bos=False, eos=True),
+    "bos_eos": partial(configuring.bos_eos_framing, bos=True, eos=True),
+    "cls_sep": configuring.bert_framing,
+}
+# The classes that keep sentencepiece's ids, with their framing. Others, such as XLM-R's, renumber.
+_CLASSES = {
+    **dict.fromkeys(("LlamaTokenizer", "CodeLlamaTokenizer", "GemmaTokenizer"), "bos"),
+    **dict.fromkeys(("T5Tokenizer", "MT5Tokenizer"), "eos"),
+    **dict.fromkeys(("DebertaV2Tokenizer", "BigBirdTokenizer"), "cls_sep"),
+}
 
 
 def apply(spec: Spec, settings: Settings) -> Spec:
     if settings.path is None:
         return spec
-    name = settings.class_name
-    configuring.require_class(settings, (*_BOS_CLASSES, *_EOS_CLASSES, *_CLS_SEP_CLASSES))
+    configuring.require_class(settings, _CLASSES)
     if settings.option("do_lower_case", bool, False):
         raise UnsupportedError(
             f"do_lower_case in {settings.path}: sentencepiece has no such step. "
@@ -28,17 +40,11 @@ def apply(spec: Spec, settings: Settings) -> Spec:
         )
     roles = settings.roles_among(set(spec.model.tokens))
     numbered = [token for token in settings.tokens if token.id != UNNUMBERED]
-    sentinels = _t5_sentinels(settings) if name in _EOS_CLASSES else []
+    sentinels = _t5_sentinels(settings) if "T5" in (settings.class_name or "") else []
     listed = [*numbered, *sentinels, *settings.tokens, *configuring.role_tokens(roles)]
     spec = configuring.with_tokens(structs.replace(spec, roles=roles), listed)
     further = tuple(token for token in spec.added_tokens if not _is_implied(token, spec))
-    if name in _CLS_SEP_CLASSES:
-        framing = configuring.bert_framing(spec)
-    else:
-        bos = settings.option("add_bos_token", bool, name in _BOS_CLASSES)
-        eos = settings.option("add_eos_token", bool, name in _EOS_CLASSES)
-        framing = configuring.bos_eos_framing(spec, bos=bos, eos=eos)
-    return structs.replace(spec, added_tokens=further, framing=framing)
+    return structs.replace(spec, added_tokens=further, framing=_framing(spec, settings))
 
 
 def write(spec: Spec) -> dict[str, Any]:
@@ -46,22 +52,36 @@ def write(spec: Spec) -> dict[str, Any]:
     rows = {str(token.id): structs.asdict(token) for token in spec.added_tokens}
     for row in rows.values():
         del row["id"]
-    single = spec.framing.single
-    bos, eos = single[0] != Slot(0), single[-1] != Slot(0)
-    if spec.roles.cls and spec.roles.sep and spec.framing == configuring.bert_framing(spec):
-        return {"tokenizer_class": _CLS_SEP_CLASSES[0], "added_tokens_decoder": rows}
-    has_roles = (spec.roles.bos or not bos) and (spec.roles.eos or not eos)
-    if not has_roles or spec.framing != configuring.bos_eos_framing(spec, bos=bos, eos=eos):
-        raise UnsupportedError(
-            "Beside a .model file, a config can frame text only with BOS and EOS, or with CLS "
-            "and SEP. Use one of those framings."
-        )
+    name = _framing_name(spec)
     return {
-        "tokenizer_class": "PreTrainedTokenizerFast",
+        # The one class that runs sentencepiece itself. The others convert, and change some ids.
+        "tokenizer_class": "SentencePieceBackend",
         "added_tokens_decoder": rows,
-        "add_bos_token": bos,
-        "add_eos_token": eos,
+        "special_tokens_pattern": name,
+        "add_bos_token": "bos" in name,
+        "add_eos_token": "eos" in name,
     }
+
+
+def _framing(spec: Spec, settings: Settings) -> Framing:
+    usual = _CLASSES.get(settings.class_name or "", "none")
+    name = settings.option("special_tokens_pattern", Literal[tuple(_FRAMINGS)], usual)
+    if name == "cls_sep":
+        return configuring.bert_framing(spec)
+    bos = settings.option("add_bos_token", bool, "bos" in name)
+    eos = settings.option("add_eos_token", bool, "eos" in name)
+    return configuring.bos_eos_framing(spec, bos=bos, eos=eos)
+
+
+def _framing_name(spec: Spec) -> str:
+    for name, frame in _FRAMINGS.items():
+        with suppress(InputError):  # The Spec lacks a role that this framing needs.
+            if frame(spec) == spec.framing:
+                return name
+    raise UnsupportedError(
+        "Beside a .model file, a config can frame text only with BOS and EOS, or with CLS and SEP. "
+        "Use one of those framings."
+    )
 
 
 def _t5_sentinels(settings: Settings) -> list[AddedToken]:

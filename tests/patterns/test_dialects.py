@@ -92,6 +92,7 @@ def test_generated_patterns(translate):
         (from_tiktoken, r"\<a", r"the escape \<"),
         (from_tiktoken, r"(?i)\p{Lu}", r"\p{Lu} under (?i)"),
         (to_tiktoken, r"(a)\1", "a backreference"),
+        (to_tiktoken, "(?-)a", "the flags -"),
         (to_tiktoken, "(?x) a", "the flag x"),
         (to_tiktoken, "(?:a*|b)+", "something that can be empty"),
     ],

@@ -124,7 +124,9 @@ class _Translator(ABC):
     def flags(self, letters: str, caseless: bool) -> tuple[str, bool]:
         if unknown := set(letters) - {"i", "-", self.dot_flags[0]}:
             raise self.untranslatable(f"the flag {min(unknown)}")
-        on, _, off = letters.partition("-")
+        on, dash, off = letters.partition("-")
+        if dash and not off.isalpha():
+            raise self.untranslatable(f"the flags {letters}")
         return letters.replace(*self.dot_flags), (caseless or "i" in on) and "i" not in off
 
     def untranslatable(self, feature: str) -> UnsupportedError:

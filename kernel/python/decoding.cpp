@@ -1,0 +1,248 @@
+// Decoding's door to Python: ids straight from lists and arrays, text straight into a str.
+#include <nanobind/nanobind.h>
+
+#include <cstring>
+#include <list>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "decode/decode_table.h"
+#include "decode/transcode.h"
+
+namespace nb = nanobind;
+
+namespace tokenloom {
+namespace {
+
+// Below these sizes, handing over the GIL costs more than it frees.
+constexpr size_t kManyIds = size_t{1} << 16;
+constexpr size_t kManyBytes = size_t{1} << 18;
+// A thread keeps at most this much of each scratch buffer between calls.
+constexpr size_t kKeptBytes = size_t{1} << 22;
+constexpr uint32_t kNoSuchId = UINT32_MAX;
+
+class ExportedBuffer {
+ public:
+  ExportedBuffer(nb::handle owner, int flags) {
+    if (PyObject_GetBuffer(owner.ptr(), &view_, flags) != 0) throw nb::python_error();
+  }
+  ExportedBuffer(const ExportedBuffer&) = delete;
+  ExportedBuffer& operator=(const ExportedBuffer&) = delete;
+  ~ExportedBuffer() { PyBuffer_Release(&view_); }
+
+  const Py_buffer& view() const { return view_; }
+  std::span<const uint8_t> bytes() const {
+    return {static_cast<const uint8_t*>(view_.buf), static_cast<size_t>(view_.len)};
+  }
+
+ private:
+  Py_buffer view_;
+};
+
+struct Scratch {
+  std::vector<uint32_t> ids;
+  ByteBuffer text;
+
+  std::span<uint32_t> room_for_ids(Py_ssize_t count) {
+    if (ids.size() < static_cast<size_t>(count)) ids.resize(static_cast<size_t>(count));
+    return std::span(ids).first(static_cast<size_t>(count));
+  }
+
+  void reset() {
+    text.clear();
+    if (text.capacity() > kKeptBytes) text = {};
+    if (ids.size() * sizeof(uint32_t) > kKeptBytes) ids = std::vector<uint32_t>();
+  }
+};
+
+template <typename Work>
+auto without_gil_if(bool is_long, Work work) {
+  if (!is_long) return work();
+  nb::gil_scoped_release released;
+  return work();
+}
+
+// Negative numbers wrap to large ones, so one comparison covers both ends.
+uint32_t narrow_id(uint64_t value) {
+  return value < kNoSuchId ? static_cast<uint32_t>(value) : kNoSuchId;
+}
+
+uint32_t id_of_int(PyObject* object) {
+  auto* number = reinterpret_cast<PyLongObject*>(object);
+#if PY_VERSION_HEX >= 0x030C0000
+  if (!PyUnstable_Long_IsCompact(number)) return kNoSuchId;
+  return narrow_id(static_cast<uint64_t>(PyUnstable_Long_CompactValue(number)));
+#else
+  static_assert(PyLong_SHIFT == 30, "every id must fit one digit");
+  if (Py_SIZE(object) == 1) [[likely]]
+    return number->ob_digit[0];
+  return Py_SIZE(object) == 0 ? 0 : kNoSuchId;
+#endif
+}
+
+using Ids = std::optional<std::span<const uint32_t>>;
+
+Ids read_sequence(PyObject* sequence, Scratch& scratch) {
+  // Each int is an object of its own, and rarely in the cache.
+  constexpr size_t kLookAhead = 48;
+  PyObject* const* items = PySequence_Fast_ITEMS(sequence);
+  const auto ids = scratch.room_for_ids(PySequence_Fast_GET_SIZE(sequence));
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (i + kLookAhead < ids.size()) __builtin_prefetch(items[i + kLookAhead]);
+    if (!PyLong_CheckExact(items[i])) return std::nullopt;
+    ids[i] = id_of_int(items[i]);
+  }
+  return ids;
+}
+
+template <typename Integer>
+Ids read_integers(const Py_buffer& array, Scratch& scratch) {
+  if (array.itemsize != sizeof(Integer)) return std::nullopt;
+  const auto ids = scratch.room_for_ids(array.shape[0]);
+  const auto* start = static_cast<const char*>(array.buf);
+  const Py_ssize_t stride = array.strides ? array.strides[0] : array.itemsize;
+  for (size_t i = 0; i < ids.size(); ++i) {
+    Integer value;
+    std::memcpy(&value, start + static_cast<Py_ssize_t>(i) * stride, sizeof value);
+    ids[i] = narrow_id(static_cast<uint64_t>(value));
+  }
+  return ids;
+}
+
+Ids read_array(const Py_buffer& array, Scratch& scratch) {
+  const std::string_view format = array.format ? array.format : "B";
+  if (array.ndim != 1 || format.size() != 1) return std::nullopt;
+  switch (format[0]) {
+    case 'h':
+      return read_integers<short>(array, scratch);
+    case 'H':
+      return read_integers<unsigned short>(array, scratch);
+    case 'i':
+      return read_integers<int>(array, scratch);
+    case 'I':
+      return read_integers<unsigned>(array, scratch);
+    case 'l':
+      return read_integers<long>(array, scratch);
+    case 'L':
+      return read_integers<unsigned long>(array, scratch);
+    case 'q':
+      return read_integers<long long>(array, scratch);
+    case 'Q':
+      return read_integers<unsigned long long>(array, scratch);
+    default:
+      return std::nullopt;
+  }
+}
+
+Ids read_ids(nb::handle ids, Scratch& scratch) {
+  if (PyList_CheckExact(ids.ptr()) || PyTuple_CheckExact(ids.ptr())) {
+    return read_sequence(ids.ptr(), scratch);
+  }
+  if (!PyObject_CheckBuffer(ids.ptr())) return std::nullopt;
+  try {
+    return read_array(ExportedBuffer(ids, PyBUF_RECORDS_RO).view(), scratch);
+  } catch (const nb::python_error&) {
+    return std::nullopt;  // NumPy exports no buffer for some types, such as dates.
+  }
+}
+
+nb::object owned(PyObject* created) {
+  if (!created) throw nb::python_error();
+  return nb::steal(created);
+}
+
+bool fill_str(std::span<const uint8_t> text, TextShape shape, void* units) {
+  const size_t count = shape.characters;
+  switch (shape.ceiling) {
+    case 0x7F:
+      std::copy(text.begin(), text.end(), static_cast<uint8_t*>(units));
+      return true;
+    case 0xFF:
+      return transcode_text(text, std::span(static_cast<uint8_t*>(units), count));
+    case 0xFFFF:
+      return transcode_text(text, std::span(static_cast<uint16_t*>(units), count));
+    default:
+      return transcode_text(text, std::span(static_cast<uint32_t*>(units), count));
+  }
+}
+
+// CPython's own decoder starts narrow and copies the text at each wider character. Measuring
+// first lets us write it once.
+nb::object make_str(std::span<uint8_t> text, bool replace_each_byte) {
+  const bool is_long = text.size() >= kManyBytes;
+  const TextShape shape = without_gil_if(is_long, [&] { return measure_text(text); });
+  nb::object str = owned(PyUnicode_New(static_cast<Py_ssize_t>(shape.characters), shape.ceiling));
+  void* units = PyUnicode_DATA(str.ptr());
+  if (without_gil_if(is_long, [&] { return fill_str(text, shape, units); })) return str;
+  str.reset();
+  if (replace_each_byte) isolate_invalid_bytes(text);
+  return owned(PyUnicode_DecodeUTF8(reinterpret_cast<const char*>(text.data()),
+                                    static_cast<Py_ssize_t>(text.size()), "replace"));
+}
+
+class BoundDecodeTable {
+ public:
+  BoundDecodeTable(nb::handle flags, nb::handle rows, nb::handle middle, nb::handle opening,
+                   nb::handle closing, bool byte_fallback)
+      : table_(hold(flags), hold(rows), hold_pair(middle), hold_pair(opening), hold_pair(closing)),
+        byte_fallback_(byte_fallback) {}
+  BoundDecodeTable(const BoundDecodeTable&) = delete;
+
+  nb::object decode(nb::handle ids, bool skip_special, bool skip_unknown) const {
+    return run(ids, {skip_special, skip_unknown, byte_fallback_},
+               [&](std::span<uint8_t> text) { return make_str(text, byte_fallback_); });
+  }
+
+  nb::object decode_bytes(nb::handle ids, bool skip_special, bool skip_unknown) const {
+    return run(ids, {skip_special, skip_unknown, false}, [](std::span<uint8_t> text) {
+      return owned(PyBytes_FromStringAndSize(reinterpret_cast<const char*>(text.data()),
+                                             static_cast<Py_ssize_t>(text.size())));
+    });
+  }
+
+ private:
+  std::span<const uint8_t> hold(nb::handle table) {
+    return held_.emplace_back(table, PyBUF_SIMPLE).bytes();
+  }
+
+  Spellings hold_pair(nb::handle pair) {
+    if (pair.is_none()) return {};
+    return {hold(nb::object(pair[0])), hold(nb::object(pair[1]))};
+  }
+
+  // None for ids that need converting or explaining, which is Python's job.
+  template <typename Wrap>
+  nb::object run(nb::handle source, DecodeOptions options, Wrap wrap) const {
+    // Taken, not borrowed: an allocation can run a finalizer that decodes too.
+    thread_local Scratch spare;
+    Scratch scratch = std::exchange(spare, {});
+    const Ids ids = read_ids(source, scratch);
+    const bool decoded = ids && without_gil_if(ids->size() >= kManyIds, [&] {
+                           return table_.decode(*ids, options, scratch.text);
+                         });
+    nb::object result = decoded ? wrap(scratch.text.bytes()) : nb::none();
+    scratch.reset();
+    spare = std::move(scratch);
+    return result;
+  }
+
+  std::list<ExportedBuffer> held_;
+  DecodeTable table_;
+  bool byte_fallback_;
+};
+
+}  // namespace
+
+void bind_decoding(nb::module_& module) {
+  using nb::arg;
+  nb::class_<BoundDecodeTable>(module, "DecodeTable")
+      .def(nb::init<nb::handle, nb::handle, nb::handle, nb::handle, nb::handle, bool>(),
+           arg("flags"), arg("rows"), arg("middle"), arg("opening").none(), arg("closing").none(),
+           arg("byte_fallback"))
+      .def("decode", &BoundDecodeTable::decode, arg().none(), arg(), arg())
+      .def("decode_bytes", &BoundDecodeTable::decode_bytes, arg().none(), arg(), arg());
+}
+
+}  // namespace tokenloom

@@ -1,0 +1,210 @@
+"""Generated chains of decoders, against tokenizers and against their own streams."""
+
+import itertools
+import random
+
+import pytest
+
+BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False}
+FALLBACK = {"type": "ByteFallback"}
+FUSE = {"type": "Fuse"}
+
+
+def replace(source, content, kind="String"):
+    return {"type": "Replace", "pattern": {kind: source}, "content": content}
+
+
+def strip(content, start, stop):
+    return {"type": "Strip", "content": content, "start": start, "stop": stop}
+
+
+def metaspace(scheme):
+    return {"type": "Metaspace", "replacement": "▁", "prepend_scheme": scheme}
+
+
+def word_piece(prefix, cleanup):
+    return {"type": "WordPiece", "prefix": prefix, "cleanup": cleanup}
+
+
+def ctc(cleanup):
+    return {"type": "CTC", "pad_token": "<pad>", "word_delimiter_token": "|", "cleanup": cleanup}
+
+
+END_OF_WORD = {"type": "BPEDecoder", "suffix": "</w>"}
+STEPS = [
+    *(BYTE_LEVEL, FALLBACK, FUSE, END_OF_WORD, ctc(True), ctc(False)),
+    *(metaspace("always"), metaspace("first"), metaspace("never")),
+    *(word_piece("##", True), word_piece("##", False), word_piece("", True)),
+    *(replace("▁", " "), replace("ab", ""), replace("", "-"), replace("a", "é")),
+    *(
+        replace(r"\s+", "_", "Regex"),
+        replace("(?<!\n)^ ", "", "Regex"),
+        replace("b*", "+", "Regex"),
+    ),
+    *(strip(" ", 1, 0), strip(" ", 2, 0), strip("▁", 1, 0), strip("a", 0, 1), strip("a", 1, 2)),
+]
+PUBLISHED_CHAINS = [
+    None,
+    [],
+    *([step] for step in STEPS),
+    [replace("▁", " "), FALLBACK, FUSE],
+    [replace("▁", " "), FALLBACK, FUSE, strip(" ", 1, 0)],
+    [replace("ab", ""), FALLBACK, FUSE, strip(" ", 1, 0)],
+    [metaspace("first"), FALLBACK, FUSE],
+    [FALLBACK, metaspace("always")],
+    [FALLBACK, replace("▁", " ", "Regex"), FUSE, replace("(?<!\n)^ ", "", "Regex")],
+    [BYTE_LEVEL, strip(" ", 1, 0)],
+    [BYTE_LEVEL, replace("</w>", " ")],
+    [END_OF_WORD, BYTE_LEVEL],
+]
+_rng = random.Random(0)
+CHAINS = PUBLISHED_CHAINS + [_rng.choices(STEPS, k=_rng.randint(2, 4)) for _ in range(250)]
+
+WORDS = [
+    *("a", "b", "ab", "aba", " ", "  b", "\n", ".", "'s", "n't", "' x", "do not", "|", "<pad>"),
+    *("▁", "▁a", "▁▁b▁", "##", "##b", "##.", "a</w>", "</w>", "a</w>b", "<0xZZ>", "猫", "🦉"),
+    *("Ġ", "Ġb", "Ã", "©", "Ã©", "ðŁ", "¦", "ī", "Ġ猫", "\ufffd", "x" * 15, "y" * 16, "▁z" * 20),
+]
+CHARACTERS = [
+    ["<0x20>"],
+    ["<0x+A>"],
+    ["<0xC3>", "<0xa9>"],
+    ["<0xE2>", "<0x96>", "<0x81>"],
+    ["<0xF0>", "<0x9F>", "<0xA6>", "<0x89>"],
+]
+TOKENS = [*WORDS, *itertools.chain(*CHARACTERS)]
+ADDED = [{"content": "<s>", "special": True}, {"content": "▁new one"}]
+# tokenizers destroys a whole run of byte tokens for one stray byte, so only whole characters here.
+UNITS = [
+    *([TOKENS.index(token) for token in group] for group in CHARACTERS),
+    *([number] for number in range(len(WORDS))),
+    *[[len(TOKENS)], [len(TOKENS) + 1]] * 3,
+]
+
+
+def ask(reference, chain, ids, skip):
+    """None where tokenizers panics: its Strip runs off a token that it empties from the end."""
+    try:
+        return reference.decode(ids, skip_special_tokens=skip)
+    except BaseException as error:
+        assert type(error).__name__ == "PanicException"
+        assert any(step.get("stop") for step in chain)
+        return None
+
+
+@pytest.mark.parametrize("part", range(5))
+def test_every_chain_gives_the_reference_text(load_both, part):
+    rng = random.Random(part)
+    compared = 0
+    for chain in CHAINS[part::5]:
+        tok, reference = load_both(TOKENS, chain, ADDED)
+        for _ in range(60):
+            ids = list(itertools.chain(*rng.choices(UNITS, k=rng.randint(0, 7))))
+            skip = rng.random() < 0.5
+            if (expected := ask(reference, chain, ids, skip)) is not None:
+                assert tok.decode(ids, skip_special_tokens=skip) == expected, (chain, ids, skip)
+                compared += 1
+    assert compared > 50 * len(CHAINS[part::5])
+
+
+@pytest.mark.parametrize("part", range(5))
+def test_every_chain_streams_the_text_that_it_decodes(load_both, part):
+    rng = random.Random(part)
+    for chain in CHAINS[part::5]:
+        tok, _ = load_both(TOKENS, chain, ADDED)
+        for _ in range(40):
+            ids = rng.choices(range(tok.vocab_size), k=rng.randint(0, 9))
+            skip = rng.random() < 0.5
+            stream = tok.decode_stream(skip_special_tokens=skip)
+            text = "".join(map(stream.push, ids)) + stream.finish()
+            assert text == tok.decode(ids, skip_special_tokens=skip), (chain, ids, skip)
+            assert stream.released_ids == len(ids)
+
+
+def test_no_chain_repeats_or_loses_text_at_the_end_of_a_prompt(load_both):
+    rng = random.Random(0)
+    for chain in PUBLISHED_CHAINS:
+        tok, _ = load_both(TOKENS, chain, ADDED)
+        for _ in range(60):
+            prompt, ids = (list(itertools.chain(*rng.choices(UNITS, k=3))) for _ in range(2))
+            before, whole = tok.decode(prompt), tok.decode(prompt + ids)
+            if whole.startswith(before) and "\ufffd" not in before:
+                stream = tok.decode_stream(prompt_ids=prompt)
+                text = "".join(map(stream.push, ids)) + stream.finish()
+                assert before + text == whole, (chain, prompt, ids)
+
+
+@pytest.mark.parametrize(
+    "chain",
+    [[BYTE_LEVEL], [BYTE_LEVEL, replace("</w>", " ")], [replace("q", "", "Regex"), BYTE_LEVEL]],
+)
+def test_a_character_that_the_prompt_began_is_streamed_whole(load_both, chain):
+    tok, _ = load_both(["a", "ï¿", "½"], chain)
+    stream = tok.decode_stream(prompt_ids=[0, 1])
+    assert stream.push(2) + stream.push(0) + stream.finish() == "\ufffda"
+
+
+@pytest.mark.parametrize(
+    "chain", [[FALLBACK], [FALLBACK, FUSE, strip(" ", 1, 0)], [FALLBACK, metaspace("always")]]
+)
+def test_a_stray_byte_leaves_its_neighbours_whole(load_both, chain):
+    tok, _ = load_both(["<0xC3>", "<0xA9>", "<0x80>", "a", "<0xF0>", "<0x9F>"], chain)
+    assert tok.decode([0, 1, 2, 3]) == "é\ufffda"
+    assert tok.decode([4, 5, 3]) == "\ufffd\ufffda"
+    assert tok.decode_bytes([0, 1, 2, 3, 4]) == b"\xc3\xa9\x80a\xf0"
+
+
+@pytest.mark.parametrize(
+    ("chain", "token", "expected"),
+    [
+        (None, "a", b" a"),
+        ([word_piece("##", True)], "a", b" a"),
+        ([word_piece("##", True)], "##b", b"b"),
+        ([END_OF_WORD], "a</w>", b"a "),
+        ([replace("▁", " "), FALLBACK, FUSE, strip(" ", 1, 0)], "▁a", b" a"),
+        ([replace("▁", " "), FALLBACK, FUSE, strip(" ", 2, 2)], "▁", b" "),
+        ([FALLBACK, metaspace("always")], "▁a", b" a"),
+        ([FALLBACK, metaspace("always")], "<0xC3>", b"\xc3"),
+        ([BYTE_LEVEL, replace("</w>", " ")], "a</w>", b"a "),
+        ([BYTE_LEVEL, replace("</w>", " ")], "ðŁ", b"\xf0\x9f"),
+        ([ctc(True)], "|", b" "),
+    ],
+)
+def test_token_bytes_are_those_of_the_middle_of_a_text(load_both, chain, token, expected):
+    tok, _ = load_both(TOKENS, chain)
+    assert tok.token_bytes(TOKENS.index(token)) == expected
+
+
+def test_strip_may_empty_a_token(load_both):
+    tok, _ = load_both(["a", "aab"], [strip("a", 1, 2)])
+    assert tok.decode([0, 1, 0]) == "ab"
+
+
+@pytest.mark.parametrize("skip", [False, True])
+def test_a_normalized_added_token_decodes_as_its_normalized_text(load_both, skip):
+    added = [
+        {"content": "Kite", "normalized": True},
+        {"content": "Owl"},
+        {"content": "<S>", "normalized": True, "special": True},
+        {"content": "<e>", "normalized": True, "special": True},
+    ]
+    tok, reference = load_both(["a"], None, added, {"type": "Lowercase"})
+    text = tok.decode(range(5), skip_special_tokens=skip)
+    assert text == reference.decode(list(range(5)), skip_special_tokens=skip)
+    assert text.startswith("a kite Owl <s>")
+
+
+@pytest.mark.parametrize("chain", [[BYTE_LEVEL], [BYTE_LEVEL, replace("</w>", " ")]])
+def test_added_tokens_with_accents_decode_literally(load_both, chain):
+    added = [{"content": "señal"}, {"content": "čaj"}, {"content": "<é>", "special": True}]
+    tok, _ = load_both(["Ġ"], chain, added)
+    assert tok.decode([1, 0, 2, 3]) == "señal čaj<é>"
+    assert tok.decode([1, 3], skip_special_tokens=True) == "señal"
+
+
+def test_an_added_token_that_stands_for_bytes_still_decodes_as_those(load_both):
+    tok, _ = load_both(["ĠĠ"], [BYTE_LEVEL], [{"content": "ĠĠ"}])
+    assert tok.decode([0]) == "  "
+    added = [{"content": "señal", "normalized": True}]
+    tok, _ = load_both(["a"], [BYTE_LEVEL], added, {"type": "ByteLevel"})
+    assert tok.decode([1]) == "señal"

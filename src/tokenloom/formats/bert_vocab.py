@@ -1,5 +1,7 @@
 """BERT's vocab.txt: one token on each line, run as transformers' BertTokenizer runs it."""
 
+import re
+
 from msgspec import structs
 
 from tokenloom.errors import InputError
@@ -27,7 +29,7 @@ _SPACES = "\t\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
 def parse(data: bytes, settings: Settings) -> Spec:
     is_mpnet = settings.class_name == "MPNetTokenizer"
     roles = structs.replace(_MPNET_ROLES if is_mpnet else BERT_ROLES, **settings.roles)
-    lines = decode_text(data).rstrip("\r\n").split("\n")
+    lines = re.split(r"\r\n?|\n", decode_text(data).rstrip(" \t\r\n"))
     # As in tokenizers, a token on two lines takes the later id.
     ids = {line.rstrip(_SPACES): number for number, line in enumerate(lines)}
     if roles.unk not in ids:

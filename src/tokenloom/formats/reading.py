@@ -12,7 +12,7 @@ from tokenloom.formats.fields import Fields
 from tokenloom.formats.files import blaming, not_json, read_content, read_json_object
 from tokenloom.formats.locating import MERGES_ENDINGS, Sources
 from tokenloom.spec import Spec
-from tokenloom.spec.validation import validate
+from tokenloom.spec.validation import invalid, validate
 
 # A .model file opens with its first piece's tag, a newline, and soon has a byte that no text has.
 _SENTENCEPIECE = re.compile(rb"\n.{0,300}?[\x00-\x08\x0e-\x1f]", re.DOTALL)
@@ -86,18 +86,18 @@ def _read_json(data: bytes, sources: Sources, beside: settings.Settings) -> Spec
         from tokenloom.formats import tekken
 
         return configuring.with_roles(tekken.parse(file), beside)
-    try:
-        ids = msgspec.json.decode(data, type=dict[str, int])
-    except msgspec.ValidationError:
-        ids = {}
-    if len(ids) < 2:
+    not_ids = [key for key, value in file.values.items() if not bytes(value).isdigit()]
+    if len(not_ids) * 4 >= len(file.values):
         raise InputError(
             'this JSON is not a tokenizer.json (it has no "model" object), a tekken.json or a '
             "vocab.json. Give one of those, or the folder that holds it."
         )
+    if not_ids:
+        raise invalid(f"the token {not_ids[0]!r:.80}", "its id is not a whole number")
 
     from tokenloom.formats import vocab_and_merges
 
+    ids = msgspec.json.decode(data, type=dict[str, int])
     return vocab_and_merges.parse(ids, sources.find(MERGES_ENDINGS), beside)
 
 

@@ -88,7 +88,10 @@ def write(spec: Spec) -> dict[str, Any]:
     }
     if spec.context_length is not None:
         config["model_max_length"] = spec.context_length
-    return config | {"clean_up_tokenization_spaces": False}
+    rows = {str(token.id): structs.asdict(token) for token in spec.added_tokens}
+    for row in rows.values():
+        del row["id"]
+    return config | {"added_tokens_decoder": rows, "clean_up_tokenization_spaces": False}
 
 
 def _open(sources: locating.Sources, name: str) -> tuple[str | None, Fields]:

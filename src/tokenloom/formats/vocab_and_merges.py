@@ -1,5 +1,7 @@
 """vocab.json with merges.txt: byte-level BPE, run as GPT-2, RoBERTa or Qwen2 runs it."""
 
+import re
+
 from msgspec import structs
 
 from tokenloom.errors import InputError, UnsupportedError
@@ -27,8 +29,11 @@ def parse(ids: dict[str, int], merges_path: str | None, settings: Settings) -> S
             "is split. Save the tokenizer with transformers to get a tokenizer.json."
         )
     with blaming(merges_path):
-        lines = read_text(merges_path).replace("\r\n", "\n").rstrip("\n").split("\n")
-        merges = merge_table(lines if any(lines) else [], ids, lambda index: f"line {index + 1}")
+        lines = [line.strip(" \t") for line in re.split(r"\r\n?|\n", read_text(merges_path))]
+        numbers = [number for number, line in enumerate(lines, 1) if line]
+        if not numbers:
+            raise InputError("the file is empty. Download or export it again.")
+        merges = merge_table(filter(None, lines), ids, lambda index: f"line {numbers[index]}")
     prefix_space = settings.option("add_prefix_space", bool, False)
     spec = Spec(
         model=BPE(token_table(ids, "vocabulary"), merges),

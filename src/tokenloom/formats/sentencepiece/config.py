@@ -48,15 +48,11 @@ def apply(spec: Spec, settings: Settings) -> Spec:
 
 
 def write(spec: Spec) -> dict[str, Any]:
-    """The keys from which `apply` restores the Spec's framing and added tokens."""
-    rows = {str(token.id): structs.asdict(token) for token in spec.added_tokens}
-    for row in rows.values():
-        del row["id"]
+    """The keys from which `apply` restores the Spec's framing."""
     name = _framing_name(spec)
     return {
         # The one class that runs sentencepiece itself. The others convert, and change some ids.
         "tokenizer_class": "SentencePieceBackend",
-        "added_tokens_decoder": rows,
         "special_tokens_pattern": name,
         "add_bos_token": "bos" in name,
         "add_eos_token": "eos" in name,

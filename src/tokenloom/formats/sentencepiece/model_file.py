@@ -24,7 +24,7 @@ def parse(data: bytes) -> Spec:
     except DecodeError:
         message = ModelMessage()
     # The settings follow the pieces, so a file that is cut between two pieces lacks them.
-    if not message.HasField("trainer_spec"):
+    if not (message.HasField("trainer_spec") and message.HasField("normalizer_spec")):
         raise InputError("this SentencePiece model is cut short or damaged. Download it again.")
     if message.denormalizer_spec.precompiled_charsmap:
         raise UnsupportedError(

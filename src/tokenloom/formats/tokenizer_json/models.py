@@ -1,6 +1,9 @@
 """The model object: BPE, WordPiece, WordLevel or Unigram."""
 
+from decimal import Decimal
 from typing import Any
+
+import msgspec
 
 from tokenloom.errors import InputError, UnsupportedError
 from tokenloom.formats.fields import Fields
@@ -67,7 +70,7 @@ def write(model: Model) -> dict[str, Any]:
                 "type": "Unigram",
                 "unk_id": model.unk_id,
                 "byte_fallback": model.byte_fallback,
-                "vocab": list(zip(model.tokens, model.scores, strict=True)),
+                "vocab": list(zip(model.tokens, map(_robust_number, model.scores), strict=True)),
             }
     raise UnsupportedError(
         "tokenizer.json cannot express a SentencePiece model exactly. Keep its .model file."
@@ -120,6 +123,21 @@ def _spells_any_text(bpe: BPE, ids: dict[str, int], byte_level: bool) -> bool:
         for prefix in ("", bpe.continuing_prefix)
         for suffix in ("", bpe.end_suffix)
     )
+
+
+def _robust_number(score: float) -> float | msgspec.Raw:
+    """A spelling that tokenizers reads as this very float, where there is one.
+
+    It rounds the digits to a float and then divides by a power of ten. Rounding twice can cost
+    the last bit, which flips ties; digits that are a float already are rounded only once.
+    """
+    if 0 < abs(score) < 2**53:
+        for places in range(1, 23):
+            scale = float(10**places)
+            digits = round(score * scale)
+            if digits / scale == score and abs(digits) < 2**63:
+                return msgspec.Raw(f"{Decimal(f'{digits}e-{places}'):f}")
+    return score
 
 
 def _vocab(model: Model) -> dict[str, int]:

@@ -1,0 +1,89 @@
+"""vocab.txt, and vocab.json with merges.txt, against the classes that transformers runs them in."""
+
+import published
+import pytest
+import transformers
+from formats.examples import TEXTS, byte_level, runner, spec_of, write_json
+
+from tokenloom.errors import InputError
+from tokenloom.spec.fingerprint import fingerprint
+
+
+def assert_same_as_transformers(folder, class_name):
+    spec = spec_of(folder)
+    ours, theirs = runner(spec), getattr(transformers, class_name).from_pretrained(folder)
+    for text in [*TEXTS, "a [MASK] <mask> <|endoftext|> Zorb"]:
+        assert ours.encode(text, "b").ids == theirs([text], ["b"])["input_ids"][0]
+    for role in ("eos", "unk", "cls", "sep", "mask"):
+        assert getattr(spec.roles, role) == getattr(theirs, f"{role}_token")
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {},
+        {"do_lower_case": False},
+        {"do_lower_case": True, "strip_accents": False, "tokenize_chinese_chars": False},
+        {"do_lower_case": False, "strip_accents": True, "mask_token": "<mask>"},
+        {"added_tokens_decoder": {"28996": {"content": "zorb", "special": False}}},
+    ],
+)
+def test_vocab_txt_follows_the_options_in_its_config(config, tmp_path):
+    published.reference("bert-cased").model.save(str(tmp_path))
+    write_json(tmp_path / "tokenizer_config.json", config)
+    assert_same_as_transformers(tmp_path, "BertTokenizer")
+
+
+@pytest.mark.parametrize(
+    ("name", "class_name", "config"),
+    [
+        ("gpt2", "GPT2Tokenizer", {"add_prefix_space": True, "add_bos_token": True}),
+        ("gpt2", "Qwen2Tokenizer", {"tokenizer_class": "Qwen2Tokenizer"}),
+        ("roberta", "RobertaTokenizer", {"model_max_length": 512}),
+    ],
+)
+def test_vocab_json_follows_its_class(name, class_name, config, tmp_path):
+    published.reference(name).model.save(str(tmp_path))
+    write_json(tmp_path / "tokenizer_config.json", config)
+    assert_same_as_transformers(tmp_path, class_name)
+
+
+@pytest.mark.parametrize("name", ["bert", "gpt2"])
+@pytest.mark.parametrize("end", [b"\r\n", b" \r"])
+def test_resaved_bare_files_have_the_fingerprint_of_the_tokenizer_json(name, end, tmp_path):
+    published.reference(name).model.save(str(tmp_path), "saved")
+    for path in tmp_path.iterdir():
+        path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", end) + end)
+    assert fingerprint(spec_of(tmp_path)) == fingerprint(spec_of(published.path(name)))
+
+
+def test_lowercasing_a_cased_vocabulary_by_default_is_reported(tmp_path, caplog):
+    (tmp_path / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nA\na\n")
+    assert runner(spec_of(tmp_path)).encode("A").ids == [2, 6, 3]
+    assert '"do_lower_case": false' in caplog.text
+
+
+def test_merges_that_end_too_soon_are_reported(tmp_path, caplog):
+    published.reference("gpt2").model.save(str(tmp_path))
+    merges = tmp_path / "merges.txt"
+    merges.write_bytes(b"".join(merges.read_bytes().splitlines(keepends=True)[:101]))
+    spec_of(tmp_path)
+    assert "merges.txt has 100 merges for 50000 tokens" in caplog.text
+
+
+def test_each_fault_of_vocab_json_and_merges_is_named(tmp_path):
+    vocab = write_json(tmp_path / "vocab.json", byte_level()["model"]["vocab"])
+    with pytest.raises(InputError, match=r"Put merges\.txt in the same folder"):
+        spec_of(vocab)
+    (tmp_path / "merges.txt").write_text("#version: 0.2\na b\nab\n")
+    with pytest.raises(InputError, match=r"merges\.txt: line 3"):
+        spec_of(vocab)
+    with pytest.raises(InputError, match=r"Give the vocab\.json"):
+        spec_of(tmp_path / "merges.txt")
+    with pytest.raises(InputError, match="the token 'ab': its id"):
+        spec_of(write_json(vocab, byte_level()["model"]["vocab"] | {"ab": None}))
+    with pytest.raises(InputError, match="not byte-level"):
+        spec_of(write_json(vocab, {"model": 0, "a</w>": 1}))
+    write_json(tmp_path / "tokenizer_config.json", {"tokenizer_class": "CLIPTokenizer"})
+    with pytest.raises(InputError, match="CLIPTokenizer has rules of its own"):
+        spec_of(vocab)

@@ -1,0 +1,134 @@
+import hashlib
+import os
+import subprocess
+import sys
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import published
+import pytest
+from formats.examples import spec_of
+from tiktoken_ext import openai_public
+
+from tokenloom.errors import InputError, TokenloomError
+from tokenloom.formats.locating import Sources, locate
+
+
+def names(sources):
+    return [os.path.basename(path) for path in (sources.main, *sources.beside)]
+
+
+def touch(folder, *files):
+    for name in files:
+        (folder / name).touch()
+
+
+def python(code, *arguments, **environment):
+    command = [sys.executable, "-c", code, *arguments]
+    return subprocess.check_output(command, env=os.environ | environment, text=True)
+
+
+def test_settings_go_only_with_the_files_that_they_plainly_belong_to(tmp_path):
+    touch(tmp_path, "mine.model", "tokenizer_config.json")
+    assert names(locate(tmp_path)) == ["mine.model", "tokenizer_config.json"]
+    touch(tmp_path, "tokenizer.json", "vocab.json", "merges.txt", "tokenloom.json")
+    assert names(locate(tmp_path)) == ["tokenizer.json", "tokenizer_config.json", "tokenloom.json"]
+    assert names(locate(tmp_path / "vocab.json"))[1:] == ["merges.txt", "tokenizer_config.json"]
+    assert names(locate(tmp_path / "mine.model")) == ["mine.model"]
+
+
+def test_a_folder_must_hold_one_tokenizer(tmp_path):
+    (tmp_path / "tokenizer").mkdir()
+    with pytest.raises(InputError, match=r"holds none of tokenizer\.json.*Try .*tokenizer"):
+        locate(tmp_path)
+    touch(tmp_path, "a.model", "b.tiktoken")
+    with pytest.raises(InputError, match=r"several tokenizers \(a\.model, b\.tiktoken\)"):
+        locate(tmp_path)
+
+
+@pytest.mark.parametrize("source", ["./absent", "absent.json", "a/b/c", "/absent", "my folder"])
+def test_a_missing_path_is_not_looked_for_on_the_hub(source):
+    with pytest.raises(InputError, match="there is no such file or folder"):
+        locate(source)
+
+
+def test_a_revision_is_only_for_the_hub(tmp_path):
+    with pytest.raises(InputError, match="no revisions"):
+        locate(tmp_path, revision="main")
+
+
+def test_a_local_path_imports_nothing_slow(tmp_path):
+    touch(tmp_path, "tokenizer.json")
+    code = (
+        "import sys; before = set(sys.modules); from tokenloom.formats.locating import locate;"
+        "locate(sys.argv[1]); print(*set(sys.modules) - before)"
+    )
+    slow = {"msgspec", "json", "pathlib", "dataclasses", "hashlib", "numpy", "tokenloom.spec"}
+    assert slow.isdisjoint(python(code, tmp_path).split())
+
+
+def test_reading_a_tokenizer_json_imports_neither_protobuf_nor_the_hub():
+    code = (
+        "import sys; from tokenloom.formats import folder, locating, reading;"
+        "reading.read(locating.locate(sys.argv[1])); print(*sys.modules)"
+    )
+    loaded = python(code, published.path("bert")).split()
+    assert {"google.protobuf", "huggingface_hub", "numpy"}.isdisjoint(loaded)
+
+
+def test_a_hub_id_brings_its_config_and_then_works_offline():
+    try:
+        sources = locate("openai-community/gpt2")
+    except TokenloomError as error:
+        published.unavailable("gpt2", error)
+    assert names(sources) == ["tokenizer.json", "tokenizer_config.json"]
+    code = (
+        "from tokenloom.formats.locating import locate; print(locate('openai-community/gpt2'))\n"
+        "try: locate('nobody/nothing')\nexcept ValueError as error: print(error)"
+    )
+    found, refusal = python(code, HF_HUB_OFFLINE="1").splitlines()
+    assert found == str(sources)
+    assert refusal.startswith("nobody/nothing: there is no such file, folder or OpenAI encoding")
+
+
+@pytest.fixture
+def mirror(tmp_path, monkeypatch):
+    """A folder that is served on the loopback address, in place of OpenAI's."""
+    (folder := tmp_path / "mirror").mkdir()
+    handler = partial(SimpleHTTPRequestHandler, directory=folder)
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("TOKENLOOM_ENCODINGS_URL", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("no_proxy", f"127.0.0.1,{os.environ.get('no_proxy', '')}")
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+        monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tmp_path))
+        yield folder
+        server.shutdown()
+
+
+def test_an_encoding_is_downloaded_once_and_only_if_it_is_the_published_file(mirror):
+    data = published.path("cl100k").read_bytes()
+    with pytest.raises(TokenloomError, match=r"Cannot download .*404.*save a copy"):
+        locate("cl100k_base")
+    (served := mirror / "cl100k_base.tiktoken").write_bytes(data[:-1])
+    with pytest.raises(TokenloomError, match="SHA-256 differs"):
+        locate("cl100k_base")
+    served.write_bytes(data)
+    sources = locate("cl100k_base")
+    served.unlink()
+    assert locate("cl100k_base") == sources
+    with open(sources.main, "rb") as file:
+        assert file.read() == data
+
+
+def test_tiktokens_cache_serves_each_encoding_that_shares_a_file(mirror, tmp_path, monkeypatch):
+    addresses = []
+    monkeypatch.setattr(openai_public, "load_tiktoken_bpe", lambda at, **_: addresses.append(at))
+    expected = openai_public.o200k_harmony()["special_tokens"]
+    # tiktoken gives this id two spellings. We keep <|endofprompt|>.
+    del expected["<|reserved_200018|>"]
+    cached = tmp_path / hashlib.sha1(addresses[0].encode()).hexdigest()
+    cached.write_bytes(published.path("o200k").read_bytes())
+    assert locate("o200k_base") == Sources(str(cached))
+    assert {token.content: token.id for token in spec_of("o200k_harmony").added_tokens} == expected

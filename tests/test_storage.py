@@ -1,0 +1,93 @@
+import errno
+import os
+
+import pytest
+
+from tokenloom.errors import InputError, TokenloomError
+from tokenloom.storage import staged_folder, write_file
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_text() for path in files}
+
+
+def fill(folder, **files):
+    folder.mkdir(exist_ok=True)
+    for name, text in files.items():
+        (folder / name).write_text(text)
+
+
+def test_a_file_is_replaced_whole_or_not_at_all(tmp_path, monkeypatch):
+    write_file(tmp_path / "deep" / "file", b"old")
+
+    def full_disk(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(TokenloomError, match="Free some space"):
+        write_file(tmp_path / "deep" / "file", b"new")
+    assert contents(tmp_path) == {"deep/file": "old"}
+
+
+def test_a_link_is_written_through(tmp_path):
+    (tmp_path / "link").symlink_to(tmp_path / "file")
+    write_file(tmp_path / "link", b"new")
+    assert (tmp_path / "link").is_symlink()
+    assert (tmp_path / "file").read_bytes() == b"new"
+
+
+def test_a_folder_appears_only_when_it_is_complete(tmp_path):
+    with staged_folder(tmp_path / "out", overwrite=False) as folder:
+        fill(folder, a="new")
+        assert not (tmp_path / "out").exists()
+    assert os.listdir(tmp_path) == ["out"]
+    assert contents(tmp_path) == {"out/a": "new"}
+
+
+def test_an_interrupted_run_leaves_the_earlier_output(tmp_path):
+    fill(tmp_path / "out", a="old")
+    with pytest.raises(KeyboardInterrupt), staged_folder(tmp_path / "out", overwrite=True) as new:
+        fill(new, a="new")
+        raise KeyboardInterrupt
+    assert contents(tmp_path) == {"out/a": "old"}
+
+
+def test_nothing_is_overwritten_unasked_even_if_it_appears_meanwhile(tmp_path):
+    out = tmp_path / "out"
+    with pytest.raises(InputError, match="--overwrite"), staged_folder(out, overwrite=False) as new:
+        fill(new, a="ours")
+        fill(out, a="theirs")
+    with pytest.raises(InputError, match="is a file"), staged_folder(out / "a", overwrite=True):
+        pass
+    assert contents(tmp_path) == {"out/a": "theirs"}
+
+
+def test_overwriting_removes_earlier_output_and_keeps_other_files(tmp_path):
+    fill(tmp_path / "out", a="old", shard9="old", notes="mine")
+    with staged_folder(tmp_path / "out", overwrite=True, replaces=["shard*"]) as folder:
+        fill(folder, a="new")
+    assert contents(tmp_path) == {"out/a": "new", "out/notes": "mine"}
+
+
+def test_the_current_folder_can_be_the_output(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with staged_folder(".", overwrite=False) as folder:
+        fill(folder, a="new")
+    assert os.listdir() == ["a"]
+
+
+@pytest.mark.parametrize("failing_move", range(4))
+def test_a_swap_that_fails_part_way_is_undone(failing_move, tmp_path, monkeypatch):
+    fill(out := tmp_path / "out", a="old", b="old", notes="mine")
+    rename, moves = os.rename, iter(range(100))
+
+    def unreliable(source, destination):
+        if next(moves) == failing_move:
+            raise OSError(errno.EIO, "Input/output error")
+        rename(source, destination)
+
+    monkeypatch.setattr(os, "rename", unreliable)
+    with pytest.raises(InputError, match="Cannot write"), staged_folder(out, overwrite=True) as new:
+        fill(new, a="new", b="new")
+    assert contents(tmp_path) == {"out/a": "old", "out/b": "old", "out/notes": "mine"}

@@ -37,6 +37,15 @@ def test_roles_that_a_config_leaves_to_its_class_are_filled_in(tmp_path, caplog)
     assert (spec.roles.bos, spec.roles.eos, spec.context_length) == (None, "<|endoftext|>", None)
 
 
+def test_a_models_config_is_enough_for_the_customary_roles(tmp_path):
+    shutil.copy(published.path("roberta"), tmp_path)
+    assert spec_of(tmp_path).roles == Roles()
+    write_json(tmp_path / "config.json", {"model_type": "bart"})
+    assert spec_of(tmp_path).roles == Roles(
+        "<s>", "</s>", "<unk>", "<pad>", "</s>", "<s>", "<mask>"
+    )
+
+
 def test_the_file_wins_over_the_class_in_its_config_and_the_difference_is_told(tmp_path, caplog):
     spec = with_config(tmp_path, "smollm2", tokenizer_class="GPT2Tokenizer", pad_token="<absent>")
     assert runner(spec).encode("a  12").ids == published.reference("smollm2").encode("a  12").ids

@@ -82,7 +82,7 @@ def test_a_hub_id_brings_its_config_and_then_works_offline():
         sources = locate("openai-community/gpt2")
     except TokenloomError as error:
         published.unavailable("gpt2", error)
-    assert names(sources) == ["tokenizer.json", "tokenizer_config.json"]
+    assert names(sources) == ["tokenizer.json", "tokenizer_config.json", "config.json"]
     code = (
         "from tokenloom.formats.locating import locate; print(locate('openai-community/gpt2'))\n"
         "try: locate('nobody/nothing')\nexcept ValueError as error: print(error)"
@@ -90,6 +90,15 @@ def test_a_hub_id_brings_its_config_and_then_works_offline():
     found, refusal = python(code, HF_HUB_OFFLINE="1").splitlines()
     assert found == str(sources)
     assert refusal.startswith("nobody/nothing: there is no such file, folder or OpenAI encoding")
+
+
+def test_a_hub_repository_without_a_tokenizer_json_gives_its_next_best_file():
+    try:
+        locate("openai-community/gpt2")
+    except TokenloomError as error:
+        published.unavailable("gpt2", error)
+    spec = spec_of("dslim/bert-base-NER")
+    assert (spec.normalizers[0].lowercase, spec.context_length) == (False, 512)
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ _PLACEHOLDER_KINDS = (PieceKind.CONTROL, PieceKind.USER_DEFINED, PieceKind.UNUSE
 
 def with_roles(spec: Spec, settings: Settings) -> Spec:
     """For a file that defines its own pipeline: the settings name roles, and change no id."""
-    if settings.path is None:
+    if not settings.configured:
         return spec
     tokens = set(tokens_by_id(spec))
     if spec.roles == Roles():

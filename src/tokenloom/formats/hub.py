@@ -38,17 +38,20 @@ def _fetch(repository: str, revision: str | None) -> str:
         nonlocal offline
         try:
             return str(hf_hub_download(repository, name, revision=at, local_files_only=offline))
-        except errors.LocalEntryNotFoundError:
-            offline = True  # So that only one file waits for the network.
+        except errors.LocalEntryNotFoundError as error:
+            # Mirrors report a missing file by a plain 403 or 404, which the client passes on so.
+            cause = error.__cause__
+            status = cause.response.status_code if isinstance(cause, errors.HfHubHTTPError) else 0
+            offline = status not in (403, 404)  # So that only one file waits for the network.
         except errors.EntryNotFoundError:
             pass
         return None
 
     main = next(filter(None, (download(name, revision) for name in MAIN_NAMES)), None)
     if main is None and offline:
-        raise _not_found(repository, "the hub is out of reach or refuses, and has no cached copy")
+        raise _not_found(repository, "the hub is out of reach and no copy is cached")
     if main is None:
-        raise _not_found(repository, f"on the hub it has none of {', '.join(MAIN_NAMES)}")
+        raise _not_found(repository, "the hub offers no tokenizer's file under this name")
     # The cache names the folder after the commit. Pinning it keeps the files of one version.
     snapshot, name = os.path.split(main)
     for companion in filter(None, (merges_name(name), *SETTINGS_NAMES, RECORD)):

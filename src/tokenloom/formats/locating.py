@@ -24,8 +24,9 @@ CONFIG = "tokenizer_config.json"
 SPECIAL_TOKENS_MAP = "special_tokens_map.json"
 ADDED_TOKENS = "added_tokens.json"
 CHAT_TEMPLATE = "chat_template.jinja"
+MODEL_CONFIG = "config.json"
 RECORD = "tokenloom.json"
-SETTINGS_NAMES = (CONFIG, SPECIAL_TOKENS_MAP, ADDED_TOKENS, CHAT_TEMPLATE)
+SETTINGS_NAMES = (CONFIG, SPECIAL_TOKENS_MAP, ADDED_TOKENS, CHAT_TEMPLATE, MODEL_CONFIG)
 MERGES_ENDINGS = ("merges.txt", "vocab.bpe")
 _FILE_ENDINGS = (".json", ".model", ".tiktoken", ".txt")
 

@@ -35,6 +35,8 @@ class Settings(NamedTuple):
 
     path: str | None
     config: Fields
+    # Whether any config is there, if only the model's. Then the customary roles apply.
+    configured: bool
     # Without "Fast" at its end.
     class_name: str | None
     # A role that maps to None is stated to be empty.
@@ -78,7 +80,10 @@ def read(sources: locating.Sources) -> Settings:
         with blaming(template_path):
             chat_template = read_text(template_path)
     tokens = (*sorted(numbered, key=lambda token: token.id), *named.values())
-    return Settings(path, config, class_name, roles, tokens, context_length, chat_template)
+    configured = bool(path or sources.find(locating.MODEL_CONFIG))
+    return Settings(
+        path, config, configured, class_name, roles, tokens, context_length, chat_template
+    )
 
 
 def write(spec: Spec) -> dict[str, Any]:

@@ -56,7 +56,7 @@ def parse(ids: dict[str, int], merges_path: str | None, settings: Settings) -> S
 
 
 def _framing(spec: Spec, settings: Settings, prefix_space: bool) -> Framing:
-    unnamed = settings.path is not None and settings.class_name is None
+    unnamed = settings.configured and settings.class_name is None
     if settings.class_name in _ROBERTA_CLASSES or (unnamed and spec.roles == ROBERTA_ROLES):
         trims = (Trim(prefix_space),) if settings.option("trim_offsets", bool, True) else ()
         return structs.replace(configuring.roberta_framing(spec), trims=trims)

@@ -1,0 +1,44 @@
+"""Which ids go before and after each document."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tokenloom.datasets.manifest import Separators
+from tokenloom.errors import InputError, UnsupportedError
+from tokenloom.spec.vocabulary import control_ids
+
+if TYPE_CHECKING:
+    from tokenloom.engine.tokenizer import Tokenizer
+
+
+def separators_for(tok: Tokenizer, separator: str | None) -> Separators:
+    """The tokenizer's own framing, then the separator unless the framing already ends in it."""
+    frame = tok.spec.framing.single
+    places = [place for place, slot in enumerate(frame) if slot.text is not None]
+    if len(places) != 1:
+        raise UnsupportedError(
+            f"This tokenizer's post-processor holds the text {len(places)} times, so it cannot "
+            "frame a document. Use a template that holds the text once."
+        )
+    before = tuple(id_ for slot in frame[: places[0]] for id_ in slot.ids)
+    after = tuple(id_ for slot in frame[places[0] + 1 :] for id_ in slot.ids)
+    end = _separator_id(tok, separator)
+    return Separators(before, after if after[-1:] == (end,) else (*after, end))
+
+
+def _separator_id(tok: Tokenizer, separator: str | None) -> int:
+    controls = control_ids(tok.spec)
+    token = tok.spec.roles.eos if separator is None else separator
+    if token is None and len(controls) == 1:
+        return controls[0]
+    if token is not None and (found := tok.token_to_id(token)) is not None:
+        return found
+    problem = (
+        "This tokenizer does not say which token ends a document"
+        if token is None
+        else f"The separator {token!r} is not a token of this tokenizer"
+    )
+    names = ", ".join(repr(tok.id_to_token(id_)) for id_ in controls[:6])
+    choices = f" Its control tokens include {names}." if controls else ""
+    raise InputError(f"{problem}. Name one with separator= (--separator).{choices}")

@@ -1,0 +1,90 @@
+"""`run`: a corpus in; a tokenizer and token shards out."""
+
+from pydoc_data.topics import topics
+
+import published
+import pytest
+
+import tokenloom as tl
+
+TEXTS = [*list(topics.values())[:12], "猫が好き 🦉\r\n", "<|endoftext|>"]
+
+
+def files(folder):
+    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+def test_every_document_decodes_back_from_what_is_on_disk(tmp_path):
+    result = tl.run(tl.Corpus.from_texts(TEXTS), tmp_path, vocab_size=600)
+    tok, data = tl.load(tmp_path / "tokenizer"), tl.open_dataset(tmp_path / "tokens")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["tokenizer", "tokens"]
+    assert tok.vocab_size == 600
+    assert tok.fingerprint == data.fingerprint == result.tokenizer.fingerprint
+    assert [tok.decode(ids) for ids in data] == [f"{text}<|endoftext|>" for text in TEXTS]
+    assert len(result.dataset) == len(TEXTS)
+
+
+def test_an_iterator_and_another_thread_count_give_the_same_shards(tmp_path):
+    tl.run(tl.Corpus.from_texts(TEXTS), tmp_path / "a", vocab_size=600, threads=1)
+    tl.run(tl.Corpus.from_texts(iter(TEXTS)), tmp_path / "b", vocab_size=600, threads=3)
+    assert files(tmp_path / "a/tokens") == files(tmp_path / "b/tokens")
+    assert files(tmp_path / "a").keys() == files(tmp_path / "b").keys()
+
+
+def test_a_given_tokenizer_is_used_and_saved(tmp_path):
+    tl.run(tl.Corpus.from_texts(["Hello, world!"]), tmp_path, tokenizer=published.path("gpt2"))
+    assert tl.open_dataset(tmp_path / "tokens")[0].tolist() == [15496, 11, 995, 0, 50256]
+    assert tl.load(tmp_path / "tokenizer").encode("The") == [464]
+
+
+@pytest.mark.parametrize(("separator", "expected"), [(None, "<eod>"), ("<sep>", "<sep>")])
+def test_the_first_special_token_ends_documents_unless_told(tmp_path, separator, expected):
+    corpus, tokens = tl.Corpus.from_texts(TEXTS), ["<eod>", "<sep>"]
+    result = tl.run(corpus, tmp_path, vocab_size=300, special_tokens=tokens, separator=separator)
+    assert result.tokenizer.id_to_token(int(result.dataset[0][-1])) == expected
+
+
+def test_each_stage_reports_up_to_its_total(tmp_path):
+    last = {}
+    tl.run(
+        tl.Corpus.from_texts(TEXTS),
+        tmp_path,
+        vocab_size=600,
+        progress=lambda stage, done, total: last.update({stage: (done, total)}),
+    )
+    size, merges = len("".join(TEXTS).encode()), 600 - 257
+    assert list(last.items()) == [
+        ("counting", (size, size)),
+        ("merging", (merges, merges)),
+        ("encoding", (size, size)),
+    ]
+
+
+@pytest.mark.parametrize("interrupted", ["counting", "merging", "encoding"])
+def test_an_interrupted_run_leaves_the_earlier_output_as_it_was(tmp_path, interrupted):
+    def progress(stage, done, total):
+        if stage == interrupted and done:
+            raise KeyboardInterrupt
+
+    corpus = tl.Corpus.from_texts(TEXTS)
+    tl.run(corpus, tmp_path / "out", vocab_size=300)
+    before = files(tmp_path)
+    with pytest.raises(KeyboardInterrupt):
+        tl.run(corpus, tmp_path / "out", vocab_size=400, overwrite=True, progress=progress)
+    assert files(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    ("texts", "options", "message"),
+    [
+        ([], {}, "holds no text"),
+        (["tiny"], {"vocab_size": 5000}, "5,?000"),
+        (TEXTS, {"vocab_size": 300, "tokenizer": "any"}, "one or the other"),
+        (TEXTS, {"separator": "<eod>"}, "--special-token"),
+        (TEXTS, {"special_tokens": []}, "Name at least one"),
+    ],
+)
+def test_a_refused_run_leaves_nothing(tmp_path, texts, options, message):
+    with pytest.raises(tl.TokenloomError, match=message):
+        tl.run(tl.Corpus.from_texts(texts), tmp_path / "out", **options)
+    assert not list(tmp_path.iterdir())

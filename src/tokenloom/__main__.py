@@ -1,0 +1,3 @@
+from tokenloom.cli import main
+
+main()

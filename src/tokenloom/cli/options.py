@@ -1,0 +1,170 @@
+"""Options that mean the same in every command, some of them in groups."""
+
+import dataclasses
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from tokenloom.cli.terminal import tell
+from tokenloom.errors import InputError
+
+if TYPE_CHECKING:
+    from tokenloom.corpus import Corpus
+    from tokenloom.engine.tokenizer import Tokenizer
+
+
+def _option(*names: str, takes: str | None = None, help: str) -> Any:
+    return Option(*names, metavar=takes, help=help, show_default=False)
+
+
+_TOKENIZER = _option(
+    "-t", "--tokenizer", takes="SOURCE", help="A tokenizer's file or folder, or a hub id."
+)
+TokenizerSource = Annotated[str, _TOKENIZER]
+OptionalTokenizerSource = Annotated[str | None, _TOKENIZER]
+Revision = Annotated[str | None, _option(takes="NAME", help="A hub id's branch, tag or commit.")]
+Out = Annotated[str, _option("-o", "--out", takes="FOLDER", help="Where to write.")]
+Overwrite = Annotated[bool, _option("--overwrite", help="Replace earlier output.")]
+AsJson = Annotated[bool, _option("--json", help="Print the result as JSON.")]
+Threads = Annotated[
+    int | None, Option(min=1, metavar="N", show_default=False, help="Default: one for each core.")
+]
+VocabSize = Annotated[
+    int | None, _option(takes="N", help="How many tokens to learn, in all. Default: 32000.")
+]
+Pattern = Annotated[
+    str | None,
+    _option(
+        takes="NAME|REGEX",
+        help="How text is split, for a new tokenizer or an unfamiliar rank file: a name such as "
+        "gpt2, or a regular expression.",
+    ),
+]
+SpecialTokens = Annotated[
+    list[str] | None,
+    _option(
+        "--special-token",
+        takes="TOKEN",
+        help="A control token of a new tokenizer, or TOKEN=ID for a rank file. Repeat for more.",
+    ),
+]
+Separator = Annotated[
+    str | None, _option(takes="TOKEN", help="The token after each document. Default: EOS.")
+]
+ShardTokens = Annotated[
+    int | None, _option(takes="N", help="The most ids in one shard. Default: 500000000.")
+]
+NoFraming = Annotated[
+    bool, _option("--no-framing", help="Leave out what the tokenizer adds around a text, as BOS.")
+]
+ParseSpecial = Annotated[
+    bool, _option("--parse-special", help="Take a control token's spelling for that token.")
+]
+Encoding = Annotated[
+    str | None, _option(takes="NAME", help="Of input without a byte-order mark. Default: UTF-8.")
+]
+
+
+@dataclass(frozen=True)
+class CorpusOptions:
+    corpus: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="CORPUS",
+            help="Files, folders or globs. Default: standard input, which is also '-'.",
+            show_default=False,
+        ),
+    ] = None
+    format: Annotated[
+        str | None, _option(takes="text|jsonl", help="Default: told from each file.")
+    ] = None
+    text_field: Annotated[
+        str | None, _option(takes="NAME", help="In JSON Lines. Default: text, or else content.")
+    ] = None
+    split: Annotated[
+        str | None,
+        _option(takes="file|line|paragraph", help="What a document is in plain text."),
+    ] = None
+    split_on: Annotated[
+        str | None, _option(takes="TEXT", help="What stands between documents in plain text.")
+    ] = None
+    encoding: Encoding = None
+    skip_bad: Annotated[
+        bool, _option("--skip-bad", help="Leave out bad records, and list them, rather than stop.")
+    ] = False
+
+    def open(self) -> "Corpus":
+        from tokenloom.corpus import Corpus
+
+        options = given(**vars(self))
+        if not self.corpus and sys.stdin and sys.stdin.isatty():
+            raise InputError("No corpus was given. Name its files or folders, or pipe it in.")
+        return Corpus(options.pop("corpus", None) or "-", **options)
+
+
+@dataclass(frozen=True)
+class TokenizerOptions:
+    tokenizer: TokenizerSource
+    revision: Revision = None
+    pattern: Pattern = None
+    special_tokens: SpecialTokens = None
+
+    def load(self) -> "Tokenizer":
+        from tokenloom.registry.loading import load
+
+        ids = dict(map(_token_and_id, self.special_tokens)) if self.special_tokens else None
+        return load(
+            self.tokenizer, revision=self.revision, pattern=self.pattern, special_tokens=ids
+        )
+
+
+def _token_and_id(option: str) -> tuple[str, int]:
+    token, _, id_ = option.rpartition("=")
+    if not token or not id_.isdecimal() or len(id_) > 10:
+        raise InputError(
+            f"--special-token {option!r} has no id. With -t it adds a token to a rank file, "
+            "and is written TOKEN=ID, such as '<|endoftext|>=50256'."
+        )
+    return token, int(id_)
+
+
+def given(**options: object) -> dict[str, Any]:
+    """The options that the user gave, so that the library's own defaults apply to the rest."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def read_standard_input(encoding: str | None = None) -> str:
+    from tokenloom.corpus import Corpus
+
+    if sys.stdin and sys.stdin.isatty():
+        tell("Reading standard input. End it with Ctrl-D.")
+    return "".join(Corpus("-", format="text", encoding=encoding))
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the fields of each dataclass parameter as parameters in their own right."""
+    groups: dict[str, Any] = {}
+    flat: list[inspect.Parameter] = []
+    for name, parameter in inspect.signature(command, eval_str=True).parameters.items():
+        if dataclasses.is_dataclass(parameter.annotation):
+            groups[name] = parameter.annotation
+            flat += inspect.signature(groups[name]).parameters.values()
+        else:
+            flat.append(parameter)
+
+    @functools.wraps(command)
+    def grouped(**values: object) -> None:
+        for name, group in groups.items():
+            fields = {field.name: values.pop(field.name) for field in dataclasses.fields(group)}
+            values[name] = group(**fields)
+        command(**values)
+
+    keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in flat]
+    vars(grouped)["__signature__"] = inspect.Signature(keywords)
+    grouped.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return grouped

@@ -1,0 +1,36 @@
+# Every target sets up what it needs in .venv, and installs again when a source has changed.
+PYTHON ?= python3
+BIN := .venv/bin
+# Folders are listed too, because removing a file changes only its folder.
+SOURCES := pyproject.toml CMakeLists.txt $(shell find kernel src -name __pycache__ -prune -o -print)
+
+.PHONY: demo test lint
+
+demo: .venv/installed
+	$(BIN)/python scripts/demo_corpus.py demo/python.jsonl
+	$(BIN)/tokenloom run demo/python.jsonl -o demo/run --vocab-size 16000 --overwrite
+	$(BIN)/tokenloom show -t demo/run/tokenizer 'def read_utf8(path): return open(path).read()'
+
+test: .venv/installed-dev
+	$(BIN)/python -m pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	find kernel \( -name '*.cpp' -o -name '*.hpp' -o -name '*.h' \) \
+		-exec $(BIN)/clang-format --dry-run --Werror {} +
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo 'tokenloom needs Python 3.11 or later. Name one: make PYTHON=python3.12'; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/installed: $(SOURCES) | $(BIN)/pip
+	$(BIN)/pip install --disable-pip-version-check .
+	touch $@
+
+.venv/installed-dev: $(SOURCES) | $(BIN)/pip
+	$(BIN)/pip install --disable-pip-version-check '.[dev]'
+	touch $@ .venv/installed

@@ -8,6 +8,7 @@ from tokenloom.errors import TokenloomError
 if TYPE_CHECKING:
     from tokenloom.corpus import Corpus
     from tokenloom.datasets import Dataset, build, open_dataset
+    from tokenloom.engine.converting import convert
     from tokenloom.engine.tokenizer import Tokenizer
     from tokenloom.job import run
     from tokenloom.registry.loading import load
@@ -20,6 +21,7 @@ __all__ = [
     "Tokenizer",
     "TokenloomError",
     "build",
+    "convert",
     "load",
     "open_dataset",
     "run",
@@ -32,6 +34,7 @@ _HOMES = {
     "Dataset": "datasets",
     "Tokenizer": "engine.tokenizer",
     "build": "datasets",
+    "convert": "engine.converting",
     "load": "registry.loading",
     "open_dataset": "datasets",
     "run": "job",

@@ -1,0 +1,133 @@
+#include "encode/piece_cache.h"
+
+namespace tokenloom {
+namespace {
+
+constexpr size_t kFirstSlots = 1 << 12;
+
+}  // namespace
+
+PieceCache::PieceCache(size_t limit, bool narrow)
+    : narrow_(narrow),
+      limit_(limit),
+      most_slots_(std::clamp<size_t>(std::bit_floor(limit / 8 * 5 / sizeof(Slot)), 8, 1 << 30)),
+      arena_size_(std::min<size_t>(
+          (limit - std::min(limit, most_slots_ * sizeof(Slot))) / sizeof(u32), 1 << 30)) {
+  resize(std::min(kFirstSlots, most_slots_));
+}
+
+void PieceCache::prepare(const Text& text, const Pieces& pieces, Probes& probes) const {
+  const View table = view();
+  const auto note = [&](u32 i, const Key& key) {
+    const u32 hash = hash_of(key);
+    probes.keys[i] = key;
+    probes.hashes[i] = hash;
+    __builtin_prefetch(table.slots + (hash & table.mask));
+  };
+  const u8* const data = text.data;
+  const auto [begins, ends, count] = pieces;
+  // Long pieces get their keys afterwards, which keeps a branch out of this loop.
+  u16 long_ones[kBatch + 1];
+  u32 long_count = 0;
+  for (u32 i = 0; i < count; ++i) {
+    const u32 size = ends[i] - begins[i];
+    long_ones[long_count] = i;
+    long_count += size > kShortKeyBytes;
+    note(i, short_key(data + begins[i], std::min(size, kShortKeyBytes)));
+  }
+  for (const u32 i : std::span(long_ones, long_count)) {
+    note(i, long_key(data + begins[i], std::min(ends[i] - begins[i], kLongestPiece + 1)));
+  }
+}
+
+bool PieceCache::find(const Text& piece, const Key& key, u32 hash, Buffer<u32>& out) {
+  const u32 home = hash & mask_;
+  for (u32 at = home; slots_[at].key.high; at = (at + 1) & (mask_ + 1)) {
+    const Slot& slot = slots_[at];
+    if (!(bare(slot.key) == key)) continue;
+    if (slot.count() == kSpilled) {
+      const u32* values = arena() + slot.spill.offset;
+      const u32 count = slot.spill.count;
+      if (piece.size > kShortKeyBytes &&
+          !same_bytes(reinterpret_cast<const u8*>(values + count), piece.data, piece.size)) {
+        continue;
+      }
+      u32* to = out.room(count);
+      for (u32 i = 0; i < count; i += 16) std::memcpy(to + i, values + i, 64);
+      out.extend_to(to + count);
+      return true;
+    }
+    u32* to = out.room(8);
+    out.extend_to(narrow_ ? unpack<true>(slot, to) : unpack<false>(slot, to));
+    // What is asked for moves into its first line. The slot that it evicts stays within reach.
+    if (at - home > 1) std::swap(slots_[at], slots_[home + (++swaps_ & 1)]);
+    return true;
+  }
+  return false;
+}
+
+void PieceCache::insert(const Text& piece, const Key& key, u32 hash, std::span<const u32> values) {
+  if (piece.size > kLongestPiece || values.empty()) return;
+  const bool is_long = piece.size > kShortKeyBytes;
+  const bool spills = is_long || values.size() > (narrow_ ? 7 : 4);
+  const size_t words = spills ? values.size() + (is_long ? (piece.size + 3) / 4 : 0) : 0;
+  if (words > arena_size_) return;
+  make_room(words);
+  Slot& slot = free_slot(hash);
+  ++entries_;
+  slot.key = {key.low, key.high | (spills ? kSpilled : values.size()) << 60};
+  if (spills) {
+    slot.spill = {static_cast<u32>(arena_used_), static_cast<u32>(values.size())};
+    u32* after = std::copy(values.begin(), values.end(), arena() + arena_used_);
+    if (is_long) std::memcpy(after, piece.data, piece.size);
+    arena_used_ += words;
+  } else if (narrow_) {
+    for (size_t i = 0; i < values.size(); ++i) slot.narrow[i] = values[i];
+  } else {
+    for (size_t i = 0; i < values.size(); ++i) slot.wide[i] = values[i];
+  }
+}
+
+PieceCache::Slot& PieceCache::free_slot(u32 hash) const {
+  u32 at = hash & mask_;
+  while (slots_[at].key.high) at = (at + 1) & (mask_ + 1);
+  return slots_[at];
+}
+
+void PieceCache::make_room(size_t arena_words) {
+  if (arena_words && !arena_.data()) arena_ = Pages(arena_size_ * sizeof(u32));
+  const bool crowded = entries_ * 2 >= slot_count();
+  if (!crowded && arena_used_ + arena_words <= arena_size_) return;
+  const size_t slots = std::min(most_slots_, slot_count() * (slot_count() < (1 << 18) ? 4 : 2));
+  const bool grows = crowded && slots > slot_count();
+  // Both tables are in memory while the entries move. Where that does not fit, they are dropped.
+  if (grows && bytes_used() + slots * sizeof(Slot) <= limit_ &&
+      arena_used_ + arena_words <= arena_size_) {
+    return resize(slots);
+  }
+  entries_ = arena_used_ = 0;
+  if (grows) {
+    Pages larger(slots * sizeof(Slot));
+    adopt(larger, slots);
+  } else {
+    std::memset(static_cast<void*>(slots_), 0, slot_count() * sizeof(Slot));
+  }
+}
+
+// Leaves the old table in `table`.
+void PieceCache::adopt(Pages& table, size_t slots) {
+  std::swap(table_, table);
+  slots_ = reinterpret_cast<Slot*>(table_.data());
+  mask_ = slots - 2;
+}
+
+void PieceCache::resize(size_t slots) {
+  const std::span<const Slot> old_slots(slots_, slots_ ? slot_count() : 0);
+  Pages table(slots * sizeof(Slot));
+  adopt(table, slots);
+  for (const Slot& slot : old_slots) {
+    if (slot.key.high) free_slot(hash_of(bare(slot.key))) = slot;
+  }
+}
+
+}  // namespace tokenloom

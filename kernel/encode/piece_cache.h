@@ -1,0 +1,107 @@
+// Remembers what the pieces of text seen so far came to, within a limit in bytes.
+#pragma once
+
+#include <span>
+
+#include "core/hash.h"
+#include "core/stage.h"
+
+namespace tokenloom {
+
+class PieceCache {
+ public:
+  // Longer pieces seldom come twice.
+  static constexpr u32 kLongestPiece = 128;
+  // Pieces are hashed this many at a time, so that their slots arrive before they are read.
+  static constexpr u32 kBatch = 256;
+
+  // Two slots share a cache line and are probed together. The top four bits of the key hold the
+  // count of values in the slot itself, or kSpilled: then the values are in the arena, followed by
+  // the piece if it is too long for a key.
+  struct alignas(32) Slot {
+    Key key;
+    union {
+      u16 narrow[8];
+      u32 wide[4];
+      struct {
+        u32 offset, count;
+      } spill;
+    };
+
+    u32 count() const { return key.high >> 60; }
+  };
+  static constexpr u64 kSpilled = 8;
+
+  struct Probes {
+    Key keys[kBatch];
+    u32 hashes[kBatch];
+  };
+
+  // With `narrow`, every value fits 16 bits, and more of them fit a slot.
+  PieceCache(size_t limit, bool narrow);
+
+  bool narrow() const { return narrow_; }
+  size_t bytes_used() const { return slot_count() * sizeof(Slot) + arena_used_ * sizeof(u32); }
+
+  // Hashes at most kBatch pieces and starts to fetch their slots.
+  void prepare(const Text& text, const Pieces& pieces, Probes& probes) const;
+
+  // Valid until the next `insert`.
+  struct View {
+    const Slot* slots;
+    u32 mask;
+
+    // The slot of a short piece whose values are in the slot, if it is in its first line. It is
+    // found without a branch, since which of the two holds it cannot be predicted.
+    const Slot* find_quickly(const Key& key, u32 hash) const {
+      const Slot* line = slots + (hash & mask);
+      const Slot* slot = line + (difference(line[0], key) != 0);
+      return difference(*slot, key) == 0 ? slot : nullptr;
+    }
+  };
+  View view() const { return {slots_, mask_}; }
+
+  // Appends the piece's values to `out` if it is known.
+  bool find(const Text& piece, const Key& key, u32 hash, Buffer<u32>& out);
+  void insert(const Text& piece, const Key& key, u32 hash, std::span<const u32> values);
+
+  // Writes the values in a slot, and up to 8 more words.
+  template <bool kNarrow>
+  static u32* unpack(const Slot& slot, u32* out) {
+    using Halves = u16 __attribute__((vector_size(8)));
+    using Words = u32 __attribute__((vector_size(16)));
+    const u32 count = slot.count();
+    if constexpr (kNarrow) {
+      const Halves low = load<Halves>(slot.narrow), high = load<Halves>(slot.narrow + 4);
+      store(out, __builtin_convertvector(low, Words));
+      store(out + 4, __builtin_convertvector(high, Words));
+    } else {
+      store(out, load<Words>(slot.wide));
+    }
+    return out + count;
+  }
+
+ private:
+  static u64 difference(const Slot& slot, const Key& key) {
+    return (slot.key.low ^ key.low) | ((slot.key.high ^ key.high) & ~(u64{7} << 60));
+  }
+  static Key bare(const Key& key) { return {key.low, key.high & ~(u64{15} << 60)}; }
+
+  size_t slot_count() const { return size_t{mask_} + 2; }
+  u32* arena() const { return reinterpret_cast<u32*>(arena_.data()); }
+  Slot& free_slot(u32 hash) const;
+  void adopt(Pages& table, size_t slots);
+  void resize(size_t slots);
+  void make_room(size_t arena_words);
+
+  bool narrow_;
+  size_t limit_, most_slots_, arena_size_;
+  Pages table_, arena_;
+  Slot* slots_ = nullptr;
+  // Picks an even slot.
+  u32 mask_ = 0;
+  size_t entries_ = 0, arena_used_ = 0;
+  u32 swaps_ = 0;
+};
+
+}  // namespace tokenloom

@@ -1,0 +1,110 @@
+#include "encode/walker.h"
+
+#include "normalize/rewriters.h"
+
+namespace tokenloom {
+namespace {
+
+constexpr size_t kPollBytes = 1 << 20;
+constexpr size_t kLongText = 1 << 16;
+
+}  // namespace
+
+void Walker::walk(const Source& source, const Call& call, bool tracking) {
+  call_ = &call;
+  words_ = 0;
+  escaped_ = read_source(source, tracking || pipeline_.needs_origin, pipeline_.keeps_bytes, input_);
+  const Text text = input_.text();
+  if (pipeline_.raw_tokens && pipeline_.raw_tokens->may_match(call.parse_special)) {
+    pipeline_.raw_tokens->split(
+        text, call.parse_special, [&](const Text& gap) { run_segment(gap); },
+        [&](u32 id, const Text& found) { ++words_, on_added(id, found); });
+  } else {
+    run_segment(text);
+  }
+  spend(64);
+  if (text.size > kLongText) release_long_buffers();
+}
+
+Text Walker::normalized(const Source& source) {
+  read_source(source, false, false, input_);
+  return normalize(input_.text());
+}
+
+Text Walker::normalize(Text text) {
+  for (size_t i = 0; i < pipeline_.normalizers.size() && text.size; ++i) {
+    text = pipeline_.normalizers[i]->rewrite(text, normalizer_scratch_[i]);
+  }
+  return text;
+}
+
+void Walker::run_segment(const Text& segment) {
+  const Text text = normalize(segment);
+  const auto& tokens = pipeline_.normalized_tokens;
+  if (!tokens || !tokens->may_match(call_->parse_special)) return run_stages(0, text);
+  tokens->split(
+      text, call_->parse_special, [&](const Text& gap) { run_stages(0, gap); },
+      [&](u32 id, const Text& found) { ++words_, on_added(id, found); });
+}
+
+void Walker::run_stages(u32 number, Text text) {
+  for (; text.size; ++number) {
+    words_ += number == pipeline_.word_stage;
+    if (number == pipeline_.stages.size()) return on_word(text);
+    const Stage& stage = pipeline_.stages[number];
+    if (stage.rewriter) {
+      const bool first = text.origin ? text.origin->start == 0 : text.data == input_.bytes.data();
+      if (first || !stage.first_only) text = stage.rewriter->rewrite(text, stage_scratch_[number]);
+      continue;
+    }
+    return stage.splitter->split(text, stage_scratch_[number], [&](const Pieces& pieces) {
+      spend(pieces.ends[pieces.count - 1] - pieces.begins[0]);
+      if (number == pipeline_.cached_stage) return on_cached_pieces(text, pieces);
+      for (u32 i = 0; i < pieces.count; ++i) {
+        run_stages(number + 1, text.slice(pieces.begins[i], pieces.ends[i]));
+      }
+    });
+  }
+}
+
+std::span<const Token> Walker::run_model(Text& word) {
+  Request request;
+  if (pipeline_.model_reads_bytes) {
+    if (escaped_) word = unescape(word, word_scratch_.spare);
+    request.raw_bytes = escaped_;
+    request.spelled_ends = pipeline_.model_drops_bytes && word.origin;
+  }
+  Buffer<Token>& tokens = model_scratch_.tokens;
+  tokens.clear();
+  pipeline_.model->encode(word, request, model_scratch_);
+  if (pipeline_.model_has_control && std::ranges::any_of(tokens, [&](const Token& token) {
+        return pipeline_.control[token.id];
+      })) {
+    met_control_ = true;
+    if (!call_->parse_special) {
+      request.banned = pipeline_.control;
+      tokens.clear();
+      pipeline_.model->encode(word, request, model_scratch_);
+    }
+  }
+  if (request.spelled_ends) word = spell_bytes(word, word_scratch_.built);
+  spend(word.size);
+  return tokens;
+}
+
+void Walker::spend(size_t bytes) {
+  unpolled_ += bytes;
+  if (unpolled_ < kPollBytes) return;
+  unpolled_ = 0;
+  if (call_->poll) call_->poll();
+}
+
+void Walker::release_long_buffers() {
+  input_.reset();
+  word_scratch_.reset();
+  model_scratch_.reset();
+  for (Scratch& scratch : normalizer_scratch_) scratch.reset();
+  for (Scratch& scratch : stage_scratch_) scratch.reset();
+}
+
+}  // namespace tokenloom

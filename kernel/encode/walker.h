@@ -1,0 +1,60 @@
+// The one loop: takes a text through a pipeline, and leaves to a subclass what to do with words.
+#pragma once
+
+#include "encode/pipeline.h"
+#include "encode/source.h"
+
+namespace tokenloom {
+
+struct Call {
+  bool framed = false;
+  bool parse_special = false;
+  // Called every few milliseconds of work. It throws to stop the call.
+  std::function<void()> poll;
+};
+
+// Holds working memory, so one thread uses it at a time.
+class Walker {
+ public:
+  explicit Walker(const Pipeline& pipeline)
+      : pipeline_(pipeline),
+        normalizer_scratch_(pipeline.normalizers.size()),
+        stage_scratch_(pipeline.stages.size()) {}
+  virtual ~Walker() = default;
+
+  // The text after the normalizers alone. It lasts until the next call.
+  Text normalized(const Source& source);
+
+ protected:
+  void walk(const Source& source, const Call& call, bool tracking);
+  void run_stages(u32 stage, Text text);
+
+  virtual void on_added(u32 id, const Text& text) = 0;
+  virtual void on_cached_pieces(const Text& text, const Pieces& pieces) = 0;
+  virtual void on_word(const Text& word) = 0;
+
+  // The tokens of what reaches the end of the pipeline. `word` becomes the text that their ends
+  // count in.
+  std::span<const Token> run_model(Text& word);
+
+  const Pipeline& pipeline_;
+  u32 words_ = 0;
+  // Set when a word's tokens depend on parse_special, and so must stay out of the cache.
+  bool met_control_ = false;
+
+ private:
+  Text normalize(Text text);
+  void run_segment(const Text& segment);
+  void release_long_buffers();
+  void spend(size_t bytes);
+
+  const Call* call_ = nullptr;
+  bool escaped_ = false;
+  size_t unpolled_ = 0;
+  TextBuilder input_;
+  Scratch word_scratch_;
+  std::vector<Scratch> normalizer_scratch_, stage_scratch_;
+  ModelScratch model_scratch_;
+};
+
+}  // namespace tokenloom

@@ -1,0 +1,201 @@
+// BPE: turns a word into its first symbols, by bytes or by characters, and merges them.
+
+#include "core/trie.h"
+#include "models/merging.h"
+
+namespace tokenloom {
+namespace {
+
+class Bpe : public Model {
+ public:
+  void encode(const Text& word, const Request& request, ModelScratch& scratch) const final {
+    const Trie::Match whole = whole_words_.longest_prefix(word.data, word.size);
+    if (whole.size == word.size && request.allows(whole.value)) {
+      return scratch.tokens.push({whole.value, kNone});
+    }
+    scratch.symbols.clear();
+    merge_word(word, request, scratch);
+  }
+
+ protected:
+  Bpe(const Section& section, u32 id_limit)
+      : pairs_(section["pairs"], id_limit), whole_words_(section, "whole_words", id_limit) {}
+
+  virtual void merge_word(const Text& word, const Request& request,
+                          ModelScratch& scratch) const = 0;
+
+  PairTable pairs_;
+
+ private:
+  // Under ignore_merges, the tokens that a word may spell although merging does not reach them.
+  Trie whole_words_;
+};
+
+// A character that is one token may start as that token, and so skip its merges, unless a
+// neighbouring byte could take part of it first. The masks hold those bytes: ASCII in the first
+// and the rest in the second, each by its low six bits.
+struct Fold {
+  u64 before[2], after[2];
+  u32 id, unused;
+};
+
+class ByteBpe final : public Bpe {
+ public:
+  ByteBpe(const Section& section, u32 id_limit)
+      : Bpe(section, id_limit),
+        byte_ids_(section.array<u32>("byte_ids", 256)),
+        fold_numbers_(section["fold_numbers"]),
+        folds_(section.array<Fold>("folds")) {
+    require_ids(section, "byte_ids", {byte_ids_, 256}, id_limit);
+    section.require(std::ranges::max(fold_numbers_.values()) < folds_.size(), "fold_numbers");
+    for (const Fold& fold : folds_) require_ids(section, "folds", {&fold.id, 1}, id_limit);
+  }
+
+ private:
+  void merge_word(const Text& word, const Request& request, ModelScratch& scratch) const override {
+    Token* to = scratch.symbols.room(word.size);
+    if (request.banned || request.spelled_ends || request.raw_bytes) {
+      for (u32 at = 0, end = 0; at < word.size; ++at) {
+        const u32 id = byte_ids_[word.data[at]];
+        if (id == kNone || !request.allows(id)) continue;
+        end += request.spelled_ends ? stand_in_width(word.data[at]) : 1;
+        *to++ = {id, end};
+      }
+    } else {
+      to = fold_characters(word, to);
+    }
+    scratch.symbols.extend_to(to);
+    merge_symbols(pairs_, scratch.symbols, request, scratch.tokens);
+  }
+
+  Token* fold_characters(const Text& word, Token* to) const {
+    const auto among = [](const u64* masks, u8 byte) {
+      return masks[byte >> 7] >> (byte & 63) & 1;
+    };
+    for (u32 at = 0; at < word.size;) {
+      if (word.data[at] >= 0xC0) {
+        const Char next = read_char(word.data + at);
+        const Fold& fold = folds_[fold_numbers_[next.code]];
+        const u32 end = at + next.width;
+        if (fold.id != kNone && !(at > 0 && among(fold.before, word.data[at - 1])) &&
+            !(end < word.size && among(fold.after, word.data[end]))) {
+          *to++ = {fold.id, at = end};
+          continue;
+        }
+      }
+      const u32 id = byte_ids_[word.data[at++]];
+      *to = {id, at};
+      to += id != kNone;
+    }
+    return to;
+  }
+
+  const u32* byte_ids_;
+  CodeTable<u16> fold_numbers_;
+  std::span<const Fold> folds_;
+};
+
+// tokenizers' rules for characters that the vocabulary lacks, quirks included: byte tokens go
+// before a waiting unknown token, and a character that gets no token shifts all later spans.
+class CharacterBpe final : public Bpe {
+ public:
+  CharacterBpe(const Section& section, u32 id_limit)
+      : Bpe(section, id_limit),
+        fallback_(section, id_limit),
+        prefix_(bytes_of(section.text("prefix"))),
+        suffix_(bytes_of(section.text("suffix"))),
+        drops_unknown_(section.flag("drops_unknown")),
+        fuses_unknown_(section.flag("fuses_unknown")) {
+    for (u32 form = 0; form < 4; ++form) {
+      const u32 distinct = form & ((prefix_.empty() ? 0 : 1) | (suffix_.empty() ? 0 : 2));
+      alphabets_[form] = CodeTable<u32>(section["alphabets"][distinct]);
+      require_ids(section, "alphabets", alphabets_[form].values(), id_limit);
+    }
+  }
+
+ private:
+  void merge_word(const Text& word, const Request& request, ModelScratch& scratch) const override {
+    Buffer<Token>& symbols = scratch.symbols;
+    u32 end = 0, unknown_size = 0;
+    const auto flush_unknown = [&] {
+      if (unknown_size) symbols.push({fallback_.unknown(), end += std::exchange(unknown_size, 0)});
+    };
+    for (u32 at = 0, width; at < word.size; at += width) {
+      const Char next = read_char(word.data + at);
+      width = next.width;
+      const bool continues = at > 0, finishes = at + width == word.size;
+      const u32 id = alphabets_[continues | finishes << 1][next.code];
+      if (id != kNone && request.allows(id)) {
+        flush_unknown();
+        symbols.push({id, end += width});
+        continue;
+      }
+      const std::span<const u8> parts[] = {prefix_.first(continues ? prefix_.size() : 0),
+                                           {word.data + at, width},
+                                           suffix_.first(finishes ? suffix_.size() : 0)};
+      if (std::ranges::all_of(parts, [&](auto part) { return fallback_.spells(part, request); })) {
+        for (const auto part : parts) {
+          for (const u8 byte : part) symbols.push({fallback_.byte_id(byte), ++end});
+        }
+      } else if (!drops_unknown_) {
+        if (!fuses_unknown_) flush_unknown();
+        unknown_size += width;
+      }
+    }
+    flush_unknown();
+    merge_symbols(pairs_, symbols, request, scratch.tokens);
+  }
+
+  Fallback fallback_;
+  std::span<const u8> prefix_, suffix_;
+  bool drops_unknown_, fuses_unknown_;
+  // Each character's id: bit 0 of the index asks for the prefix, bit 1 for the suffix.
+  CodeTable<u32> alphabets_[4];
+};
+
+// sentencepiece merges first and asks later what is unknown, so a character may be part of a piece
+// without being one. Such characters have ids from `piece_count` up.
+class SentencePieceBpe final : public Bpe {
+ public:
+  SentencePieceBpe(const Section& section, u32 id_limit)
+      : Bpe(section, id_limit),
+        fallback_(section, id_limit),
+        alphabet_(section["alphabet"]),
+        piece_count_(section.number("piece_count")) {
+    require_ids(section, "alphabet", alphabet_.values(), id_limit);
+  }
+
+ private:
+  void merge_word(const Text& word, const Request& request, ModelScratch& scratch) const override {
+    for (u32 at = 0; at < word.size;) {
+      const Char next = read_char(word.data + at);
+      scratch.symbols.push({alphabet_[next.code], at += next.width});
+    }
+    merge_symbols(pairs_, scratch.symbols, request, scratch.tokens);
+    std::swap(scratch.symbols, scratch.tokens);
+    scratch.tokens.clear();
+    u32 begin = 0;
+    for (const Token& token : scratch.symbols) {
+      if (token.id < piece_count_ && request.allows(token.id)) {
+        scratch.tokens.push(token);
+      } else {
+        fallback_.add(word, begin, token.end, request, scratch.tokens);
+      }
+      begin = token.end;
+    }
+  }
+
+  Fallback fallback_;
+  CodeTable<u32> alphabet_;
+  u32 piece_count_;
+};
+
+}  // namespace
+
+std::unique_ptr<Model> make_bpe(const Section& section, u32 id_limit) {
+  if (section.has("byte_ids")) return std::make_unique<ByteBpe>(section, id_limit);
+  if (section.has("piece_count")) return std::make_unique<SentencePieceBpe>(section, id_limit);
+  return std::make_unique<CharacterBpe>(section, id_limit);
+}
+
+}  // namespace tokenloom

@@ -1,0 +1,99 @@
+#include "models/last_merges.h"
+
+#include <optional>
+#include <unordered_map>
+
+#include "core/utf8.h"
+
+namespace tokenloom {
+namespace {
+
+// Tracing takes time quadratic in a token's length.
+constexpr size_t kLongestTraced = 8192;
+
+struct Part {
+  u32 id, begin, end;
+  PairTable::Found with_next = {kNoRank, 0};
+};
+
+// Merges `parts` by the plain rule, and gives the last merge if it leaves a single part.
+template <class Find>
+std::optional<Merge> last_merge(std::vector<Part>& parts, Find find) {
+  const auto refresh = [&](size_t i) {
+    if (i >= parts.size()) return;
+    parts[i].with_next =
+        i + 1 < parts.size() ? find(parts[i], parts[i + 1]) : PairTable::Found{kNoRank, 0};
+  };
+  for (size_t i = 0; i < parts.size(); ++i) refresh(i);
+  std::optional<Merge> last;
+  while (parts.size() > 1) {
+    const auto best =
+        std::ranges::min_element(parts, {}, [](const Part& p) { return p.with_next.rank; });
+    if (best->with_next.rank == kNoRank) return std::nullopt;
+    last = {best->id, best[1].id, best->with_next.rank, best->with_next.product};
+    *best = {last->product, best->begin, best[1].end};
+    parts.erase(best + 1);
+    refresh(best - parts.begin());
+    refresh(best - parts.begin() - 1);
+  }
+  return last;
+}
+
+}  // namespace
+
+std::vector<std::array<u32, 3>> derive_merges(const std::vector<std::string_view>& tokens,
+                                              const std::vector<std::int64_t>& ranks,
+                                              bool by_character) {
+  if (ranks.size() != tokens.size()) throw InputError("Give one rank for each token.");
+  std::unordered_map<std::string_view, u32> indices(2 * tokens.size());
+  for (u32 i = 0; i < tokens.size(); ++i) {
+    if (ranks[i] < 0) continue;
+    if (ranks[i] >= kNoRank || tokens[i].size() > kLongestTraced) {
+      throw InputError("Token " + std::to_string(i) + " has over 8192 bytes or too high a rank.");
+    }
+    indices.emplace(tokens[i], i);
+  }
+  const auto index_of = [&](std::string_view text) {
+    const auto found = indices.find(text);
+    return found == indices.end() ? kNone : found->second;
+  };
+  std::vector<std::array<u32, 3>> merges;
+  std::vector<Part> parts;
+  for (u32 i = 0; i < tokens.size(); ++i) {
+    if (ranks[i] < 0) continue;
+    const std::string_view token = tokens[i];
+    parts.clear();
+    for (u32 at = 0, end; at < token.size(); at = end) {
+      end = std::min<u32>(token.size(), at + (by_character ? char_width(token[at]) : 1));
+      parts.push_back({index_of(token.substr(at, end - at)), at, end});
+    }
+    const auto last = last_merge(parts, [&](const Part& left, const Part& right) {
+      const u32 made = index_of(token.substr(left.begin, right.end - left.begin));
+      return PairTable::Found{made == kNone ? kNoRank : static_cast<u32>(ranks[made]), made};
+    });
+    if (last && last->product == i && last->left != kNone && last->right != kNone) {
+      merges.push_back({last->left, last->right, i});
+    }
+  }
+  std::ranges::stable_sort(merges, {}, [&](const auto& merge) { return ranks[merge[2]]; });
+  return merges;
+}
+
+std::vector<u32> last_ranks(const std::vector<std::string_view>& tokens, const u32* byte_ids,
+                            std::span<const Merge> merges) {
+  const PairTable::Layout layout = PairTable::lay_out(merges);
+  const PairTable pairs(layout);
+  std::vector<u32> ranks(tokens.size(), kNoRank);
+  std::vector<Part> parts;
+  for (u32 i = 0; i < tokens.size(); ++i) {
+    if (tokens[i].size() > kLongestTraced) continue;
+    parts.clear();
+    for (const u8 byte : tokens[i]) parts.push_back({byte_ids[byte], 0, 0});
+    const auto last =
+        last_merge(parts, [&](const Part& a, const Part& b) { return pairs.find(a.id, b.id); });
+    ranks[i] = last ? last->rank : kNone;
+  }
+  return ranks;
+}
+
+}  // namespace tokenloom

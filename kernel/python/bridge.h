@@ -1,0 +1,45 @@
+// What the bindings share: reading Python's texts and buffers, and handing arrays back.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include <memory>
+
+#include "encode/walker.h"
+
+namespace tokenloom {
+
+namespace nb = nanobind;
+
+void bind_builders(nb::module_& module);
+void bind_decoding(nb::module_& module);
+void bind_encoding(nb::module_& module);
+void bind_training(nb::module_& module);
+
+// `host` is a Python function from a pattern and a text, both bytes, to the matches' byte spans.
+std::shared_ptr<const Pipeline> make_pipeline(nb::dict tables, nb::object host);
+
+// Borrows the memory of a str or bytes. `position` is its place in a list, for the error.
+Source source_of(nb::handle text, Py_ssize_t position = -1);
+std::vector<Source> sources_of(const nb::tuple& texts);
+
+// For a call that runs without the GIL: lets Ctrl-C through, a few times a second.
+std::function<void()> signal_poller();
+
+inline std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+template <class T>
+nb::bytes bytes_from(const std::vector<T>& items) {
+  return nb::bytes(items.data(), items.size() * sizeof(T));
+}
+
+// The array takes over the buffer's memory.
+template <class Element, class T>
+nb::ndarray<nb::numpy, Element> array_from(Buffer<T>& items) {
+  const size_t size = items.size() * sizeof(T) / sizeof(Element);
+  T* data = items.release();
+  return {data, {size}, nb::capsule(data, [](void* block) noexcept { std::free(block); })};
+}
+
+}  // namespace tokenloom

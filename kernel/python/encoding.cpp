@@ -1,0 +1,205 @@
+// Encoding's door to Python.
+#include <nanobind/stl/vector.h>
+
+#include "encode/batch.h"
+#include "encode/offset_encoder.h"
+#include "encode/piece_lister.h"
+#include "encode/threads.h"
+#include "python/bridge.h"
+
+namespace tokenloom {
+namespace {
+
+// Below this, handing over the GIL costs more than it frees.
+constexpr size_t kLongCall = 1 << 12;
+
+// Encoders outlive calls, so that their caches stay warm. The GIL guards the pool, so a fork can
+// find no lock held: it only loses the encoders that other threads were using.
+template <class Encoder>
+class Pool {
+ public:
+  class Lease {
+   public:
+    Lease(Pool& pool, std::unique_ptr<Encoder> encoder)
+        : pool_(pool), encoder_(std::move(encoder)) {}
+    Lease(Lease&&) = default;
+    ~Lease() {
+      if (encoder_) pool_.idle_.push_back(std::move(encoder_));
+    }
+    Encoder* operator->() const { return encoder_.get(); }
+
+   private:
+    Pool& pool_;
+    std::unique_ptr<Encoder> encoder_;
+  };
+
+  Pool(const Pipeline& pipeline, size_t cache_limit)
+      : pipeline_(pipeline), cache_limit_(cache_limit) {}
+
+  Lease take() {
+    if (idle_.empty()) return {*this, std::make_unique<Encoder>(pipeline_, cache_limit_)};
+    Lease lease(*this, std::move(idle_.back()));
+    idle_.pop_back();
+    return lease;
+  }
+
+  size_t cache_bytes() const {
+    size_t total = 0;
+    for (const auto& encoder : idle_) total += encoder->cache().bytes_used();
+    return total;
+  }
+
+ private:
+  const Pipeline& pipeline_;
+  size_t cache_limit_;
+  std::vector<std::unique_ptr<Encoder>> idle_;
+};
+
+template <class Work>
+auto run(const Source& source, bool framed, bool parse_special, Work work) {
+  if (source.count < kLongCall) return work(Call{framed, parse_special, nullptr});
+  const Call call{framed, parse_special, signal_poller()};
+  nb::gil_scoped_release unlocked;
+  return work(call);
+}
+
+class Engine {
+ public:
+  Engine(nb::dict tables, nb::object host, size_t cache_limit)
+      : pipeline_(make_pipeline(tables, host)),
+        ids_(*pipeline_, cache_limit - cache_limit / 8),
+        offsets_(*pipeline_, cache_limit / 8) {}
+  Engine(const Engine&) = delete;
+
+  nb::object encode(nb::handle text, bool framed, bool parse_special) {
+    const Source source = source_of(text);
+    const auto encoder = ids_.take();
+    Buffer<u32>& ids = encoder->spare;
+    ids.clear();
+    run(source, framed, parse_special,
+        [&](const Call& call) { encoder->encode(source, call, ids); });
+    nb::object list = list_of(ids.data(), ids.size());
+    ids.reset();
+    return list;
+  }
+
+  u64 count(nb::handle text, bool framed, bool parse_special) {
+    const Source source = source_of(text);
+    const auto encoder = ids_.take();
+    return run(source, framed, parse_special,
+               [&](const Call& call) { return encoder->count(source, call); });
+  }
+
+  // Each text that `sequels` numbers carries on from the one before it, inside one frame.
+  nb::tuple encode_many(const nb::tuple& texts, const std::vector<size_t>& sequels, bool framed,
+                        bool parse_special, size_t threads) {
+    std::vector<Source> sources = sources_of(texts);
+    for (const size_t i : sequels) sources.at(i).opens = sources.at(i - 1).closes = false;
+    const std::vector<size_t> runs = plan_runs(sources, std::max<size_t>(threads, 1));
+    std::vector<Pool<IdEncoder>::Lease> leases;
+    std::vector<IdEncoder*> encoders;
+    do {
+      encoders.push_back(leases.emplace_back(ids_.take()).operator->());
+    } while (encoders.size() < std::min(threads, runs.size() - 1));
+    Batch batch;
+    {
+      const Call call{framed, parse_special, signal_poller()};
+      nb::gil_scoped_release unlocked;
+      batch = encode_batch(sources, runs, encoders, call);
+    }
+    // In reverse, so that the caller's own thread meets the same encoder next time.
+    while (!leases.empty()) leases.pop_back();
+    return nb::make_tuple(array_from<std::int32_t>(batch.ids),
+                          array_from<std::int64_t>(batch.bounds));
+  }
+
+  // The ids, then each token's start and end, then the word ids.
+  nb::ndarray<nb::numpy, std::int32_t> encode_placed(nb::handle text, bool framed,
+                                                     bool parse_special) {
+    const Source source = source_of(text);
+    const auto encoder = offsets_.take();
+    Buffer<u32> columns;
+    run(source, framed, parse_special, [&](const Call& call) {
+      encoder->encode(source, call);
+      const size_t count = encoder->placed.size();
+      const Placed* placed = encoder->placed.data();
+      u32* to = columns.room(4 * count);
+      for (size_t i = 0; i < count; ++i) {
+        to[i] = placed[i].id;
+        store(to + count + 2 * i, placed[i].span);
+        to[3 * count + i] = placed[i].word;
+      }
+      columns.extend_to(to + 4 * count);
+      encoder->placed.reset();
+    });
+    return array_from<std::int32_t>(columns);
+  }
+
+  nb::list pieces(nb::handle text, bool parse_special) const {
+    nb::list pieces;
+    for (const auto& [bytes, id] :
+         PieceLister(*pipeline_).list(source_of(text), {false, parse_special, nullptr})) {
+      id == kNone ? pieces.append(nb::bytes(bytes.data(), bytes.size())) : pieces.append(id);
+    }
+    return pieces;
+  }
+
+  nb::str normalize(nb::handle text) const {
+    PieceLister walker(*pipeline_);
+    const std::string_view result = walker.normalized(source_of(text)).view();
+    return nb::str(result.data(), result.size());
+  }
+
+  nb::object list_of(const u32* ids, size_t count) {
+    if (numbers_.empty()) numbers_.resize(pipeline_->id_limit);
+    nb::object list = nb::steal(PyList_New(count));
+    if (!list) throw nb::python_error();
+    for (size_t i = 0; i < count; ++i) {
+      nb::object& number = numbers_[ids[i]];
+      if (!number) number = nb::int_(ids[i]);
+      PyList_SET_ITEM(list.ptr(), i, number.inc_ref().ptr());
+    }
+    return list;
+  }
+
+  nb::object to_list(const nb::ndarray<const std::int32_t, nb::ndim<1>, nb::c_contig>& array) {
+    const std::span ids(reinterpret_cast<const u32*>(array.data()), array.size());
+    for (const u32 id : ids) {
+      if (id >= pipeline_->id_limit) throw InputError("An id is outside the vocabulary.");
+    }
+    return list_of(ids.data(), ids.size());
+  }
+
+  size_t cache_bytes() const { return ids_.cache_bytes() + offsets_.cache_bytes(); }
+
+ private:
+  std::shared_ptr<const Pipeline> pipeline_;
+  Pool<IdEncoder> ids_;
+  Pool<OffsetEncoder> offsets_;
+  // One int object for each id, shared by all lists.
+  std::vector<nb::object> numbers_;
+};
+
+}  // namespace
+
+void bind_encoding(nb::module_& module) {
+  module.def("longest", [](const nb::tuple& texts) {
+    size_t longest = 0;
+    for (const Source& source : sources_of(texts)) longest = std::max(longest, source.count);
+    return longest;
+  });
+  const auto text = nb::arg("text").none();
+  nb::class_<Engine>(module, "Engine")
+      .def(nb::init<nb::dict, nb::object, size_t>())
+      .def("encode", &Engine::encode, text, nb::arg("framed"), nb::arg("parse_special"))
+      .def("count", &Engine::count, text, nb::arg("framed"), nb::arg("parse_special"))
+      .def("encode_placed", &Engine::encode_placed, text, nb::arg("framed"),
+           nb::arg("parse_special"))
+      .def("encode_many", &Engine::encode_many)
+      .def("to_list", &Engine::to_list)
+      .def("pieces", &Engine::pieces)
+      .def("normalize", &Engine::normalize)
+      .def("cache_bytes", &Engine::cache_bytes);
+}
+
+}  // namespace tokenloom

@@ -1,0 +1,98 @@
+// The splitters that go one match or one character at a time.
+#include "split/splitters.h"
+
+namespace tokenloom {
+namespace {
+
+// The text alternates between matches and the gaps around them. Each is a segment.
+class MatchSplitter final : public Splitter {
+ public:
+  MatchSplitter(const Section& section, const HostFinder& host)
+      : finder_(section["pattern"], host),
+        invert_(section.flag("invert")),
+        removes_(section.flag("removes")),
+        joins_(section.array<u8>("joins", 4)) {}
+
+  void split(const Text& text, Scratch& scratch, EmitPieces emit) const override {
+    PieceQueue queue(scratch, emit);
+    u32 begin = 0, end = 0;
+    bool last_matched = false;
+    const auto segment = [&](u32 stop, bool matched) {
+      if (!joins_[2 * last_matched + matched]) queue.add(std::exchange(begin, end), end);
+      if (removes_ && matched) begin = stop;
+      end = stop;
+      last_matched = matched;
+    };
+    finder_.find(text, [&](u32 start, u32 stop) {
+      if (start > end) segment(start, invert_);
+      segment(stop, !invert_);
+    });
+    if (text.size > end) segment(text.size, invert_);
+    queue.add(begin, end);
+    queue.flush();
+  }
+
+ private:
+  Finder finder_;
+  bool invert_, removes_;
+  // Whether a segment joins the one before it, by which of the two are matches.
+  const u8* joins_;
+};
+
+// Script 0 joins whatever is before it, and is lost at the start, as in tokenizers.
+class ScriptSplitter final : public Splitter {
+ public:
+  explicit ScriptSplitter(const Section& section) : scripts_(section["scripts"]) {}
+
+  void split(const Text& text, Scratch& scratch, EmitPieces emit) const override {
+    PieceQueue queue(scratch, emit);
+    u32 begin = text.size, current = 0;
+    for (u32 at = 0; at < text.size; at += char_width(text.data[at])) {
+      const u32 script = scripts_[read_char(text.data + at).code];
+      if (script == 0 || script == current) continue;
+      queue.add(std::exchange(begin, at), at);
+      current = script;
+    }
+    queue.add(begin, text.size);
+    queue.flush();
+  }
+
+ private:
+  CodeTable<u8> scripts_;
+};
+
+class LengthSplitter final : public Splitter {
+ public:
+  explicit LengthSplitter(const Section& section) : length_(section.number("length")) {
+    section.require(length_ > 0, "length");
+  }
+
+  void split(const Text& text, Scratch& scratch, EmitPieces emit) const override {
+    PieceQueue queue(scratch, emit);
+    for (u32 at = 0; at < text.size;) {
+      const u32 begin = at;
+      for (u32 i = 0; i < length_ && at < text.size; ++i) at += char_width(text.data[at]);
+      queue.add(begin, at);
+    }
+    queue.flush();
+  }
+
+ private:
+  u32 length_;
+};
+
+}  // namespace
+
+std::unique_ptr<Splitter> make_match_splitter(const Section& section, const HostFinder& host) {
+  return std::make_unique<MatchSplitter>(section, host);
+}
+
+std::unique_ptr<Splitter> make_script_splitter(const Section& section) {
+  return std::make_unique<ScriptSplitter>(section);
+}
+
+std::unique_ptr<Splitter> make_length_splitter(const Section& section) {
+  return std::make_unique<LengthSplitter>(section);
+}
+
+}  // namespace tokenloom

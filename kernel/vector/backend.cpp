@@ -1,0 +1,50 @@
+#include "vector/backend.h"
+
+#include <atomic>
+
+#include "core/utf8.h"
+
+namespace tokenloom {
+
+extern const Backend kAvx2Backend, kNeonBackend, kPortableBackend;
+
+namespace {
+
+std::atomic<const Backend*> chosen = available_backends().front();
+
+}  // namespace
+
+ClassTable::ClassTable(const Section& section)
+    : classes(section), beyond_ascii(section.number("beyond_ascii")) {
+  section.require(std::ranges::max(classes.values()) < 16, "values");
+  for (u32 byte = 0; byte < 64; ++byte) ascii[byte] = classes[byte] | classes[byte + 64] << 4;
+}
+
+std::vector<const Backend*> available_backends() {
+  std::vector<const Backend*> backends;
+#if defined(__x86_64__)
+  __builtin_cpu_init();
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
+      __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("popcnt")) {
+    backends.push_back(&kAvx2Backend);
+  }
+#elif defined(__aarch64__)
+  backends.push_back(&kNeonBackend);
+#endif
+  backends.push_back(&kPortableBackend);
+  return backends;
+}
+
+const Backend& backend() { return *chosen.load(std::memory_order_relaxed); }
+
+void use_backend(std::string_view name) {
+  std::string names;
+  for (const Backend* candidate : available_backends()) {
+    if (candidate->name == name) return chosen.store(candidate);
+    names += (names.empty() ? "" : ", ") + std::string(candidate->name);
+  }
+  throw InputError("This processor has no backend called '" + std::string(name) +
+                   "'. Set TOKENLOOM_BACKEND to one of: " + names + ".");
+}
+
+}  // namespace tokenloom

@@ -1,0 +1,70 @@
+"""The layouts that the kernel's tables share."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokenloom import _kernel
+from tokenloom.unicode import CODE_POINTS
+
+NONE = 0xFFFFFFFF
+
+# Numbers, bytes, text, arrays, and sections or lists of sections within.
+Section = dict[str, Any]
+
+
+def flatten(section: Mapping[str, Any], path: str = "") -> dict[str, bytes | int]:
+    """Dotted names for the numbers and bytes that the kernel takes."""
+    flat: dict[str, bytes | int] = {}
+    for name, value in section.items():
+        if isinstance(value, list):
+            value = {str(number): item for number, item in enumerate(value)}
+        if isinstance(value, dict):
+            flat |= flatten(value, f"{path}{name}.")
+        elif isinstance(value, np.ndarray):
+            flat[path + name] = value.tobytes()
+        elif isinstance(value, str):
+            flat[path + name] = value.encode()
+        else:
+            flat[path + name] = value if isinstance(value, bytes) else int(value)
+    return flat
+
+
+def words(numbers: Iterable[int | None]) -> NDArray[np.uint32]:
+    return np.array([NONE if number is None else number for number in numbers], np.uint32)
+
+
+def code_table(values: NDArray[Any]) -> Section:
+    """A value for each code point, with equal blocks of 64 stored once."""
+    data, step = values.tobytes(), 64 * values.itemsize
+    numbers: dict[bytes, int] = {}
+    blocks = [
+        numbers.setdefault(data[i : i + step], len(numbers)) for i in range(0, len(data), step)
+    ]
+    return {"blocks": np.array(blocks, np.uint16), "values": b"".join(numbers)}
+
+
+def sparse_table(values: Mapping[int, int], default: int, dtype: type[np.integer[Any]]) -> Section:
+    spread = np.full(CODE_POINTS, default, dtype)
+    spread[list(values)] = list(values.values())
+    return code_table(spread)
+
+
+def class_table(classes: NDArray[Any]) -> Section:
+    """A class below 16 for each code point, for the vector classifier."""
+    beyond = classes[128:]
+    shared = int(beyond[0]) if (beyond == beyond[0]).all() else NONE
+    return code_table(classes.astype(np.uint8)) | {"beyond_ascii": shared}
+
+
+def among(codes: Iterable[int]) -> NDArray[np.bool_]:
+    members = np.zeros(CODE_POINTS, np.bool_)
+    members[list(codes)] = True
+    return members
+
+
+def trie(keys: Iterable[bytes | None]) -> bytes:
+    """Maps each key to its position."""
+    return _kernel.build_trie([key or b"" for key in keys])

@@ -1,0 +1,81 @@
+"""Cuts a long text where its ids cannot change, so that parts can be streamed or shared out.
+
+A seam lies at a lone space between two words. Every step of a pipeline that has a reach looks only
+so far, so a seam is proven by the kernel cutting the text around it into the same pieces whether
+it is given whole or in two.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, AnyStr
+
+if TYPE_CHECKING:
+    from tokenloom._kernel import Engine
+    from tokenloom.engine.tokenizer import Tokenizer
+
+PART_SIZE = 1 << 18
+_SPACE_IN_TEXT = re.compile(r"[ \n](?<=[\w.,;:!?)}\]。！？।].)(?=\w)", re.DOTALL)
+_SPACE_IN_BYTES = re.compile(rb"[ \n](?<=[\w.,;:!?)}\]\x80-\xbf].)(?=[\w\xc2-\xf4])", re.DOTALL)
+_TRIES = 8
+
+
+def cut_all(engine: Engine, reach: int, texts: Iterable[Any]) -> tuple[tuple[Any, ...], list[int]]:
+    """The texts' parts, and the positions of those that carry on from the part before."""
+    found: list[Any] = []
+    sequels: list[int] = []
+    for text in texts:
+        first = len(found)
+        found += _cut(engine, reach, text)
+        sequels += range(first + 1, len(found))
+    return tuple(found), sequels
+
+
+def _cut(engine: Engine, reach: int, text: AnyStr) -> list[AnyStr]:
+    found, start = [], 0
+    for position in range(PART_SIZE, len(text) - PART_SIZE // 2, PART_SIZE):
+        if seam := _find_seam(engine, reach, text, position):
+            found.append(text[start : seam[0]])
+            start = seam[1]
+    return [*found, text[start:]]
+
+
+def parts(tok: Tokenizer, chunks: Iterable[str]) -> Iterator[str]:
+    """Parts whose ids, without framing, join into those of a text that arrives in chunks."""
+    engine, reach = tok._engine, tok._seam_reach
+    held: list[str] = []
+    fresh = ""
+    for chunk in chunks:
+        fresh += chunk
+        start = 0
+        for position in range(PART_SIZE, len(fresh) - PART_SIZE, PART_SIZE):
+            if reach and (seam := _find_seam(engine, reach, fresh, position)):
+                yield "".join([*held, fresh[start : seam[0]]])
+                held, start = [], seam[1]
+        settled = max(start, len(fresh) - 2 * PART_SIZE)
+        held.append(fresh[start:settled])
+        fresh = fresh[settled:]
+    yield "".join([*held, fresh])
+
+
+def _find_seam(engine: Engine, reach: int, text: AnyStr, position: int) -> tuple[int, int] | None:
+    """Where one part ends and the next starts, soon after `position`."""
+    pattern = _SPACE_IN_TEXT if isinstance(text, str) else _SPACE_IN_BYTES
+    spaces = pattern.finditer(text, position, position + PART_SIZE // 4)
+    for _, space in zip(range(_TRIES), spaces, strict=False):
+        at = space.start()
+        first, last = max(at - reach, 0), at + reach
+        # The space goes with the second part, is left for a prefix to put back, or ends the first.
+        for end, start in ((at, at), (at, at + 1), (at + 1, at + 1)):
+            if _holds(engine, text[first:last], text[first:end], text[start:last]):
+                return end, start
+    return None
+
+
+def _holds(engine: Engine, whole: AnyStr, before: AnyStr, after: AnyStr) -> bool:
+    for parse_special in (False, True):
+        left, right = engine.pieces(before, parse_special), engine.pieces(after, parse_special)
+        if not (left and right) or left + right != engine.pieces(whole, parse_special):
+            return False
+    return True

@@ -1,0 +1,36 @@
+"""Look-ups in a Spec's tokens, each built on first use."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokenloom.engine.offsets import outer_spaces
+from tokenloom.spec import Spec, models
+from tokenloom.spec.vocabulary import tokens_by_id
+
+
+class Vocabulary:
+    def __init__(self, spec: Spec) -> None:
+        self._spec = spec
+        self.tokens = tokens_by_id(spec)
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        spelled = {token: i for i, token in enumerate(self._spec.model.tokens) if token is not None}
+        return spelled | {token.content: token.id for token in self._spec.added_tokens}
+
+    @cached_property
+    def outer_spaces(self) -> NDArray[np.int32]:
+        return outer_spaces(self.tokens)
+
+    @cached_property
+    def absorbing_ids(self) -> list[int]:
+        """Tokens whose spans may hold spaces that their spelling lacks."""
+        model = self._spec.model
+        ids = [token.id for token in self._spec.added_tokens if token.lstrip or token.rstrip]
+        return (
+            [*ids, model.unk_id]
+            if isinstance(model, models.Unigram) and model.unk_id is not None
+            else ids
+        )

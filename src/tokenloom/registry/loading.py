@@ -1,0 +1,103 @@
+"""`load`: from any source to a Tokenizer."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from tokenloom.engine import table_cache
+from tokenloom.engine.table_cache import Tables
+from tokenloom.engine.tokenizer import Tokenizer, compile_tables
+from tokenloom.errors import InputError
+from tokenloom.formats.locating import RECORD, Sources, locate
+
+
+def load(
+    source: str | os.PathLike[str],
+    *,
+    revision: str | None = None,
+    pattern: str | None = None,
+    special_tokens: Mapping[str, int] | None = None,
+) -> Tokenizer:
+    """Load a tokenizer from a file, a folder, an OpenAI encoding's name or a hub id.
+
+    `revision` picks a hub commit, branch or tag. `pattern` and `special_tokens` supply what a
+    tiktoken rank file does not record.
+    """
+    sources = locate(source, revision)
+    tables = _tables_of(sources, pattern, special_tokens)
+    if (place := sources.find(RECORD)) is None:
+        return Tokenizer._from_tables(tables, {})
+
+    from tokenloom.engine.saving import check
+    from tokenloom.formats.folder import read_record
+
+    record = read_record(sources)
+    assert record is not None
+    tok = Tokenizer._from_tables(tables, record.provenance)
+    check(tok, record, place)
+    return tok
+
+
+def _tables_of(
+    sources: Sources, pattern: str | None, special_tokens: Mapping[str, int] | None
+) -> Tables:
+    named = list(special_tokens.items()) if isinstance(special_tokens, Mapping) else special_tokens
+    key = ([sources.main, *sources.beside], (pattern, named))
+    entry = table_cache.entry_for(*key)
+    if entry and (cached := table_cache.read(entry)):
+        _repeat_warnings(bytes(cached["warnings"]).decode())
+        return cached
+    tables = _compile(sources, pattern, special_tokens)
+    # A file that changed while it was read must not be filed under its old content.
+    if entry and entry == table_cache.entry_for(*key):
+        table_cache.write(entry, tables)
+    return tables
+
+
+def _compile(
+    sources: Sources, pattern: str | None, special_tokens: Mapping[str, int] | None
+) -> Tables:
+    import msgspec
+
+    from tokenloom.formats import reading
+
+    with _noted_warnings() as warnings:
+        spec = reading.read(sources, pattern=pattern, special_tokens=special_tokens)
+    try:
+        tables = compile_tables(spec)
+    except InputError as error:
+        raise type(error)(f"{sources.main}: {error}") from None
+    return tables | {
+        "spec": msgspec.msgpack.encode(spec),
+        "warnings": "\0".join(warnings).encode(errors="replace"),
+    }
+
+
+@contextmanager
+def _noted_warnings() -> Iterator[list[str]]:
+    """What this thread logs meanwhile, so that a start from the cache can say it again."""
+    import logging
+    import threading
+
+    thread, warnings = threading.get_ident(), []
+
+    def note(record: logging.LogRecord) -> bool:
+        if record.thread == thread:
+            warnings.append(record.getMessage())
+        return True
+
+    logging.getLogger("tokenloom").addFilter(note)
+    try:
+        yield warnings
+    finally:
+        logging.getLogger("tokenloom").removeFilter(note)
+
+
+def _repeat_warnings(warnings: str) -> None:
+    if warnings:
+        import logging
+
+        for warning in warnings.split("\0"):
+            logging.getLogger("tokenloom").warning("%s", warning)

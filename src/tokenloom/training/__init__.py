@@ -1,0 +1,5 @@
+"""Learning vocabularies from corpora."""
+
+from tokenloom.training.bpe import train
+
+__all__ = ["train"]

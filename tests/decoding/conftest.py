@@ -20,8 +20,9 @@ def gpt2(load_published):
 
 
 @pytest.fixture
-def load_both(tmp_path):
+def load_both(tmp_path, monkeypatch):
     """Makes a tokenizer.json of the given parts, and opens it with tokenloom and tokenizers."""
+    monkeypatch.setenv("TOKENLOOM_TABLES_DIR", str(tmp_path / "tables"))
     numbers = itertools.count()
 
     def load(tokens, decoder, added=(), normalizer=None):

@@ -33,7 +33,8 @@ def cut_all(engine: Engine, reach: int, texts: Iterable[Any]) -> tuple[tuple[Any
 
 
 def _cut(engine: Engine, reach: int, text: AnyStr) -> list[AnyStr]:
-    found, start = [], 0
+    found: list[AnyStr] = []
+    start = 0
     for position in range(PART_SIZE, len(text) - PART_SIZE // 2, PART_SIZE):
         if seam := _find_seam(engine, reach, text, position):
             found.append(text[start : seam[0]])

@@ -45,5 +45,5 @@ def is_local(pattern: Pattern) -> bool:
         return True
     if (automaton := automaton_of(pattern)) is None:
         return False
-    consumed = (automaton.transitions >> 1).any(axis=0)[automaton.classes]
+    consumed = (automaton.transitions >> 1).max(axis=0).astype(bool)[automaton.classes]
     return not np.any(consumed & ~unicode.members("space"))

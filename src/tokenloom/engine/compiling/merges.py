@@ -42,7 +42,7 @@ def edge_bytes(tokens: Tokens) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
 def reachable(rows: Rows, tokens: Tokens) -> Rows:
     """The merges whose parts can occur in text."""
     spelled = np.array([bool(token) for token in tokens])
-    return rows[spelled[rows[:, LEFT]] & spelled[rows[:, RIGHT]]]
+    return rows.compress(spelled[rows[:, LEFT]] & spelled[rows[:, RIGHT]], axis=0)
 
 
 def safe_cuts(rows: Rows, tokens: Tokens, alphabet: dict[int, int], lone_unknowns: bool) -> Stage:

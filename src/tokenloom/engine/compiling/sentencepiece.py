@@ -133,7 +133,7 @@ def _refuse_unused_products(model: models.SentencePiece) -> None:
             all(len(half) == 1 or half in usable for half in pair) for pair in halves
         ):
             raise UnsupportedError(
-                f"pieces: {piece!r:.80} is UNUSED, yet BPE can make it. sentencepiece then takes it "
-                "apart in a way that depends on the rest of the text. Use the model as it was "
+                f"pieces: {piece!r:.80} is UNUSED, yet BPE can make it. sentencepiece then takes "
+                "it apart in a way that depends on the rest of the text. Use the model as it was "
                 "before its vocabulary was restricted."
             )

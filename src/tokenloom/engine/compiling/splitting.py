@@ -106,13 +106,13 @@ def _matches(finder: Section, behavior: Behavior, *, invert: bool) -> Section:
 
 def _split(step: splitters.Split) -> Stage:
     pattern, automaton = step.pattern, finders.automaton_of(step.pattern)
-    if pattern.literal and len(pattern.source) == 1 and not step.invert:
-        if step.behavior != "MergedWithPrevious":
-            return _at_class(among([ord(pattern.source)]), step.behavior)
+    one_character = pattern.literal and len(pattern.source) == 1
+    if one_character and not step.invert and step.behavior != "MergedWithPrevious":
+        return _at_class(among([ord(pattern.source)]), step.behavior)
     # The word patterns leave no gaps, so these ways of keeping their matches are all one.
-    elif step.behavior == "Isolated" or (step.behavior == "Removed" and step.invert):
-        if automaton and (name := word_patterns.name_of(automaton)):
-            return _words(name)
+    keeps_matches = step.behavior == "Isolated" or (step.behavior == "Removed" and step.invert)
+    if keeps_matches and automaton and (name := word_patterns.name_of(automaton)):
+        return _words(name)
     return Stage(
         _matches(finders.finder(pattern), step.behavior, invert=step.invert),
         "an automaton" if automaton else "the regex library (slow, under a time limit)",

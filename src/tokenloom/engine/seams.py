@@ -39,7 +39,8 @@ def _cut(engine: Engine, reach: int, text: AnyStr) -> list[AnyStr]:
         if seam := _find_seam(engine, reach, text, position):
             found.append(text[start : seam[0]])
             start = seam[1]
-    return [*found, text[start:]]
+    found.append(text[start:])
+    return found
 
 
 def parts(tok: Tokenizer, chunks: Iterable[str]) -> Iterator[str]:

@@ -18,9 +18,16 @@ struct Key {
 constexpr u32 kShortKeyBytes = 15;
 
 inline u64 mix(u64 a, u64 b) {
-  const auto product =
-      static_cast<unsigned __int128>(a ^ 0x9E3779B97F4A7C15) * (b ^ 0xD6E8FEB86659FD93);
+  a ^= 0x9E3779B97F4A7C15;
+  b ^= 0xD6E8FEB86659FD93;
+#ifdef __x86_64__
+  // GCC would send a 128-bit product through the stack.
+  asm("mulq %1" : "+a"(a), "+d"(b) : : "cc");
+  return a ^ b;
+#else
+  const auto product = static_cast<unsigned __int128>(a) * b;
   return static_cast<u64>(product) ^ static_cast<u64>(product >> 64);
+#endif
 }
 
 inline constexpr auto kFirstBytes = [] {

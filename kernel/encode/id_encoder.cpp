@@ -21,46 +21,107 @@ u64 IdEncoder::count(const Source& source, const Call& call) {
   return total;
 }
 
+// Most pieces are answered in a loop without branches. The rest are put off and dealt with
+// together, so that their waits for memory overlap, and their ids are spliced in afterwards.
 void IdEncoder::on_cached_pieces(const Text& text, const Pieces& pieces) {
-  for (u32 first = 0; first < pieces.count; first += PieceCache::kBatch) {
-    const Pieces batch{pieces.begins + first, pieces.ends + first,
-                       std::min(PieceCache::kBatch, pieces.count - first)};
-    cache_.narrow() ? look_up<true>(text, batch) : look_up<false>(text, batch);
-  }
+  cache_.narrow() ? look_up<true>(text, pieces) : look_up<false>(text, pieces);
+  resolve(text, pieces);
   if (dropped_) {
-    *dropped_ += out_->size();
-    out_->clear();
+    *dropped_ += quick_ids_.size() + late_ids_.size();
+  } else {
+    splice();
   }
+  late_ids_.reset();
 }
 
 template <bool kNarrow>
 void IdEncoder::look_up(const Text& text, const Pieces& pieces) {
-  PieceCache::Probes probes;
-  cache_.prepare(text, pieces, probes);
-  const u32 count = pieces.count;
-  for (u32 i = 0; i < count; ++i) {
-    const PieceCache::View table = cache_.view();
-    u32* to = out_->room(8 * count);
-    for (; i < count; ++i) {
-      const PieceCache::Slot* slot = table.find_quickly(probes.keys[i], probes.hashes[i]);
-      if (!slot) [[unlikely]]
-        break;
-      to = PieceCache::unpack<kNarrow>(*slot, to);
+  quick_ids_.clear();
+  stragglers_.clear();
+  PieceCache::Probe* const probes = probes_.room(pieces.count);
+  u32* const ids = quick_ids_.room(8 * pieces.count);
+  Straggler* straggler = stragglers_.room(pieces.count);
+  const PieceCache::View table = cache_.view();
+  u32 place = 0;
+  for (u32 first = 0; first < pieces.count; first += PieceCache::kBatch) {
+    const u32 stop = std::min(first + PieceCache::kBatch, pieces.count);
+    cache_.prepare(text, {pieces.begins + first, pieces.ends + first, stop - first},
+                   probes + first);
+    for (u32 i = first; i < stop; ++i) {
+      const PieceCache::Slot& slot = table.likely_slot(probes[i]);
+      const u32 answered = -u32{PieceCache::answers(slot, probes[i].key)};
+      const u32 count = slot.count() & answered;
+      PieceCache::unpack<kNarrow>(slot, ids + place);
+      straggler->piece = i;
+      straggler->place = place;
+      straggler += answered + 1;
+      place += count;
     }
-    out_->extend_to(to);
-    if (i < count) {
-      resolve({text.data + pieces.begins[i], pieces.ends[i] - pieces.begins[i]}, probes.keys[i],
-              probes.hashes[i]);
+  }
+  quick_ids_.extend_to(ids + place);
+  stragglers_.extend_to(straggler);
+}
+
+void IdEncoder::resolve(const Text& text, const Pieces& pieces) {
+  late_ids_.clear();
+  misses_.clear();
+  missed_words_.clear();
+  for (const Straggler& straggler : stragglers_) cache_.prefetch_rest(probes_[straggler.piece]);
+  for (Straggler& straggler : stragglers_) {
+    const u32 begin = pieces.begins[straggler.piece], first = late_ids_.size();
+    const Text piece{text.data + begin, pieces.ends[straggler.piece] - begin};
+    if (cache_.find(piece, probes_[straggler.piece], late_ids_)) {
+      straggler.ids = {first, static_cast<u32>(late_ids_.size())};
+    } else if (pieces_are_words() && piece.size <= PieceCache::kLongestPiece) {
+      misses_.push(&straggler);
+      missed_words_.push(piece);
+    } else {
+      encode_alone(piece, straggler);
     }
+  }
+  if (misses_.empty()) return;
+  bool complete = true;
+  run_model_on(missed_words_, [&](size_t i, std::span<const Token> tokens) {
+    const u32 first = late_ids_.size();
+    u32* const ids = late_ids_.room(tokens.size());
+    late_ids_.extend_to(std::ranges::transform(tokens, ids, &Token::id).out);
+    misses_[i]->ids = {first, static_cast<u32>(late_ids_.size())};
+    cache_.insert(missed_words_[i], probes_[misses_[i]->piece], {ids, tokens.size()});
+    complete &= !tokens.empty();
+  });
+  for (size_t i = 0; !complete && i < misses_.size(); ++i) {
+    if (misses_[i]->ids.start == misses_[i]->ids.end) encode_alone(missed_words_[i], *misses_[i]);
   }
 }
 
-void IdEncoder::resolve(const Text& piece, const Key& key, u32 hash) {
-  if (cache_.find(piece, key, hash, *out_)) return;
-  const size_t first = out_->size();
+void IdEncoder::encode_alone(const Text& piece, Straggler& straggler) {
+  const u32 first = late_ids_.size();
+  Buffer<u32>* const out = std::exchange(out_, &late_ids_);
   met_control_ = false;
   run_stages(pipeline_.cached_stage + 1, piece);
-  if (!met_control_) cache_.insert(piece, key, hash, {out_->begin() + first, out_->end()});
+  out_ = out;
+  straggler.ids = {first, checked_size(late_ids_.size())};
+  if (met_control_) return;
+  cache_.insert(piece, probes_[straggler.piece], {late_ids_.begin() + first, late_ids_.end()});
+}
+
+void IdEncoder::splice() {
+  u32* to = out_->room(quick_ids_.size() + late_ids_.size());
+  const auto copy = [&](const u32* from, u32 count) {
+    u32 i = 0;
+    do std::memcpy(to + i, from + i, 64);
+    while ((i += 16) < count);
+    to += count;
+  };
+  late_ids_.room(0);
+  u32 done = 0;
+  for (const Straggler& straggler : stragglers_) {
+    copy(quick_ids_.data() + done, straggler.place - done);
+    copy(late_ids_.data() + straggler.ids.start, straggler.ids.end - straggler.ids.start);
+    done = straggler.place;
+  }
+  copy(quick_ids_.data() + done, quick_ids_.size() - done);
+  out_->extend_to(to);
 }
 
 void IdEncoder::on_word(const Text& text) {

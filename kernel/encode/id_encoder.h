@@ -25,13 +25,29 @@ class IdEncoder final : public Walker {
   void on_cached_pieces(const Text& text, const Pieces& pieces) override;
   void on_word(const Text& word) override;
 
+  // A piece that its first line of the cache does not answer.
+  struct Straggler {
+    u32 piece;
+    // Where its ids belong among the quick ones.
+    u32 place;
+    // Its ids, in `late_ids_`.
+    Span ids;
+  };
+
   template <bool kNarrow>
   void look_up(const Text& text, const Pieces& pieces);
-  void resolve(const Text& piece, const Key& key, u32 hash);
+  void resolve(const Text& text, const Pieces& pieces);
+  void encode_alone(const Text& piece, Straggler& straggler);
+  void splice();
 
   PieceCache cache_;
+  Buffer<PieceCache::Probe> probes_;
+  Buffer<u32> quick_ids_, late_ids_;
+  Buffer<Straggler> stragglers_;
+  Buffer<Straggler*> misses_;
+  Buffer<Text> missed_words_;
   Buffer<u32>* out_ = nullptr;
-  // While counting, ids are added up here and dropped as they come.
+  // While counting, cached pieces' ids are added up here and never written.
   u64* dropped_ = nullptr;
 };
 

@@ -41,26 +41,27 @@ inline void OffsetEncoder::place(const Span* origin, const u32* values, u32 coun
 }
 
 void OffsetEncoder::on_cached_pieces(const Text& text, const Pieces& pieces) {
-  PieceCache::Probes probes;
+  PieceCache::Probe probes[PieceCache::kBatch];
   for (u32 first = 0; first < pieces.count; first += PieceCache::kBatch) {
     const Pieces batch{pieces.begins + first, pieces.ends + first,
                        std::min(PieceCache::kBatch, pieces.count - first)};
     cache_.prepare(text, batch, probes);
     for (u32 i = 0; i < batch.count; ++i) {
-      if (const auto* slot = cache_.view().find_quickly(probes.keys[i], probes.hashes[i])) {
-        place(text.origin + batch.begins[i], slot->wide, slot->count());
+      const PieceCache::Slot& slot = cache_.view().likely_slot(probes[i]);
+      if (PieceCache::answers(slot, probes[i].key)) {
+        place(text.origin + batch.begins[i], slot.wide, slot.count());
       } else {
-        resolve(text.slice(batch.begins[i], batch.ends[i]), probes.keys[i], probes.hashes[i]);
+        resolve(text.slice(batch.begins[i], batch.ends[i]), probes[i]);
       }
     }
   }
 }
 
-void OffsetEncoder::resolve(const Text& piece, const Key& key, u32 hash) {
+void OffsetEncoder::resolve(const Text& piece, const PieceCache::Probe& probe) {
   values_.clear();
-  if (!cache_.find(piece, key, hash, values_)) {
+  if (!cache_.find(piece, probe, values_)) {
     if (!learn(piece)) return run_stages(pipeline_.cached_stage + 1, piece);
-    cache_.insert(piece, key, hash, values_);
+    cache_.insert(piece, probe, values_);
   }
   place(piece.origin, values_.data(), values_.size());
 }

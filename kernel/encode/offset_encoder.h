@@ -30,7 +30,7 @@ class OffsetEncoder final : public Walker {
   void on_cached_pieces(const Text& text, const Pieces& pieces) override;
   void on_word(const Text& word) override;
 
-  void resolve(const Text& piece, const Key& key, u32 hash);
+  void resolve(const Text& piece, const PieceCache::Probe& probe);
   bool learn(const Text& piece);
   void place(const Span* origin, const u32* values, u32 count);
 

@@ -16,12 +16,11 @@ PieceCache::PieceCache(size_t limit, bool narrow)
   resize(std::min(kFirstSlots, most_slots_));
 }
 
-void PieceCache::prepare(const Text& text, const Pieces& pieces, Probes& probes) const {
+void PieceCache::prepare(const Text& text, const Pieces& pieces, Probe* probes) const {
   const View table = view();
   const auto note = [&](u32 i, const Key& key) {
     const u32 hash = hash_of(key);
-    probes.keys[i] = key;
-    probes.hashes[i] = hash;
+    probes[i] = {key, hash};
     __builtin_prefetch(table.slots + (hash & table.mask));
   };
   const u8* const data = text.data;
@@ -40,7 +39,8 @@ void PieceCache::prepare(const Text& text, const Pieces& pieces, Probes& probes)
   }
 }
 
-bool PieceCache::find(const Text& piece, const Key& key, u32 hash, Buffer<u32>& out) {
+bool PieceCache::find(const Text& piece, const Probe& probe, Buffer<u32>& out) {
+  const auto& [key, hash] = probe;
   const u32 home = hash & mask_;
   for (u32 at = home; slots_[at].key.high; at = (at + 1) & (mask_ + 1)) {
     const Slot& slot = slots_[at];
@@ -58,7 +58,8 @@ bool PieceCache::find(const Text& piece, const Key& key, u32 hash, Buffer<u32>& 
       return true;
     }
     u32* to = out.room(8);
-    out.extend_to(narrow_ ? unpack<true>(slot, to) : unpack<false>(slot, to));
+    narrow_ ? unpack<true>(slot, to) : unpack<false>(slot, to);
+    out.extend_to(to + slot.count());
     // What is asked for moves into its first line. The slot that it evicts stays within reach.
     if (at - home > 1) std::swap(slots_[at], slots_[home + (++swaps_ & 1)]);
     return true;
@@ -66,14 +67,16 @@ bool PieceCache::find(const Text& piece, const Key& key, u32 hash, Buffer<u32>& 
   return false;
 }
 
-void PieceCache::insert(const Text& piece, const Key& key, u32 hash, std::span<const u32> values) {
+void PieceCache::insert(const Text& piece, const Probe& probe, std::span<const u32> values) {
+  const auto& [key, hash] = probe;
   if (piece.size > kLongestPiece || values.empty()) return;
   const bool is_long = piece.size > kShortKeyBytes;
   const bool spills = is_long || values.size() > (narrow_ ? 7 : 4);
   const size_t words = spills ? values.size() + (is_long ? (piece.size + 3) / 4 : 0) : 0;
   if (words > arena_size_) return;
   make_room(words);
-  Slot& slot = free_slot(hash);
+  Slot& slot = slot_for(key, hash);
+  if (slot.key.high) return;
   ++entries_;
   slot.key = {key.low, key.high | (spills ? kSpilled : values.size()) << 60};
   if (spills) {
@@ -88,9 +91,10 @@ void PieceCache::insert(const Text& piece, const Key& key, u32 hash, std::span<c
   }
 }
 
-PieceCache::Slot& PieceCache::free_slot(u32 hash) const {
+// The slot that has the key, or else the free one where it belongs.
+PieceCache::Slot& PieceCache::slot_for(const Key& key, u32 hash) const {
   u32 at = hash & mask_;
-  while (slots_[at].key.high) at = (at + 1) & (mask_ + 1);
+  while (slots_[at].key.high && !(bare(slots_[at].key) == key)) at = (at + 1) & (mask_ + 1);
   return slots_[at];
 }
 
@@ -126,7 +130,7 @@ void PieceCache::resize(size_t slots) {
   Pages table(slots * sizeof(Slot));
   adopt(table, slots);
   for (const Slot& slot : old_slots) {
-    if (slot.key.high) free_slot(hash_of(bare(slot.key))) = slot;
+    if (slot.key.high) slot_for(bare(slot.key), hash_of(bare(slot.key))) = slot;
   }
 }
 

@@ -32,9 +32,9 @@ class PieceCache {
   };
   static constexpr u64 kSpilled = 8;
 
-  struct Probes {
-    Key keys[kBatch];
-    u32 hashes[kBatch];
+  struct Probe {
+    Key key;
+    u32 hash;
   };
 
   // With `narrow`, every value fits 16 bits, and more of them fit a slot.
@@ -44,33 +44,47 @@ class PieceCache {
   size_t bytes_used() const { return slot_count() * sizeof(Slot) + arena_used_ * sizeof(u32); }
 
   // Hashes at most kBatch pieces and starts to fetch their slots.
-  void prepare(const Text& text, const Pieces& pieces, Probes& probes) const;
+  void prepare(const Text& text, const Pieces& pieces, Probe* probes) const;
 
   // Valid until the next `insert`.
   struct View {
     const Slot* slots;
     u32 mask;
 
-    // The slot of a short piece whose values are in the slot, if it is in its first line. It is
-    // found without a branch, since which of the two holds it cannot be predicted.
-    const Slot* find_quickly(const Key& key, u32 hash) const {
-      const Slot* line = slots + (hash & mask);
-      const Slot* slot = line + (difference(line[0], key) != 0);
-      return difference(*slot, key) == 0 ? slot : nullptr;
+    // The slot in the key's first line that is likelier to hold it. It is chosen without a
+    // branch, since that cannot be predicted.
+    const Slot& likely_slot(const Probe& probe) const {
+      const Slot* line = slots + (probe.hash & mask);
+      return line[difference(line[0], probe.key) != 0];
     }
   };
   View view() const { return {slots_, mask_}; }
 
-  // Appends the piece's values to `out` if it is known.
-  bool find(const Text& piece, const Key& key, u32 hash, Buffer<u32>& out);
-  void insert(const Text& piece, const Key& key, u32 hash, std::span<const u32> values);
+  // Whether the slot is this key's and has its values in itself.
+  static bool answers(const Slot& slot, const Key& key) { return difference(slot, key) == 0; }
 
-  // Writes the values in a slot, and up to 8 more words.
+  // Starts to fetch what `find` will read beyond the first line.
+  void prefetch_rest(const Probe& probe) const {
+    const Slot* line = slots_ + (probe.hash & mask_);
+    const Slot& slot = line[line[0].key.low != probe.key.low];
+    const uintptr_t spilled = reinterpret_cast<uintptr_t>(arena() + slot.spill.offset);
+    const uintptr_t found = -uintptr_t{slot.key.low == probe.key.low};
+    __builtin_prefetch(reinterpret_cast<void*>((spilled & found) |
+                                               (reinterpret_cast<uintptr_t>(line + 2) & ~found)));
+    __builtin_prefetch(reinterpret_cast<void*>(((spilled + 63) & found) |
+                                               (reinterpret_cast<uintptr_t>(line) & ~found)));
+  }
+
+  // Appends the piece's values to `out` if it is known.
+  bool find(const Text& piece, const Probe& probe, Buffer<u32>& out);
+  // Does nothing if the key is there already.
+  void insert(const Text& piece, const Probe& probe, std::span<const u32> values);
+
+  // Writes 8 words at most, the first of which are the values in the slot.
   template <bool kNarrow>
-  static u32* unpack(const Slot& slot, u32* out) {
+  static void unpack(const Slot& slot, u32* out) {
     using Halves = u16 __attribute__((vector_size(8)));
     using Words = u32 __attribute__((vector_size(16)));
-    const u32 count = slot.count();
     if constexpr (kNarrow) {
       const Halves low = load<Halves>(slot.narrow), high = load<Halves>(slot.narrow + 4);
       store(out, __builtin_convertvector(low, Words));
@@ -78,7 +92,6 @@ class PieceCache {
     } else {
       store(out, load<Words>(slot.wide));
     }
-    return out + count;
   }
 
  private:
@@ -89,7 +102,7 @@ class PieceCache {
 
   size_t slot_count() const { return size_t{mask_} + 2; }
   u32* arena() const { return reinterpret_cast<u32*>(arena_.data()); }
-  Slot& free_slot(u32 hash) const;
+  Slot& slot_for(const Key& key, u32 hash) const;
   void adopt(Pages& table, size_t slots);
   void resize(size_t slots);
   void make_room(size_t arena_words);

@@ -77,9 +77,7 @@ std::span<const Token> Walker::run_model(Text& word) {
   Buffer<Token>& tokens = model_scratch_.tokens;
   tokens.clear();
   pipeline_.model->encode(word, request, model_scratch_);
-  if (pipeline_.model_has_control && std::ranges::any_of(tokens, [&](const Token& token) {
-        return pipeline_.control[token.id];
-      })) {
+  if (holds_control(tokens)) {
     met_control_ = true;
     if (!call_->parse_special) {
       request.banned = pipeline_.control;
@@ -90,6 +88,18 @@ std::span<const Token> Walker::run_model(Text& word) {
   if (request.spelled_ends) word = spell_bytes(word, word_scratch_.built);
   spend(word.size);
   return tokens;
+}
+
+void Walker::run_model_on(std::span<const Text> words, Model::Done done) {
+  pipeline_.model->encode_many(words, model_scratch_, [&](size_t i, std::span<const Token> tokens) {
+    done(i, tokens.first(holds_control(tokens) ? 0 : tokens.size()));
+  });
+}
+
+bool Walker::holds_control(std::span<const Token> tokens) const {
+  return pipeline_.model_has_control && std::ranges::any_of(tokens, [&](const Token& token) {
+           return pipeline_.control[token.id];
+         });
 }
 
 void Walker::spend(size_t bytes) {

@@ -37,6 +37,13 @@ class Walker {
   // count in.
   std::span<const Token> run_model(Text& word);
 
+  // Whether the cached stage's pieces go straight to the model, so that run_model_on takes them.
+  bool pieces_are_words() const {
+    return pipeline_.cached_stage + 1 == pipeline_.stages.size() && !escaped_;
+  }
+  // Calls done(i, tokens) for each word, but with no tokens if they hold a control id.
+  void run_model_on(std::span<const Text> words, Model::Done done);
+
   const Pipeline& pipeline_;
   u32 words_ = 0;
   // Set when a word's tokens depend on parse_special, and so must stay out of the cache.
@@ -46,6 +53,7 @@ class Walker {
   Text normalize(Text text);
   void run_segment(const Text& segment);
   void release_long_buffers();
+  bool holds_control(std::span<const Token> tokens) const;
   void spend(size_t bytes);
 
   const Call* call_ = nullptr;

@@ -1,6 +1,7 @@
 // BPE: turns a word into its first symbols, by bytes or by characters, and merges them.
 
 #include "core/trie.h"
+#include "models/lockstep.h"
 #include "models/merging.h"
 
 namespace tokenloom {
@@ -9,24 +10,60 @@ namespace {
 class Bpe : public Model {
  public:
   void encode(const Text& word, const Request& request, ModelScratch& scratch) const final {
-    const Trie::Match whole = whole_words_.longest_prefix(word.data, word.size);
-    if (whole.size == word.size && request.allows(whole.value)) {
-      return scratch.tokens.push({whole.value, kNone});
-    }
     scratch.symbols.clear();
-    merge_word(word, request, scratch);
+    spell(word, request, scratch.symbols);
+    merge_symbols(pairs_, scratch.symbols, request, scratch.tokens);
+    scratch.symbols.clear();
+    if (mend(word, request, scratch.tokens, scratch.symbols))
+      std::swap(scratch.tokens, scratch.symbols);
+  }
+
+  void encode_many(std::span<const Text> words, ModelScratch& scratch, Done done) const final {
+    Buffer<Token>& symbols = scratch.symbols;
+    symbols.clear();
+    scratch.rows.clear();
+    for (const Text& word : words) {
+      const u32 start = symbols.size();
+      spell(word, {}, symbols);
+      if (symbols.size() - start > kLongestInLockstep) {
+        scratch.tokens.clear();
+        merge_symbols(pairs_, {symbols.begin() + start, symbols.end()}, {}, scratch.tokens);
+        symbols.truncate(start);
+        symbols.append(scratch.tokens.data(), scratch.tokens.size());
+      }
+      scratch.rows.push({start, static_cast<u32>(symbols.size())});
+    }
+    symbols.push({kNone, 0});
+    merge_in_lockstep(pairs_, symbols.data(), scratch.rows);
+    for (size_t i = 0; i < words.size(); ++i) {
+      const std::span<const Token> merged(&symbols[scratch.rows[i].start],
+                                          &symbols[scratch.rows[i].end]);
+      scratch.tokens.clear();
+      done(i, mend(words[i], {}, merged, scratch.tokens) ? scratch.tokens : merged);
+    }
   }
 
  protected:
   Bpe(const Section& section, u32 id_limit)
       : pairs_(section["pairs"], id_limit), whole_words_(section, "whole_words", id_limit) {}
 
-  virtual void merge_word(const Text& word, const Request& request,
-                          ModelScratch& scratch) const = 0;
+  // Appends the symbols that the word starts as.
+  virtual void add_symbols(const Text& word, const Request& request, Buffer<Token>& out) const = 0;
 
-  PairTable pairs_;
+  // If some merged symbols are no tokens, fills the empty `out` with tokens and returns true.
+  virtual bool mend(const Text&, const Request&, std::span<const Token>, Buffer<Token>&) const {
+    return false;
+  }
 
  private:
+  void spell(const Text& word, const Request& request, Buffer<Token>& out) const {
+    const Trie::Match whole = whole_words_.longest_prefix(word.data, word.size);
+    if (whole.size == word.size && request.allows(whole.value))
+      return out.push({whole.value, kNone});
+    add_symbols(word, request, out);
+  }
+
+  PairTable pairs_;
   // Under ignore_merges, the tokens that a word may spell although merging does not reach them.
   Trie whole_words_;
 };
@@ -52,8 +89,8 @@ class ByteBpe final : public Bpe {
   }
 
  private:
-  void merge_word(const Text& word, const Request& request, ModelScratch& scratch) const override {
-    Token* to = scratch.symbols.room(word.size);
+  void add_symbols(const Text& word, const Request& request, Buffer<Token>& out) const override {
+    Token* to = out.room(word.size);
     if (request.banned || request.spelled_ends || request.raw_bytes) {
       for (u32 at = 0, end = 0; at < word.size; ++at) {
         const u32 id = byte_ids_[word.data[at]];
@@ -64,8 +101,7 @@ class ByteBpe final : public Bpe {
     } else {
       to = fold_characters(word, to);
     }
-    scratch.symbols.extend_to(to);
-    merge_symbols(pairs_, scratch.symbols, request, scratch.tokens);
+    out.extend_to(to);
   }
 
   Token* fold_characters(const Text& word, Token* to) const {
@@ -114,8 +150,8 @@ class CharacterBpe final : public Bpe {
   }
 
  private:
-  void merge_word(const Text& word, const Request& request, ModelScratch& scratch) const override {
-    Buffer<Token>& symbols = scratch.symbols;
+  void add_symbols(const Text& word, const Request& request,
+                   Buffer<Token>& symbols) const override {
     u32 end = 0, unknown_size = 0;
     const auto flush_unknown = [&] {
       if (unknown_size) symbols.push({fallback_.unknown(), end += std::exchange(unknown_size, 0)});
@@ -143,7 +179,6 @@ class CharacterBpe final : public Bpe {
       }
     }
     flush_unknown();
-    merge_symbols(pairs_, symbols, request, scratch.tokens);
   }
 
   Fallback fallback_;
@@ -166,23 +201,25 @@ class SentencePieceBpe final : public Bpe {
   }
 
  private:
-  void merge_word(const Text& word, const Request& request, ModelScratch& scratch) const override {
+  void add_symbols(const Text& word, const Request&, Buffer<Token>& out) const override {
     for (u32 at = 0; at < word.size;) {
       const Char next = read_char(word.data + at);
-      scratch.symbols.push({alphabet_[next.code], at += next.width});
+      out.push({alphabet_[next.code], at += next.width});
     }
-    merge_symbols(pairs_, scratch.symbols, request, scratch.tokens);
-    std::swap(scratch.symbols, scratch.tokens);
-    scratch.tokens.clear();
+  }
+
+  bool mend(const Text& word, const Request& request, std::span<const Token> merged,
+            Buffer<Token>& out) const override {
     u32 begin = 0;
-    for (const Token& token : scratch.symbols) {
+    for (const Token& token : merged) {
       if (token.id < piece_count_ && request.allows(token.id)) {
-        scratch.tokens.push(token);
+        out.push(token);
       } else {
-        fallback_.add(word, begin, token.end, request, scratch.tokens);
+        fallback_.add(word, begin, token.end, request, out);
       }
       begin = token.end;
     }
+    return true;
   }
 
   Fallback fallback_;

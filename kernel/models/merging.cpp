@@ -2,30 +2,13 @@
 
 #include <queue>
 
+#include "models/merge_keys.h"
+
 namespace tokenloom {
 namespace {
 
-constexpr u32 kPlaceBits = 9;
 constexpr u32 kLongestScan = (1 << kPlaceBits) - 16;
-constexpr int kNoKey = kNoRank << kPlaceBits;
 
-using Keys = int __attribute__((vector_size(16)));
-
-Keys lesser(Keys a, Keys b) { return a < b ? a : b; }
-
-// Of `count` keys, a multiple of 8.
-int least(const int* keys, u32 count) {
-  Keys a = load<Keys>(keys), b = load<Keys>(keys + 4);
-  for (u32 i = 8; i < count; i += 8) {
-    a = lesser(a, load<Keys>(keys + i));
-    b = lesser(b, load<Keys>(keys + i + 4));
-  }
-  a = lesser(a, b);
-  a = lesser(a, __builtin_shufflevector(a, a, 2, 3, 0, 1));
-  return lesser(a, __builtin_shufflevector(a, a, 1, 0, 3, 2))[0];
-}
-
-// Scans for the best merge each time. A key is a rank and then a place, so the least is leftmost.
 void merge_by_scan(const PairTable pairs, std::span<const Token> symbols, Buffer<Token>& out) {
   const u32 count = symbols.size();
   // Places run from 1, between two symbols that merge with nothing.
@@ -35,7 +18,7 @@ void merge_by_scan(const PairTable pairs, std::span<const Token> symbols, Buffer
   const auto key_at = [&](u32 place, u32 left, u32 right) {
     const PairTable::Found found = pairs.find(left, right);
     products[place] = found.product;
-    return static_cast<int>(found.rank << kPlaceBits | place);
+    return merge_key(found.rank, place);
   };
   int best = keys[0] = kNoKey;
   ids[0] = ids[count + 1] = kNone;
@@ -51,7 +34,7 @@ void merge_by_scan(const PairTable pairs, std::span<const Token> symbols, Buffer
   previous[count] = count - 1;
   std::fill_n(keys + count, 8, kNoKey);
   while (best < kNoKey) {
-    const u32 place = best & ((1 << kPlaceBits) - 1);
+    const u32 place = place_of(best);
     const u32 before = previous[place], gone = next[place], after = next[gone];
     const u32 product = ids[place] = products[place];
     next[place] = after;
@@ -60,7 +43,7 @@ void merge_by_scan(const PairTable pairs, std::span<const Token> symbols, Buffer
     keys[before] = keys[place] = keys[gone] = kNoKey;
     const int left = key_at(before, ids[before], product),
               right = key_at(place, product, ids[after]);
-    best = std::min({least(keys, (count + 7) & ~7u), left, right});
+    best = std::min({least_key(keys, (count + 7) & ~7u), left, right});
     keys[before] = left;
     keys[place] = right;
   }

@@ -29,6 +29,7 @@ struct Request {
 struct ModelScratch {
   Buffer<Token> tokens, symbols;
   Buffer<u64> lattice;
+  Buffer<Span> rows;
 
   void reset() {
     tokens.reset();
@@ -42,6 +43,16 @@ class Model {
   virtual ~Model() = default;
   // Fills scratch.tokens, which is empty. The word never is.
   virtual void encode(const Text& word, const Request& request, ModelScratch& scratch) const = 0;
+
+  // Calls done(i, tokens) for each word in order, as `encode` would give them for a plain request.
+  using Done = Callback<void(size_t, std::span<const Token>)>;
+  virtual void encode_many(std::span<const Text> words, ModelScratch& scratch, Done done) const {
+    for (size_t i = 0; i < words.size(); ++i) {
+      scratch.tokens.clear();
+      encode(words[i], {}, scratch);
+      done(i, scratch.tokens);
+    }
+  }
 };
 
 // Every id in the tables, of a token or of a mere step towards one, is below `id_limit`.

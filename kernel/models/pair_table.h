@@ -36,14 +36,19 @@ class PairTable {
 
   static Layout lay_out(std::span<const Merge> merges);
 
-  // The rank is kNoRank, and the product of no meaning, if the two do not merge.
-  Found find(u32 left, u32 right) const {
-    const u64 pair = u64{right} << 32 | left;
-    const u64 hash = mix(pair, seed_);
-    const Merge& slot = slots_[scale(hash, spread_) + shifts_[scale(hash >> 32, shifts_.size())]];
-    const u32 missing = -u32{load<u64>(&slot) != pair};
-    return {slot.rank | (missing & kNoRank), slot.product};
+  // The only slot that could hold the pair.
+  const Merge* slot_of(u32 left, u32 right) const {
+    const u64 hash = mix(u64{right} << 32 | left, seed_);
+    return &slots_[scale(hash, spread_) + shifts_[scale(hash >> 32, shifts_.size())]];
   }
+
+  // The rank is kNoRank, and the product of no meaning, if the two do not merge.
+  static Found read(const Merge* slot, u32 left, u32 right) {
+    const u32 missing = -u32{load<u64>(slot) != (u64{right} << 32 | left)};
+    return {slot->rank | (missing & kNoRank), slot->product};
+  }
+
+  Found find(u32 left, u32 right) const { return read(slot_of(left, right), left, right); }
 
  private:
   static u32 scale(u32 hash, u64 range) { return hash * range >> 32; }

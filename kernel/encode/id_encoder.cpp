@@ -42,19 +42,21 @@ void IdEncoder::look_up(const Text& text, const Pieces& pieces) {
   u32* const ids = quick_ids_.room(8 * pieces.count);
   Straggler* straggler = stragglers_.room(pieces.count);
   const PieceCache::View table = cache_.view();
-  u32 place = 0;
+  size_t place = 0;
   for (u32 first = 0; first < pieces.count; first += PieceCache::kBatch) {
     const u32 stop = std::min(first + PieceCache::kBatch, pieces.count);
     cache_.prepare(text, {pieces.begins + first, pieces.ends + first, stop - first},
                    probes + first);
-    for (u32 i = first; i < stop; ++i) {
-      const PieceCache::Slot& slot = table.likely_slot(probes[i]);
-      const u32 answered = -u32{PieceCache::answers(slot, probes[i].key)};
-      const u32 count = slot.count() & answered;
+#pragma GCC unroll 2
+    for (size_t i = first; i < stop; ++i) {
+      const Key key = probes[i].key;
+      const PieceCache::Slot& slot = table.likely_slot({key, probes[i].hash});
+      const size_t missed = !PieceCache::answers(slot, key);
+      const size_t count = slot.count() & (missed - 1);
       PieceCache::unpack<kNarrow>(slot, ids + place);
       straggler->piece = i;
       straggler->place = place;
-      straggler += answered + 1;
+      straggler += missed;
       place += count;
     }
   }

@@ -18,31 +18,45 @@ PieceCache::PieceCache(size_t limit, bool narrow)
 
 void PieceCache::prepare(const Text& text, const Pieces& pieces, Probe* probes) const {
   const View table = view();
-  const auto note = [&](u32 i, const Key& key) {
-    const u32 hash = hash_of(key);
-    probes[i] = {key, hash};
-    __builtin_prefetch(table.slots + (hash & table.mask));
+  const auto place = [&](Probe& probe) {
+    probe.hash = quick_hash(probe.key);
+    __builtin_prefetch(table.slots + (probe.hash & table.mask));
   };
   const u8* const data = text.data;
   const auto [begins, ends, count] = pieces;
-  // Long pieces get their keys afterwards, which keeps a branch out of this loop.
-  u16 long_ones[kBatch + 1];
-  u32 long_count = 0;
-  for (u32 i = 0; i < count; ++i) {
-    const u32 size = ends[i] - begins[i];
-    long_ones[long_count] = i;
-    long_count += size > kShortKeyBytes;
-    note(i, short_key(data + begins[i], std::min(size, kShortKeyBytes)));
+  // This first loop is vectorised. Long pieces get their keys last, which spares the second a
+  // branch.
+  alignas(8) u8 sizes[kBatch], is_long[kBatch + 8];
+  for (size_t i = 0; i < count; ++i) {
+    sizes[i] = std::min(ends[i] - begins[i], kShortKeyBytes);
+    is_long[i] = ends[i] - begins[i] > kShortKeyBytes;
   }
-  for (const u32 i : std::span(long_ones, long_count)) {
-    note(i, long_key(data + begins[i], std::min(ends[i] - begins[i], kLongestPiece + 1)));
+  store<u64>(is_long + count, 0);
+#pragma GCC unroll 4
+  for (size_t i = 0; i < count; ++i) {
+    Key key;
+    write_short_key(data + begins[i], sizes[i], key);
+    probes[i].key = key;
+    place(probes[i]);
+  }
+  u64 masks[kBatch / 64] = {};
+  for (u32 i = 0; i < count; i += 8) {
+    masks[i / 64] |= load<u64>(is_long + i) * 0x0102040810204080 >> 56 << i % 64;
+  }
+  for (u32 first = 0; first < count; first += 64) {
+    for (u64 mask = masks[first / 64]; mask; mask &= mask - 1) {
+      const u32 i = first + __builtin_ctzll(mask);
+      probes[i].key = long_key(data + begins[i], std::min(ends[i] - begins[i], kLongestPiece + 1));
+      place(probes[i]);
+    }
   }
 }
 
 bool PieceCache::find(const Text& piece, const Probe& probe, Buffer<u32>& out) {
   const auto& [key, hash] = probe;
   const u32 home = hash & mask_;
-  for (u32 at = home; slots_[at].key.high; at = (at + 1) & (mask_ + 1)) {
+  for (u32 at = home, left = kLongestWalk; slots_[at].key.high && left--;
+       at = (at + 1) & (mask_ + 1)) {
     const Slot& slot = slots_[at];
     if (!(bare(slot.key) == key)) continue;
     if (slot.count() == kSpilled) {
@@ -75,8 +89,9 @@ void PieceCache::insert(const Text& piece, const Probe& probe, std::span<const u
   const size_t words = spills ? values.size() + (is_long ? (piece.size + 3) / 4 : 0) : 0;
   if (words > arena_size_) return;
   make_room(words);
-  Slot& slot = slot_for(key, hash);
-  if (slot.key.high) return;
+  Slot* const free = free_slot(key, hash);
+  if (!free) return;
+  Slot& slot = *free;
   ++entries_;
   slot.key = {key.low, key.high | (spills ? kSpilled : values.size()) << 60};
   if (spills) {
@@ -91,11 +106,13 @@ void PieceCache::insert(const Text& piece, const Probe& probe, std::span<const u
   }
 }
 
-// The slot that has the key, or else the free one where it belongs.
-PieceCache::Slot& PieceCache::slot_for(const Key& key, u32 hash) const {
-  u32 at = hash & mask_;
-  while (slots_[at].key.high && !(bare(slots_[at].key) == key)) at = (at + 1) & (mask_ + 1);
-  return slots_[at];
+// Null if the key is there already, or its place is too far off.
+PieceCache::Slot* PieceCache::free_slot(const Key& key, u32 hash) const {
+  for (u32 at = hash & mask_, left = kLongestWalk; left--; at = (at + 1) & (mask_ + 1)) {
+    if (!slots_[at].key.high) return slots_ + at;
+    if (bare(slots_[at].key) == key) break;
+  }
+  return nullptr;
 }
 
 void PieceCache::make_room(size_t arena_words) {
@@ -130,7 +147,8 @@ void PieceCache::resize(size_t slots) {
   Pages table(slots * sizeof(Slot));
   adopt(table, slots);
   for (const Slot& slot : old_slots) {
-    if (slot.key.high) slot_for(bare(slot.key), hash_of(bare(slot.key))) = slot;
+    if (!slot.key.high) continue;
+    if (Slot* free = free_slot(bare(slot.key), quick_hash(bare(slot.key)))) *free = slot;
   }
 }
 

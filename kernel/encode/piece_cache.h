@@ -3,8 +3,8 @@
 
 #include <span>
 
-#include "core/hash.h"
 #include "core/stage.h"
+#include "vector/keys.h"
 
 namespace tokenloom {
 
@@ -28,7 +28,7 @@ class PieceCache {
       } spill;
     };
 
-    u32 count() const { return key.high >> 60; }
+    u32 count() const { return reinterpret_cast<const u8*>(&key)[15] >> 4; }
   };
   static constexpr u64 kSpilled = 8;
 
@@ -55,13 +55,15 @@ class PieceCache {
     // branch, since that cannot be predicted.
     const Slot& likely_slot(const Probe& probe) const {
       const Slot* line = slots + (probe.hash & mask);
-      return line[difference(line[0], probe.key) != 0];
+      return line[!answers(line[0], probe.key)];
     }
   };
   View view() const { return {slots_, mask_}; }
 
   // Whether the slot is this key's and has its values in itself.
-  static bool answers(const Slot& slot, const Key& key) { return difference(slot, key) == 0; }
+  static bool answers(const Slot& slot, const Key& key) {
+    return !keys_differ(slot.key, key, ~(u64{7} << 60));
+  }
 
   // Starts to fetch what `find` will read beyond the first line.
   void prefetch_rest(const Probe& probe) const {
@@ -83,26 +85,25 @@ class PieceCache {
   // Writes 8 words at most, the first of which are the values in the slot.
   template <bool kNarrow>
   static void unpack(const Slot& slot, u32* out) {
-    using Halves = u16 __attribute__((vector_size(8)));
-    using Words = u32 __attribute__((vector_size(16)));
+    using Halves = u16 __attribute__((vector_size(16)));
+    const Halves values = load<Halves>(slot.narrow), zeros = {};
     if constexpr (kNarrow) {
-      const Halves low = load<Halves>(slot.narrow), high = load<Halves>(slot.narrow + 4);
-      store(out, __builtin_convertvector(low, Words));
-      store(out + 4, __builtin_convertvector(high, Words));
+      store(out, __builtin_shufflevector(values, zeros, 0, 8, 1, 9, 2, 10, 3, 11));
+      store(out + 4, __builtin_shufflevector(values, zeros, 4, 12, 5, 13, 6, 14, 7, 15));
     } else {
-      store(out, load<Words>(slot.wide));
+      store(out, values);
     }
   }
 
  private:
-  static u64 difference(const Slot& slot, const Key& key) {
-    return (slot.key.low ^ key.low) | ((slot.key.high ^ key.high) & ~(u64{7} << 60));
-  }
+  // Text that is made to collide can cost no more than this many probes: such keys are not kept.
+  static constexpr u32 kLongestWalk = 64;
+
   static Key bare(const Key& key) { return {key.low, key.high & ~(u64{15} << 60)}; }
 
   size_t slot_count() const { return size_t{mask_} + 2; }
   u32* arena() const { return reinterpret_cast<u32*>(arena_.data()); }
-  Slot& slot_for(const Key& key, u32 hash) const;
+  Slot* free_slot(const Key& key, u32 hash) const;
   void adopt(Pages& table, size_t slots);
   void resize(size_t slots);
   void make_room(size_t arena_words);

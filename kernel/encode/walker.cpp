@@ -32,7 +32,9 @@ Text Walker::normalized(const Source& source) {
 }
 
 Text Walker::normalize(Text text) {
+  const u32 start = text.size ? text.origin_at(0).start : 0;
   for (size_t i = 0; i < pipeline_.normalizers.size() && text.size; ++i) {
+    normalizer_scratch_[i].outset = {start, start};
     text = pipeline_.normalizers[i]->rewrite(text, normalizer_scratch_[i]);
   }
   return text;

@@ -43,7 +43,9 @@ void merge_by_scan(const PairTable pairs, std::span<const Token> symbols, Buffer
     keys[before] = keys[place] = keys[gone] = kNoKey;
     const int left = key_at(before, ids[before], product),
               right = key_at(place, product, ids[after]);
-    best = std::min({least_key(keys, (count + 7) & ~7u), left, right});
+    // In a run of one symbol the next merge is the same one again, just to the right.
+    const bool repeats = keys[after] == best + static_cast<int>(after - place);
+    best = std::min({repeats ? keys[after] : least_key(keys, (count + 7) & ~7u), left, right});
     keys[before] = left;
     keys[place] = right;
   }

@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Folders are listed too, because removing a file changes only its folder.
 SOURCES := pyproject.toml CMakeLists.txt $(shell find kernel src -name __pycache__ -prune -o -print)
 
-.PHONY: demo test lint
+.PHONY: demo test test-neon lint benchmark
 
 demo: .venv/installed
 	$(BIN)/python scripts/demo_corpus.py demo/python.jsonl
@@ -14,13 +14,22 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/python -m pytest
 
+# Needs Debian's g++-aarch64-linux-gnu and qemu-user, or their like.
+test-neon: .venv/installed-dev
+	$(MAKE) -f tests/neon/Makefile -j $$(getconf _NPROCESSORS_ONLN)
+
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	find kernel \( -name '*.cpp' -o -name '*.hpp' -o -name '*.h' \) \
+	find kernel tests \( -name '*.cpp' -o -name '*.hpp' -o -name '*.h' \) \
 		-exec $(BIN)/clang-format --dry-run --Werror {} +
+
+benchmark: .venv/installed
+	$(if $(CORPUS),,$(BIN)/python scripts/demo_corpus.py demo/python.jsonl)
+	$(BIN)/python benchmarks/compare.py $(or $(CORPUS),demo/python.jsonl)
+	$(BIN)/python benchmarks/chart.py build/benchmark/results.json -o build/benchmark/chart.svg
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \

@@ -31,6 +31,7 @@ class OffsetEncoder final : public Walker {
   void on_word(const Text& word) override;
 
   void resolve(const Text& piece, const PieceCache::Probe& probe);
+  void learn_together(const Text& text, const Pieces& pieces, const PieceCache::Probe* probes);
   bool learn(const Text& piece);
   void place(const Span* origin, const u32* values, u32 count);
 

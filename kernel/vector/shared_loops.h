@@ -18,8 +18,14 @@ inline void classify_beyond_ascii(const ClassTable& table, const u8* text, u64 l
     store<u32>(out, table.classes[read_char(lead).code] * 0x01010101u);
   }
   for (; leads; leads &= leads - 1) {
-    const u32 at = std::countr_zero(leads);
-    store<u32>(out + at, table.classes[read_char(text + at).code] * 0x01010101u);
+    const u32 at = __builtin_ctzll(leads);
+    // Scripts mix characters of two and of three bytes, so both are read without a branch.
+    const u32 lead = text[at], two = lead << 6 ^ text[at + 1], three = two << 6 ^ text[at + 2];
+    const u32 longer = -u32{lead >= 0xE0};
+    u32 code = ((three ^ 0xE2080) & longer) | ((two ^ 0x3080) & ~longer);
+    if (lead >= 0xF0) [[unlikely]]
+      code = read_char(text + at).code;
+    store<u32>(out + at, table.classes[code] * 0x01010101u);
   }
 }
 

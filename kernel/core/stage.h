@@ -18,6 +18,8 @@ using EmitPieces = Callback<void(const Pieces&)>;
 struct Scratch {
   TextBuilder built, spare;
   Buffer<u32> begins, ends;
+  // The origin of what a normalizer inserts before its whole text.
+  Span outset{0, 0};
 
   void reset() {
     built.reset();

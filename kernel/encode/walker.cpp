@@ -22,7 +22,7 @@ void Walker::walk(const Source& source, const Call& call, bool tracking) {
   } else {
     run_segment(text);
   }
-  spend(64);
+  spend(64 + size_t{text.size});
   if (text.size > kLongText) release_long_buffers();
 }
 

@@ -54,7 +54,7 @@ class Replace final : public Rewriter {
     u32 done = 0;
     finder_.find(text, [&](u32 start, u32 end) {
       out.copy(text, done, start);
-      out.add(bytes_of(content_), end ? text.origin_at(end - 1) : Span{0, 0});
+      out.add(bytes_of(content_), end ? text.origin_at(end - 1) : scratch.outset);
       checked_size(out.bytes.size());
       done = end;
     });

@@ -32,7 +32,7 @@ class Mapping final : public Rewriter {
     out.copy(text, 0, first);
     const Text rest = text.slice(first, text.size);
     const bool exact = text.origin ? replace_all<true>(rest, out) : replace_all<false>(rest, out);
-    return exact ? out.text() : take_steps(text, out);
+    return exact ? out.text() : take_steps(text, scratch.outset, out);
   }
 
  private:
@@ -76,10 +76,11 @@ class Mapping final : public Rewriter {
     return true;
   }
 
-  Text take_steps(Text text, TextBuilder& out) const {
+  Text take_steps(Text text, Span outset, TextBuilder& out) const {
     Scratch scratch[3];
     Scratch* next = scratch;
     for (const Rewriter* step : {before_.get(), form_.get(), after_.get()}) {
+      next->outset = outset;
       if (text.size) text = step->rewrite(text, *next++);
     }
     out.start(text);

@@ -47,7 +47,7 @@ class UnicodeForm final : public Rewriter {
       }
       reorder(codes);
       if (composes_) compose(codes);
-      write(codes, text, begin, out);
+      write(codes, text, begin, scratch);
     }
     out.copy(text, done, text.size);
     return out.text();
@@ -113,15 +113,15 @@ class UnicodeForm final : public Rewriter {
     codes.extend_to(kept);
   }
 
-  static void write(const Buffer<u32>& codes, const Text& text, u32 source, TextBuilder& out) {
+  static void write(const Buffer<u32>& codes, const Text& text, u32 source, Scratch& scratch) {
     for (const u32 entry : codes) {
       u32 sources = entry / kOneSource;
-      Span from{0, 0};
+      Span from = scratch.outset;
       if (text.origin) {
         if (sources || source) from = text.origin[sources ? source : source - 1];
         for (; sources; --sources) source += char_width(text.data[source]);
       }
-      out.add(entry & kCodeMask, from);
+      scratch.built.add(entry & kCodeMask, from);
     }
   }
 

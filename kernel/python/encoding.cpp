@@ -5,6 +5,7 @@
 #include "encode/offset_encoder.h"
 #include "encode/piece_lister.h"
 #include "encode/threads.h"
+#include "encode/verbatim_lister.h"
 #include "python/bridge.h"
 
 namespace tokenloom {
@@ -144,6 +145,18 @@ class Engine {
     return pieces;
   }
 
+  nb::list verbatim(nb::handle text, bool parse_special, int unknown) const {
+    const Source source = source_of(text);
+    const auto entries = run(source, false, parse_special, [&](const Call& call) {
+      return VerbatimLister(*pipeline_, unknown).list(source, call);
+    });
+    nb::list found;
+    for (const auto& [bytes, word] : entries) {
+      found.append(nb::make_tuple(nb::bytes(bytes.data(), bytes.size()), static_cast<int>(word)));
+    }
+    return found;
+  }
+
   nb::str normalize(nb::handle text) const {
     PieceLister walker(*pipeline_);
     const std::string_view result = walker.normalized(source_of(text)).view();
@@ -198,6 +211,7 @@ void bind_encoding(nb::module_& module) {
       .def("encode_many", &Engine::encode_many)
       .def("to_list", &Engine::to_list)
       .def("pieces", &Engine::pieces)
+      .def("verbatim", &Engine::verbatim)
       .def("normalize", &Engine::normalize)
       .def("cache_bytes", &Engine::cache_bytes);
 }

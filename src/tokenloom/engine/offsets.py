@@ -56,7 +56,7 @@ def characters_of(text: str | bytes) -> str:
 
 def convert_unit(offsets: NDArray[np.int32], text: str | bytes, unit: str) -> None:
     """From characters, in place."""
-    if unit not in _WIDER_FROM:
+    if not isinstance(unit, str) or unit not in _WIDER_FROM:
         raise InputError(f"unit is {unit!r}. Give 'char', 'byte' or 'utf16'.")
     if text.isascii():
         return
@@ -75,7 +75,7 @@ def outer_spaces(tokens: Sequence[str | None]) -> NDArray[np.int32]:
     return np.array([_outer_spaces(token or "") for token in tokens], np.int32).reshape(-1, 2)
 
 
-def trim(encoding: Encoding, text: str | bytes, tok: Tokenizer) -> None:
+def trim(encoding: Encoding, text: str | bytes, tok: Tokenizer, parse_special: bool) -> None:
     """Narrow the spans as tokenizers' post-processors do, in place."""
     inner = np.flatnonzero(encoding.word_ids >= 0)
     if not len(inner):
@@ -83,10 +83,14 @@ def trim(encoding: Encoding, text: str | bytes, tok: Tokenizer) -> None:
     own = slice(inner[0], inner[-1] + 1)
     ids, offsets = encoding.ids[own], encoding.offsets[own]
     spaces = tok._vocabulary.outer_spaces[ids]
-    # These tokens are the very text that they matched, with any spaces that they took in.
-    if len(absorbing := np.flatnonzero(np.isin(ids, tok._vocabulary.absorbing_ids))):
-        characters = characters_of(text)
-        spaces[absorbing] = outer_spaces([characters[a:b] for a, b in offsets[absorbing].tolist()])
+    if np.isin(ids, tok._vocabulary.absorbing_ids).any():
+        # Added tokens and Unigram's unknown ones are the very text that they matched, as the
+        # pipeline rewrote it and with any spaces that they took in.
+        unknown = tok._vocabulary.verbatim_unknown_id
+        matches = tok._engine.verbatim(text, parse_special, unknown if unknown in ids else -1)
+        added = np.isin(encoding.word_ids[own], [word for _, word in matches])
+        spellings = [matched.decode(errors="replace") for matched, _ in matches]
+        spaces[added | (ids == unknown)] = outer_spaces(spellings)
     starts, ends = offsets.T
     for step in tok.spec.framing.trims:
         leading, trailing = spaces.T.copy()

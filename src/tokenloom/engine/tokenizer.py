@@ -128,10 +128,26 @@ class Tokenizer:
         columns = self._engine.encode_placed(text, bool(add_special_tokens), bool(parse_special))
         encoding: Encoding = offsets.Encoding(self, columns)
         if self._trims:
-            offsets.trim(encoding, text, self)
+            offsets.trim(encoding, text, self, bool(parse_special))
         if unit != "char":
             offsets.convert_unit(encoding.offsets, text, unit)
         return encoding
+
+    def __call__(
+        self,
+        texts: str | bytes | Iterable[Any],
+        pairs: str | bytes | Iterable[Any] | None = None,
+        **options: Any,
+    ) -> dict[str, Any]:
+        """Model inputs for one text or many: ids and masks, truncated and padded on request.
+
+        docs/model-inputs.md lists the options, such as `padding`, `truncation`, `max_length`
+        and `return_tensors`.
+        """
+        from tokenloom.engine.inputs import model_inputs
+        from tokenloom.engine.inputs.options import from_keywords
+
+        return model_inputs(self, texts, pairs, from_keywords(options))
 
     def decode(
         self, ids: Ids, *, skip_special_tokens: bool = False, skip_unknown: bool = False

@@ -25,12 +25,16 @@ class Vocabulary:
         return outer_spaces(self.tokens)
 
     @cached_property
-    def absorbing_ids(self) -> list[int]:
-        """Tokens whose spans may hold spaces that their spelling lacks."""
+    def verbatim_unknown_id(self) -> int:
+        """The unknown token's id if tokenizers spells it by the text that it covers, or else -1."""
         model = self._spec.model
-        ids = [token.id for token in self._spec.added_tokens if token.lstrip or token.rstrip]
-        return (
-            [*ids, model.unk_id]
-            if isinstance(model, models.Unigram) and model.unk_id is not None
-            else ids
-        )
+        verbatim = isinstance(model, models.Unigram)
+        return model.unk_id if verbatim and model.unk_id is not None else -1
+
+    @cached_property
+    def absorbing_ids(self) -> list[int]:
+        """Tokens whose matches may have other spaces than their spelling."""
+        rewrites = bool(self._spec.normalizers)
+        added = self._spec.added_tokens
+        ids = [t.id for t in added if t.lstrip or t.rstrip or (t.normalized and rewrites)]
+        return [*ids, self.verbatim_unknown_id]

@@ -32,7 +32,8 @@ def compile_normalizers(steps: Sequence[Normalizer]) -> list[Section]:
 def are_local(steps: Sequence[Normalizer]) -> bool:
     """Whether what happens at a lone space depends only on the text nearby."""
     return all(
-        finders.is_local(step.pattern) or (step.pattern.literal and _is_one_word(step))
+        (finders.is_local(step.pattern) and not _closes_gaps(step))
+        or (step.pattern.literal and _is_one_word(step))
         for step in steps
         if isinstance(step, normalizers.Replace)
     )
@@ -40,6 +41,12 @@ def are_local(steps: Sequence[Normalizer]) -> bool:
 
 def prefix(text: str, *, unless: str = "") -> Section:
     return {"kind": "prefix", "prefix": text, "unless": words(map(ord, unless))}
+
+
+def _closes_gaps(step: normalizers.Replace) -> bool:
+    """Whether words may run together, so that digits are grouped from a start that is far back."""
+    takes_spaces = not step.pattern.literal or step.pattern.source.isspace()
+    return takes_spaces and (not step.content or step.content.isalnum())
 
 
 def _is_one_word(step: normalizers.Replace) -> bool:

@@ -35,7 +35,9 @@ def compile_sentencepiece(spec: Spec, model: models.SentencePiece) -> Compiled:
                 "model: SentencePiece's model needs SentencePiece's own normalizer, and no other "
                 "normalizer or splitter. Remove the others."
             )
-    respells = rules.escape_whitespaces and (SPACE_MARKER, PieceKind.NORMAL) in pieces
+    # The marker must never fall back to its bytes, as it does inside an unknown whole word.
+    always_known = model.algorithm != "word" and (SPACE_MARKER, PieceKind.NORMAL) in pieces
+    respells = rules.escape_whitespaces and always_known
     spelling = Spelling(marker=SPACE_MARKER if respells else None)
     steps = [_normalizer(rules, [p for p, kind in pieces if kind is PieceKind.USER_DEFINED])]
     if rules.escape_whitespaces:

@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Folders are listed too, because removing a file changes only its folder.
 SOURCES := pyproject.toml CMakeLists.txt $(shell find kernel src -name __pycache__ -prune -o -print)
 
-.PHONY: demo test test-neon lint benchmark
+.PHONY: demo test test-ecosystem test-neon lint benchmark
 
 demo: .venv/installed
 	$(BIN)/python scripts/demo_corpus.py demo/python.jsonl
@@ -13,6 +13,10 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest
+
+# Installs torch, and downloads about 1.5 GB of model weights.
+test-ecosystem: .venv/installed-ecosystem
+	$(BIN)/python -m pytest tests/compat/ecosystem
 
 # Needs Debian's g++-aarch64-linux-gnu and qemu-user, or their like.
 test-neon: .venv/installed-dev
@@ -43,3 +47,7 @@ $(BIN)/pip:
 .venv/installed-dev: $(SOURCES) | $(BIN)/pip
 	$(BIN)/pip install --disable-pip-version-check '.[dev]'
 	touch $@ .venv/installed
+
+.venv/installed-ecosystem: $(SOURCES) | $(BIN)/pip
+	$(BIN)/pip install --disable-pip-version-check '.[test-ecosystem]'
+	touch $@ .venv/installed-dev .venv/installed

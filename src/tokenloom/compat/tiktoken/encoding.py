@@ -1,0 +1,257 @@
+"""tiktoken's Encoding, over a Tokenizer."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+from tokenloom.compat.tiktoken import special_tokens as specials
+from tokenloom.compat.tiktoken.errors import UnknownKeyError
+from tokenloom.engine.settings import thread_count
+from tokenloom.engine.tokenizer import Tokenizer
+from tokenloom.errors import InputError
+from tokenloom.formats.openai_encodings import NAMES, fetch
+from tokenloom.registry.loading import _tables_of
+from tokenloom.spec import Roles, splitters
+from tokenloom.spec.byte_alphabet import spell
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Choice = Literal["all"] | Collection[str]
+# A Tokenizer has one name for each id.
+_SECOND_NAMES = {"o200k_harmony": {"<|reserved_200018|>": 200018}}
+
+
+class Encoding:
+    _is_published = False
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        pat_str: str,
+        mergeable_ranks: Mapping[bytes, int],
+        special_tokens: Mapping[str, int],
+        explicit_n_vocab: int | None = None,
+    ) -> None:
+        from tokenloom.formats.ranks import assemble
+        from tokenloom.patterns.dialects import from_tiktoken
+
+        first_names = {number: text for text, number in reversed(list(special_tokens.items()))}
+        named_once = {text: number for number, text in first_names.items()}
+        spec = assemble(mergeable_ranks, from_tiktoken(pat_str), named_once, Roles())
+        self._start(name, Tokenizer(spec), special_tokens)
+        count = len(mergeable_ranks) + len(special_tokens)
+        if explicit_n_vocab and not explicit_n_vocab == count == self.n_vocab:
+            raise InputError(
+                f"explicit_n_vocab is {explicit_n_vocab}, but there are {count} tokens with ids up "
+                f"to {self.max_token_value}. Correct it, or leave it out."
+            )
+
+    def _start(self, name: str, tok: Tokenizer, special_tokens: Mapping[str, int]) -> None:
+        self.name = name
+        self.n_vocab = tok.vocab_size
+        self.max_token_value = tok.vocab_size - 1
+        self._tok = tok
+        self._special_tokens = dict(special_tokens)
+        self._all_special = frozenset(special_tokens)
+        self._special_ids = frozenset(special_tokens.values())
+
+    def encode_ordinary(self, text: str) -> list[int]:
+        return self._tok.encode(_mended(text))
+
+    def encode(
+        self, text: str, *, allowed_special: Choice = (), disallowed_special: Choice = "all"
+    ) -> list[int]:
+        """Allowed special tokens give their ids, disallowed ones an error; others are text."""
+        allowed, disallowed = self._chosen(allowed_special, disallowed_special)
+        specials.refuse(disallowed, text := _mended(text))
+        return self._encode_around(allowed, text) if allowed else self._tok.encode(text)
+
+    def encode_to_numpy(
+        self, text: str, *, allowed_special: Choice = (), disallowed_special: Choice = "all"
+    ) -> NDArray[np.uint32]:
+        import numpy as np
+
+        allowed, disallowed = self._chosen(allowed_special, disallowed_special)
+        specials.refuse(disallowed, text := _mended(text))
+        if any(specials.find(allowed, text)):
+            return np.array(self._encode_around(allowed, text), np.uint32)
+        return self._tok.encode_batch([text]).ids.view(np.uint32)
+
+    def encode_ordinary_batch(
+        self, text: Iterable[str], *, num_threads: int = 8
+    ) -> list[list[int]]:
+        threads = min(num_threads, thread_count(None))
+        batch = self._tok.encode_batch(map(_mended, text), threads=threads)
+        return [self._tok._engine.to_list(ids) for ids in batch]
+
+    def encode_batch(
+        self,
+        text: Iterable[str],
+        *,
+        num_threads: int = 8,
+        allowed_special: Choice = (),
+        disallowed_special: Choice = "all",
+    ) -> list[list[int]]:
+        allowed, disallowed = self._chosen(allowed_special, disallowed_special)
+        texts = list(text)
+        for each in texts:
+            specials.refuse(disallowed, each)
+        marked = {n: each for n, each in enumerate(texts) if any(specials.find(allowed, each))}
+        ordinary = ["" if n in marked else each for n, each in enumerate(texts)]
+        rows = self.encode_ordinary_batch(ordinary, num_threads=num_threads)
+        for number, each in marked.items():
+            rows[number] = self._encode_around(allowed, _mended(each))
+        return rows
+
+    def _chosen(self, allowed: Choice, disallowed: Choice) -> tuple[frozenset[str], frozenset[str]]:
+        every = self._all_special
+        allowed = every if allowed == "all" else every.intersection(allowed)
+        if disallowed == "all":
+            return allowed, every - allowed if allowed else every
+        return allowed, frozenset(disallowed or ())
+
+    def _encode_around(self, allowed: frozenset[str], text: str) -> list[int]:
+        ids: list[int] = []
+        done = 0
+        for match in specials.find(allowed, text):
+            ids += self._tok.encode(text[done : match.start()])
+            ids.append(self._special_tokens[match[0]])
+            done = match.end()
+        rest = self._tok.encode(text[done:])
+        return ids + rest if ids else rest
+
+    def encode_single_token(self, text_or_bytes: str | bytes) -> int:
+        data = text_or_bytes.encode() if isinstance(text_or_bytes, str) else text_or_bytes
+        found = self._tok.token_to_id(spell(data))
+        if found is None or found in self._special_ids:
+            found = self._special_tokens.get(data.decode(errors="surrogateescape"))
+        if found is None:
+            raise UnknownKeyError(f"{text_or_bytes!r:.80} is not one token. Use encode.")
+        return found
+
+    def decode_bytes(self, tokens: Sequence[int]) -> bytes:
+        try:
+            return self._tok.decode_bytes(tokens)
+        except InputError as error:
+            raise _as_key_error(error) from None
+
+    def decode(self, tokens: Sequence[int], errors: str = "replace") -> str:
+        if errors != "replace":
+            return self.decode_bytes(tokens).decode(errors=errors)
+        try:
+            return self._tok.decode(tokens)
+        except InputError as error:
+            raise _as_key_error(error) from None
+
+    def decode_single_token_bytes(self, token: int) -> bytes:
+        return self.decode_bytes([token])
+
+    def decode_tokens_bytes(self, tokens: Sequence[int]) -> list[bytes]:
+        return [self.decode_bytes([token]) for token in tokens]
+
+    def decode_with_offsets(self, tokens: Sequence[int]) -> tuple[str, list[int]]:
+        """The text, and for each token the character that holds its first byte."""
+        import numpy as np
+
+        pieces = self.decode_tokens_bytes(tokens)
+        data = b"".join(pieces)
+        sizes = np.fromiter(map(len, pieces), np.int64)
+        characters = (np.frombuffer(data + b" ", np.uint8) >> 6 != 0b10).cumsum() - 1
+        return data.decode(), characters[sizes.cumsum() - sizes].tolist()
+
+    def decode_batch(
+        self, batch: Iterable[Sequence[int]], *, errors: str = "replace", num_threads: int = 8
+    ) -> list[str]:
+        """`num_threads` is an upper limit here: decoding takes one."""
+        return [self.decode(tokens, errors) for tokens in batch]
+
+    def decode_bytes_batch(
+        self, batch: Iterable[Sequence[int]], *, num_threads: int = 8
+    ) -> list[bytes]:
+        return [self.decode_bytes(tokens) for tokens in batch]
+
+    def token_byte_values(self) -> list[bytes]:
+        return sorted(self._mergeable_ranks)
+
+    @property
+    def eot_token(self) -> int:
+        return self._special_tokens["<|endoftext|>"]
+
+    @cached_property
+    def special_tokens_set(self) -> set[str]:
+        return set(self._all_special)
+
+    def is_special_token(self, token: int) -> bool:
+        return token in self._special_ids
+
+    # tiktoken's recipe for extending an encoding reads these two, and _special_tokens.
+    @cached_property
+    def _mergeable_ranks(self) -> dict[bytes, int]:
+        return {
+            self._tok.token_bytes(rank): rank
+            for rank, token in enumerate(self._tok.spec.model.tokens)
+            if token is not None and rank not in self._special_ids
+        }
+
+    @cached_property
+    def _pat_str(self) -> str:
+        from tokenloom.patterns.dialects import to_tiktoken
+
+        split = self._tok.spec.splitters[0]
+        assert isinstance(split, splitters.Split)
+        return to_tiktoken(split.pattern.source)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._is_published:
+            return get_encoding, (self.name,)
+        return _around, (self.name, self._tok, self._special_tokens)
+
+    def __repr__(self) -> str:
+        return f"<Encoding {self.name!r}>"
+
+
+def list_encoding_names() -> list[str]:
+    return list(NAMES)
+
+
+def get_encoding(encoding_name: str) -> Encoding:
+    if encoding_name not in NAMES:
+        raise InputError(f"Unknown encoding {encoding_name!r:.80}. Give one of {', '.join(NAMES)}.")
+    return _published(encoding_name)
+
+
+@cache
+def _published(name: str) -> Encoding:
+    # Not through load, which would prefer a folder that happens to be called gpt2.
+    tok = Tokenizer._from_tables(_tables_of(fetch(name), None, None), {})
+    named = {token.content: token.id for token in tok.spec.added_tokens}
+    encoding = _around(name, tok, named | _SECOND_NAMES.get(name, {}))
+    encoding._is_published = True
+    return encoding
+
+
+def _around(name: str, tok: Tokenizer, special_tokens: Mapping[str, int]) -> Encoding:
+    encoding = Encoding.__new__(Encoding)
+    encoding._start(name, tok, special_tokens)
+    return encoding
+
+
+def _mended(text: str) -> str:
+    """tiktoken reads a pair of surrogates as the character that they spell in UTF-16."""
+    if not isinstance(text, str):
+        raise InputError(f"{text!r:.80} is not a text. Give a str.")
+    if not text.isascii():
+        try:
+            text.encode("utf-16-le")
+        except UnicodeEncodeError:
+            return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+    return text
+
+
+def _as_key_error(error: InputError) -> UnknownKeyError:
+    return UnknownKeyError(str(error).replace(", or decode with skip_unknown=True", ""))

@@ -1,0 +1,1 @@
+"""The stand-in for transformers' tokenizers. It never imports that library."""

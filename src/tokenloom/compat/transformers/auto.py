@@ -1,0 +1,87 @@
+"""`AutoTokenizer.from_pretrained`: a tokenizer, with the defaults that transformers gives it."""
+
+import os
+from typing import Any
+
+from tokenloom.compat.transformers.refusing import refuse_others
+from tokenloom.compat.transformers.tokenizer import PreTrainedTokenizer
+from tokenloom.compat.transformers.vocabulary import ROLE_NAMES
+from tokenloom.formats import locating, openai_encodings, settings
+from tokenloom.formats.files import blaming, read_json_object
+from tokenloom.registry.loading import load
+
+_SETTINGS = {
+    "padding_side": str,
+    "truncation_side": str,
+    "model_input_names": list[str],
+    "clean_up_tokenization_spaces": bool,
+    "split_special_tokens": bool,
+}
+_EXTRA_TOKENS = ("additional_special_tokens", "extra_special_tokens")
+# Defaults that transformers keeps in its classes, by the name of the class or the model's type.
+_PADDED_ON_THE_LEFT = frozenset(
+    {"codellama", "cohere", "cohere2", "gemma", "gemma2", "gemma3", "llama", "xlnet"}
+)
+_WITH_TYPE_IDS = frozenset(
+    {"bert", "convbert", "deberta", "debertav2", "electra", "ernie", "layoutlm", "lxmert"}
+    | {"megatronbert", "mobilebert", "squeezebert"}
+)
+
+
+class AutoTokenizer:
+    @staticmethod
+    def from_pretrained(
+        pretrained_model_name_or_path: str | os.PathLike[str],
+        *,
+        revision: str | None = None,
+        **options: Any,
+    ) -> PreTrainedTokenizer:
+        """Load from a folder, a file or a hub id."""
+        chosen = {name: options.pop(name, None) for name in (*_SETTINGS, "model_max_length")}
+        tokens = {name: options.pop(name, None) for name in (*ROLE_NAMES, *_EXTRA_TOKENS)}
+        refuse_others(
+            "from_pretrained",
+            options,
+            use_fast=True,
+            trust_remote_code=False,
+            local_files_only=False,
+            force_download=False,
+            subfolder="",
+        )
+        sources = _locate(pretrained_model_name_or_path, revision)
+        stated = settings.read(sources)
+        tokenizer = PreTrainedTokenizer(
+            load(sources.main),
+            os.fspath(pretrained_model_name_or_path),
+            [token.content for token in stated.tokens if token.id == settings.UNNUMBERED],
+        )
+        family = _family(stated, sources)
+        if family in _PADDED_ON_THE_LEFT:
+            tokenizer.padding_side = "left"
+        if family in _WITH_TYPE_IDS:
+            tokenizer.model_input_names = ["input_ids", "token_type_ids", "attention_mask"]
+        configured = {name: stated.option(name, kind, None) for name, kind in _SETTINGS.items()}
+        for name, value in (*configured.items(), *chosen.items()):
+            if value is not None:
+                setattr(tokenizer, name, value)
+        tokenizer.add_special_tokens({k: v for k, v in tokens.items() if v is not None})
+        return tokenizer
+
+
+def _locate(source: str | os.PathLike[str], revision: str | None) -> locating.Sources:
+    # To transformers, "gpt2" is a hub id and not OpenAI's encoding.
+    if source in openai_encodings.NAMES and not os.path.exists(source):
+        from tokenloom.formats import hub
+
+        return locating.locate(hub.fetch(os.fspath(source), revision))
+    return locating.locate(source, revision)
+
+
+def _family(stated: settings.Settings, sources: locating.Sources) -> str:
+    if stated.class_name:
+        return stated.class_name.removesuffix("Tokenizer").lower()
+    path = next((p for p in sources.beside if os.path.basename(p) == locating.MODEL_CONFIG), None)
+    if path is None:
+        return ""
+    with blaming(path):
+        return str(read_json_object(path).get("model_type")).replace("-", "").replace("_", "")

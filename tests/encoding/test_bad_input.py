@@ -3,8 +3,8 @@
 import random
 
 import pytest
+from encoding import cases, texts
 
-import tokenloom
 from tokenloom import TokenloomError
 
 BROKEN = [b"\x80", b"\xc3", b"\xe7\x8c", b"\xf0\x9f\xa6", b"\xff", b"\xc0\xaf", b"\xed\xb2\x80"]
@@ -22,8 +22,8 @@ def broken_texts():
 
 @pytest.mark.parametrize("name", ["gpt2", "deepseek", "cl100k", "o200k", "tekken"])
 def test_invalid_utf8_round_trips_through_byte_level_models(load_published, name):
-    tok, texts = load_published(name), broken_texts()
-    for text, ids in zip(texts, tok.encode_batch(texts, add_special_tokens=False), strict=True):
+    tok, samples = load_published(name), broken_texts()
+    for text, ids in zip(samples, tok.encode_batch(samples, add_special_tokens=False), strict=True):
         assert tok.decode_bytes(ids) == text
         placed = tok.encode_with_offsets(text, unit="byte", add_special_tokens=False)
         assert placed.ids.tolist() == ids.tolist()
@@ -36,6 +36,18 @@ def test_invalid_utf8_is_replaced_for_other_models(load_published, name):
     for text in broken_texts():
         expected = tok.encode(text.decode(errors="replace"))
         assert tok.encode(text) == tok.encode_with_offsets(text).ids.tolist() == expected, text
+
+
+@pytest.mark.parametrize("seed", texts.seeds(25))
+def test_invalid_utf8_gets_the_same_ids_from_every_call_of_any_pipeline(load_written, seed):
+    file, samples = cases.random_case(seed)
+    tok, rng = load_written(file), random.Random(seed)
+    pieces = [*BROKEN * 4, *(text.encode() for text in samples[:30])]
+    for _ in range(40):
+        text = b"".join(rng.choices(pieces, k=5))
+        placed = tok.encode_with_offsets(text, unit="byte", parse_special=True)
+        assert tok.encode(text, parse_special=True) == placed.ids.tolist(), text
+        assert ((placed.offsets >= 0) & (placed.offsets <= len(text))).all(), text
 
 
 @pytest.mark.parametrize("name", ["gpt2", "bert", "mistral-spm"])
@@ -56,7 +68,7 @@ def test_what_is_not_text_is_refused_by_its_type(gpt2, method, value):
 
 
 @pytest.mark.parametrize(
-    ("texts", "message"),
+    ("batch", "message"),
     [
         ("one", "list of texts"),
         (b"one", "list of texts"),
@@ -64,9 +76,9 @@ def test_what_is_not_text_is_refused_by_its_type(gpt2, method, value):
         (["a", None], "None"),
     ],
 )
-def test_a_batch_must_be_many_texts(gpt2, texts, message):
+def test_a_batch_must_be_many_texts(gpt2, batch, message):
     with pytest.raises(TokenloomError, match=message):
-        gpt2.encode_batch(texts)
+        gpt2.encode_batch(batch)
 
 
 @pytest.mark.parametrize("threads", [0, -1, 1.5, "2", True])
@@ -84,6 +96,6 @@ def test_an_unknown_unit_is_refused_with_the_choices(gpt2, unit):
 def test_text_that_a_model_cannot_express_is_an_error_that_does_no_harm(load_written):
     model = {"type": "WordLevel", "unk_token": "?", "vocab": {"a": 0}}
     tok = load_written({"model": model, "pre_tokenizer": {"type": "Whitespace"}})
-    with pytest.raises(tokenloom.TokenloomError, match="no unknown token"):
+    with pytest.raises(TokenloomError, match="no unknown token"):
         tok.encode_batch(["a " * 50_000] * 8 + ["b"], threads=4)
     assert tok.encode("a a") == [0, 0]

@@ -41,12 +41,13 @@ def random_model(rng, algorithm, samples):
     words = [form for line in lines for w in line.split("▁") for form in (w, f"▁{w}", f"{w}▁")]
     pieces = [*"".join(lines), *vocabularies.substrings(rng, lines, 150, 4)]
     pieces += words if algorithm == "word" else []
-    odd_kinds = [Piece.USER_DEFINED, *[Piece.UNUSED] * (algorithm != "bpe")]
-    odd_share = rng.choice([0, 0.03, 0.2])
+    odd_share, scale = rng.choice([0, 0.03, 0.2]), rng.choice([10, 10, 0.003])
     for piece in vocabularies.most_of(rng, set(pieces) - {"", "<s>", "<unk>"}):
+        # An unused piece that merging can make is refused.
+        odd_kinds = [Piece.USER_DEFINED, *[Piece.UNUSED] * (algorithm != "bpe" or len(piece) == 1)]
         kind = rng.choice(odd_kinds) if rng.random() < odd_share else Piece.NORMAL
         if "\0" not in piece:
-            model.pieces.add(piece=piece, type=kind, score=-rng.randint(0, 30) / 10)
+            model.pieces.add(piece=piece, type=kind, score=-rng.randint(-2, 30) / scale)
     return model.SerializeToString()
 
 

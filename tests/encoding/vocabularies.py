@@ -80,6 +80,9 @@ def unigram(rng, words):
     # Few and short scores: they tie often, and every JSON parser reads them alike.
     scale = rng.choice([1, 10])
     vocab = [[token, -rng.randint(1, 12) / scale] for token in tokens]
+    vocab += [
+        [token, -rng.randint(1, 12) / scale] for token, _ in rng.choices(vocab[1:] or vocab, k=2)
+    ]
     return {"type": "Unigram", "unk_id": 0, "byte_fallback": fallback, "vocab": vocab}
 
 

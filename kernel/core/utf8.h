@@ -56,6 +56,16 @@ inline u8* write_char(u8* out, u32 code) {
   return out;
 }
 
+// Null if one of the code points is a surrogate.
+template <class Unit>
+u8* write_chars(const Unit* units, size_t count, u8* out) {
+  for (size_t i = 0; i < count; ++i) {
+    if (is_surrogate(units[i])) return nullptr;
+    out = write_char(out, units[i]);
+  }
+  return out;
+}
+
 // Of bytes that may be anything: the next character, or the longest start of one if it is broken.
 struct Sequence {
   u32 width;

@@ -30,14 +30,30 @@ u32 number_characters(TextBuilder& out, u32 next) {
   return span + 1;
 }
 
+// A pair of surrogates is the character that it spells in UTF-16, and a lone one is U+FFFD.
+template <class Unit>
+void read_with_surrogates(const Unit* units, u32 count, TextBuilder& out) {
+  out.bytes.clear();
+  for (u32 at = 0; at < count;) {
+    const u32 start = at;
+    u32 code = units[at++];
+    if (code >> 10 == 0xD800 >> 10 && at < count && units[at] >> 10 == 0xDC00 >> 10) {
+      code = 0x10000 + ((code & 1023) << 10 | (units[at++] & 1023));
+    }
+    out.add(is_surrogate(code) ? kReplacementCharacter : code, {start, at});
+  }
+}
+
 template <class Unit>
 void transcode(const Source& source, u8* (*convert)(const Unit*, size_t, u8*), TextBuilder& out) {
+  const Unit* units = static_cast<const Unit*>(source.units);
   // In slices, so that the room asked for stays near what is used.
   constexpr size_t kSlice = 1 << 16;
   for (size_t done = 0; done < source.count; done += kSlice) {
     const size_t count = std::min(kSlice, source.count - done);
-    out.bytes.extend_to(
-        convert(static_cast<const Unit*>(source.units) + done, count, out.bytes.room(4 * count)));
+    const u8* end = convert(units + done, count, out.bytes.room(4 * count));
+    if (!end) return read_with_surrogates(units, source.count, out);
+    out.bytes.extend_to(end);
   }
 }
 

@@ -38,13 +38,13 @@ std::vector<const Backend*> available_backends() {
 const Backend& backend() { return *chosen.load(std::memory_order_relaxed); }
 
 void use_backend(std::string_view name) {
-  std::string names;
+  std::string message = "This processor has no backend called '";
+  message.append(name).append("'. Set TOKENLOOM_BACKEND to one of:");
   for (const Backend* candidate : available_backends()) {
     if (candidate->name == name) return chosen.store(candidate);
-    names += (names.empty() ? "" : ", ") + std::string(candidate->name);
+    message.append(" ").append(candidate->name);
   }
-  throw InputError("This processor has no backend called '" + std::string(name) +
-                   "'. Set TOKENLOOM_BACKEND to one of: " + names + ".");
+  throw InputError(message);
 }
 
 }  // namespace tokenloom

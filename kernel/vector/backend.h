@@ -42,7 +42,7 @@ struct Backend {
   // Writes first + i for each set bit i of the masks, and may scribble 16 entries past them.
   u32* (*positions)(const u64* masks, u32 count, u32 first, u32* out);
 
-  // Write code units as UTF-8, surrogates as U+FFFD, and may scribble 32 bytes past the end.
+  // Write code points as UTF-8, and may scribble 32 bytes past the end. Null at a surrogate.
   u8* (*from_latin1)(const u8* units, size_t count, u8* out);
   u8* (*from_ucs2)(const u16* units, size_t count, u8* out);
   u8* (*from_ucs4)(const u32* units, size_t count, u8* out);

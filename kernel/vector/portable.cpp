@@ -38,18 +38,10 @@ u32* positions(const u64* masks, u32 count, u32 first, u32* out) {
   return out;
 }
 
-template <class Unit>
-u8* transcode(const Unit* units, size_t count, u8* out) {
-  for (size_t i = 0; i < count; ++i) {
-    out = write_char(out, is_surrogate(units[i]) ? kReplacementCharacter : units[i]);
-  }
-  return out;
-}
-
 }  // namespace
 
 extern const Backend kPortableBackend{
-    "portable", classify, positions, transcode<u8>, transcode<u16>, transcode<u32>,
+    "portable", classify, positions, write_chars<u8>, write_chars<u16>, write_chars<u32>,
 };
 
 }  // namespace tokenloom

@@ -89,14 +89,6 @@ u32* positions(const u64* masks, u32 count, u32 first, u32* out) {
 }
 
 template <class Unit>
-inline u8* transcode_slowly(const Unit* units, size_t count, u8* out) {
-  for (size_t i = 0; i < count; ++i) {
-    out = write_char(out, is_surrogate(units[i]) ? kReplacementCharacter : units[i]);
-  }
-  return out;
-}
-
-template <class Unit>
 u8* transcode(const Unit* units, size_t count, u8* out) {
   for (; count >= 16; units += 16, count -= 16) {
     if (narrow_ascii(units, out)) {
@@ -110,11 +102,11 @@ u8* transcode(const Unit* units, size_t count, u8* out) {
     } else if constexpr (sizeof(Unit) == 2) {
       halves = units;
     } else if (!narrow_bmp(units, copy)) {
-      out = transcode_slowly(units, 16, out);
+      out = write_chars(units, 16, out);
+      if (!out) return nullptr;
       continue;
     }
-    if (!widen_eight(halves, out)) out = transcode_slowly(halves, 8, out);
-    if (!widen_eight(halves + 8, out)) out = transcode_slowly(halves + 8, 8, out);
+    if (!widen_eight(halves, out) || !widen_eight(halves + 8, out)) return nullptr;
   }
-  return transcode_slowly(units, count, out);
+  return write_chars(units, count, out);
 }

@@ -5,11 +5,13 @@ import random
 import subprocess
 import sys
 
+import published
 import pytest
 from encoding import oracle, pipelines, texts, vocabularies
 from encoding.shapes import SHAPES
 from tokenizers.pre_tokenizers import ByteLevel
 
+import tokenloom
 from tokenloom import _kernel
 from tokenloom.patterns.published import NAMED
 
@@ -77,8 +79,10 @@ def test_normalizers_hold_across_blocks(load_written, every_backend, shape):
         "a\0\x7f\x80é\xff",
         "a\x7f\x80\u07ff\u0800\ud7ff\ue000\uffff\ud800\udfff",
         "a\x80\u07ff\u0800\uffff\U00010000\U0010ffff\ud83d\ude00",
+        "a\x7f\x80\u07ff\u0800\ud7ff\ue000\uffff",
+        "a\x80\u07ff\u0800\uffff\U00010000\U0010ffff",
     ],
-    ids=["latin1", "ucs2", "ucs4"],
+    ids=["latin1", "ucs2 with surrogates", "ucs4 with surrogates", "ucs2", "ucs4"],
 )
 def test_every_width_of_string_becomes_its_utf8(load_written, every_backend, characters):
     model = {"type": "BPE", "vocab": vocabularies.numbered(ByteLevel.alphabet()), "merges": []}
@@ -88,7 +92,7 @@ def test_every_width_of_string_becomes_its_utf8(load_written, every_backend, cha
     for size in [*range(1, 70)] * 6 + [2**16 - 1, 2**16 + 1]:
         weights = [rng.choice([0.01, 1, 50]) for _ in characters]
         text = "".join(rng.choices(characters, weights, k=size))
-        whole = "".join("\ufffd" if "\ud800" <= c <= "\udfff" else c for c in text)
+        whole = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
         assert tok.decode_bytes(tok.encode(text)) == whole.encode(), ascii(text)
 
 
@@ -108,3 +112,11 @@ def test_an_unknown_backend_is_refused_with_the_choices():
     done = start_with_backend("abacus")
     assert done.returncode != 0
     assert "'abacus'" in done.stderr and "portable" in done.stderr
+
+
+@pytest.mark.parametrize(("unit", "widths"), [("char", 2), ("byte", 4), ("utf16", 2)])
+def test_a_pair_of_surrogates_is_one_character_with_the_span_of_both(unit, widths):
+    tok = tokenloom.load(published.path("gpt2"))
+    encoding = tok.encode_with_offsets("a\ud83e\udd89b", unit=unit)
+    assert encoding.ids.tolist() == tok.encode("a🦉b")
+    assert encoding.offsets[-2:].tolist() == [[1, 1 + widths], [1 + widths, 2 + widths]]

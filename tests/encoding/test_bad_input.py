@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from encoding import cases, texts
+from encoding import cases, texts, vocabularies
 
 from tokenloom import TokenloomError
 
@@ -99,3 +99,12 @@ def test_text_that_a_model_cannot_express_is_an_error_that_does_no_harm(load_wri
     with pytest.raises(TokenloomError, match="no unknown token"):
         tok.encode_batch(["a " * 50_000] * 8 + ["b"], threads=4)
     assert tok.encode("a a") == [0, 0]
+
+
+def test_an_added_token_that_normalizes_to_nothing_is_refused(load_written):
+    model = {"type": "WordLevel", "vocab": {"?": 0}, "unk_token": "?"}
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "special"), False)
+    added = [{"id": 1, "content": "\u0301", "normalized": True, **flags}]
+    file = vocabularies.tokenizer_file(model, normalizer={"type": "StripAccents"})
+    with pytest.raises(TokenloomError, match="deletes all of"):
+        load_written(file | {"added_tokens": added})

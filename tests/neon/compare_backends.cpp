@@ -122,9 +122,13 @@ using Transcoder = u8* (*)(const Unit*, size_t, u8*);
 template <class Unit>
 void compare_transcoder(const char* name, Transcoder<Unit> tested, Transcoder<Unit> twin) {
   constexpr size_t kMayScribble = 32;
-  const auto compare = [&](const std::vector<Unit>& units, size_t offset) {
+  const auto compare = [&](std::vector<Unit> units, size_t offset) {
     const size_t count = units.size() - offset;
     auto got = untouched<u8>(offset + 4 * count + 2 * kMayScribble), wanted = got;
+    const bool has_surrogate = std::any_of(units.begin() + offset, units.end(), is_surrogate);
+    expect(!tested(units.data() + offset, count, &wanted[offset]) == has_surrogate,
+           "is wrong about surrogates", name, count, offset);
+    std::ranges::replace_if(units, is_surrogate, 'x');
     u8* end = tested(units.data() + offset, count, &got[offset]);
     u8* wanted_end = twin(units.data() + offset, count, &wanted[offset]);
     expect(std::equal(got.data(), end, wanted.data(), wanted_end), "differs", name, count, offset);

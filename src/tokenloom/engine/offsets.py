@@ -66,6 +66,9 @@ def convert_unit(offsets: NDArray[np.int32], text: str | bytes, unit: str) -> No
         widths[1:] += codes >= threshold
     if isinstance(text, bytes):
         widths[1:][codes >> 11 == 0xD800 >> 11] = 1
+    elif unit == "byte":
+        pairs = (codes[:-1] >> 10 == 0xD800 >> 10) & (codes[1:] >> 10 == 0xDC00 >> 10)
+        widths[1:-1][pairs] = 1
     widths[0] = 0
     offsets[:] = widths.cumsum(dtype=np.int32)[offsets]
 

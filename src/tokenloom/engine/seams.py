@@ -64,7 +64,7 @@ def parts(tok: Tokenizer, chunks: Iterable[str]) -> Iterator[str]:
 def _find_seam(engine: Engine, reach: int, text: AnyStr, position: int) -> tuple[int, int] | None:
     """Where one part ends and the next starts, soon after `position`."""
     pattern = _SPACE_IN_TEXT if isinstance(text, str) else _SPACE_IN_BYTES
-    spaces = pattern.finditer(text, position, position + PART_SIZE // 4)
+    spaces = pattern.finditer(text, position, position + PART_SIZE // 16)
     for _, space in zip(range(_TRIES), spaces, strict=False):
         at = space.start()
         first, last = max(at - reach, 0), at + reach

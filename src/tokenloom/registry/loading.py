@@ -25,7 +25,12 @@ def load(
     `revision` picks a hub commit, branch or tag. `pattern` and `special_tokens` supply what a
     tiktoken rank file does not record.
     """
-    sources = locate(source, revision)
+    return load_files(locate(source, revision), pattern, special_tokens)
+
+
+def load_files(
+    sources: Sources, pattern: str | None = None, special_tokens: Mapping[str, int] | None = None
+) -> Tokenizer:
     tables = _tables_of(sources, pattern, special_tokens)
     if (place := sources.find(RECORD)) is None:
         return Tokenizer._from_tables(tables, {})

@@ -12,7 +12,7 @@ from tokenloom.engine.settings import thread_count
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError
 from tokenloom.formats.openai_encodings import NAMES, fetch
-from tokenloom.registry.loading import _tables_of
+from tokenloom.registry.loading import load_files
 from tokenloom.spec import Roles, splitters
 from tokenloom.spec.byte_alphabet import spell
 
@@ -61,14 +61,14 @@ class Encoding:
         self._special_ids = frozenset(special_tokens.values())
 
     def encode_ordinary(self, text: str) -> list[int]:
-        return self._tok.encode(_mended(text))
+        return self._tok.encode(_checked_text(text))
 
     def encode(
         self, text: str, *, allowed_special: Choice = (), disallowed_special: Choice = "all"
     ) -> list[int]:
         """Allowed special tokens give their ids, disallowed ones an error; others are text."""
         allowed, disallowed = self._chosen(allowed_special, disallowed_special)
-        specials.refuse(disallowed, text := _mended(text))
+        specials.refuse(disallowed, text := _checked_text(text))
         return self._encode_around(allowed, text) if allowed else self._tok.encode(text)
 
     def encode_to_numpy(
@@ -77,7 +77,7 @@ class Encoding:
         import numpy as np
 
         allowed, disallowed = self._chosen(allowed_special, disallowed_special)
-        specials.refuse(disallowed, text := _mended(text))
+        specials.refuse(disallowed, text := _checked_text(text))
         if any(specials.find(allowed, text)):
             return np.array(self._encode_around(allowed, text), np.uint32)
         return self._tok.encode_batch([text]).ids.view(np.uint32)
@@ -86,7 +86,7 @@ class Encoding:
         self, text: Iterable[str], *, num_threads: int = 8
     ) -> list[list[int]]:
         threads = min(num_threads, thread_count(None))
-        batch = self._tok.encode_batch(map(_mended, text), threads=threads)
+        batch = self._tok.encode_batch(map(_checked_text, text), threads=threads)
         return [self._tok._engine.to_list(ids) for ids in batch]
 
     def encode_batch(
@@ -105,7 +105,7 @@ class Encoding:
         ordinary = ["" if n in marked else each for n, each in enumerate(texts)]
         rows = self.encode_ordinary_batch(ordinary, num_threads=num_threads)
         for number, each in marked.items():
-            rows[number] = self._encode_around(allowed, _mended(each))
+            rows[number] = self._encode_around(allowed, _checked_text(each))
         return rows
 
     def _chosen(self, allowed: Choice, disallowed: Choice) -> tuple[frozenset[str], frozenset[str]]:
@@ -228,7 +228,7 @@ def get_encoding(encoding_name: str) -> Encoding:
 @cache
 def _published(name: str) -> Encoding:
     # Not through load, which would prefer a folder that happens to be called gpt2.
-    tok = Tokenizer._from_tables(_tables_of(fetch(name), None, None), {})
+    tok = load_files(fetch(name))
     named = {token.content: token.id for token in tok.spec.added_tokens}
     encoding = _around(name, tok, named | _SECOND_NAMES.get(name, {}))
     encoding._is_published = True
@@ -241,17 +241,11 @@ def _around(name: str, tok: Tokenizer, special_tokens: Mapping[str, int]) -> Enc
     return encoding
 
 
-def _mended(text: str) -> str:
-    """tiktoken reads a pair of surrogates as the character that they spell in UTF-16."""
+def _checked_text(text: str) -> str:
     if not isinstance(text, str):
         raise InputError(f"{text!r:.80} is not a text. Give a str.")
-    if not text.isascii():
-        try:
-            text.encode("utf-16-le")
-        except UnicodeEncodeError:
-            return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
     return text
 
 
 def _as_key_error(error: InputError) -> UnknownKeyError:
-    return UnknownKeyError(str(error).replace(", or decode with skip_unknown=True", ""))
+    return UnknownKeyError(str(error).replace(", or pass skip_unknown=True (--skip-unknown)", ""))

@@ -100,9 +100,18 @@ def _parts_of(spec: Spec) -> _Parts:
     return _Parts(
         [token for token in spec.added_tokens if not token.normalized],
         normalizing.compile_normalizers(spec.normalizers),
-        [(normalize(spec, t.content), t) for t in spec.added_tokens if t.normalized],
+        [(_normalized_content(spec, t), t) for t in spec.added_tokens if t.normalized],
         stages,
         compile_model(spec.model, spelling),
+    )
+
+
+def _normalized_content(spec: Spec, token: AddedToken) -> str:
+    if text := normalize(spec, token.content):
+        return text
+    raise UnsupportedError(
+        f"added_tokens: the normalizer deletes all of {token.content!r:.80}, and tokenizers would "
+        'then find it between any two bytes. Remove it, or set its "normalized" to false.'
     )
 
 

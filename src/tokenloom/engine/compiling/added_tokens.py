@@ -14,7 +14,6 @@ _ENTRY = np.dtype([("id", np.uint32), ("flags", np.uint8, 4)])
 
 def matcher(tokens: Sequence[tuple[str, AddedToken]], control: Collection[int]) -> Section:
     """Finds each token by the text that is paired with it."""
-    tokens = [(text, token) for text, token in tokens if text]
     if not tokens:
         return {}
     entries = [(t.id, (t.id in control, t.single_word, t.lstrip, t.rstrip)) for _, t in tokens]

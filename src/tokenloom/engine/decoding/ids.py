@@ -20,7 +20,9 @@ def checked_ids(ids: Any, flags: memoryview, skip_unknown: bool) -> list[int]:
             checked.append(token_id)
         elif not skip_unknown:
             problem = _describe_unknown(token_id, flags, position)
-            raise InputError(f"{problem}. Check the tokenizer, or decode with skip_unknown=True.")
+            raise InputError(
+                f"{problem}. Check the tokenizer, or pass skip_unknown=True (--skip-unknown)."
+            )
     return checked
 
 

@@ -9,7 +9,9 @@ namespace tokenloom {
 class IdEncoder final : public Walker {
  public:
   IdEncoder(const Pipeline& pipeline, size_t cache_limit)
-      : Walker(pipeline), cache_(cache_limit, pipeline.id_limit <= 1 << 16) {}
+      : Walker(pipeline), cache_(cache_limit, pipeline.id_limit <= 1 << 16) {
+    cache_.seed(pipeline.seeds, pipeline.control);
+  }
 
   // Appends the ids to `out`.
   void encode(const Source& source, const Call& call, Buffer<u32>& out);

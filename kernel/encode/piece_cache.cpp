@@ -106,6 +106,19 @@ void PieceCache::insert(const Text& piece, const Probe& probe, std::span<const u
   }
 }
 
+void PieceCache::seed(std::span<const Key> keys, const u8* left_out) {
+  const size_t slots = std::bit_ceil(3 * keys.size());
+  if (keys.empty() || slots > most_slots_) return;
+  if (slots > slot_count()) resize(slots);
+  for (u32 i = 0; i < keys.size(); ++i) {
+    __builtin_prefetch(slots_ +
+                       (quick_hash(keys[std::min<size_t>(i + 16, keys.size() - 1)]) & mask_));
+    const u32 size = keys[i].high >> 56;
+    if (size == 0 || size > kShortKeyBytes || left_out[i]) continue;
+    insert({nullptr, size}, {keys[i], quick_hash(keys[i])}, {&i, 1});
+  }
+}
+
 // Null if the key is there already, or its place is too far off.
 PieceCache::Slot* PieceCache::free_slot(const Key& key, u32 hash) const {
   for (u32 at = hash & mask_, left = kLongestWalk; left--; at = (at + 1) & (mask_ + 1)) {

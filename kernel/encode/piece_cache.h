@@ -82,6 +82,9 @@ class PieceCache {
   // Does nothing if the key is there already.
   void insert(const Text& piece, const Probe& probe, std::span<const u32> values);
 
+  // Gives an empty cache each key's position as its value, unless that is flagged in `left_out`.
+  void seed(std::span<const Key> keys, const u8* left_out);
+
   // Writes 8 words at most, the first of which are the values in the slot.
   template <bool kNarrow>
   static void unpack(const Slot& slot, u32* out) {

@@ -64,6 +64,10 @@ Pipeline::Pipeline(Tables compiled, const HostFinder& host) : tables(std::move(c
   model_drops_bytes =
       model_reads_bytes && std::ranges::count(root["model"].array<u32>("byte_ids"), kNone);
   needs_origin = root.flag("needs_origin");
+  if (root["model"].has("seeds") && cached_stage + 1 == stages.size()) {
+    seeds = root["model"].array<Key>("seeds");
+    root.require(seeds.size() <= id_limit, "seeds");
+  }
   opening = root.array<u32>("opening");
   closing = root.array<u32>("closing");
   for (const auto frame : {opening, closing}) {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "core/hash.h"
 #include "core/stage.h"
 #include "models/model.h"
 #include "split/added_tokens.h"
@@ -47,6 +48,9 @@ struct Pipeline {
   bool model_drops_bytes;
   // The ids themselves depend on where text came from.
   bool needs_origin;
+
+  // For each id, the key of a piece that is just that token, or zeros. Caches start with these.
+  std::span<const Key> seeds;
 
   // The framing of one text.
   std::span<const u32> opening, closing;

@@ -81,7 +81,10 @@ std::vector<std::array<u32, 3>> derive_merges(const std::vector<std::string_view
 
 std::vector<u32> last_ranks(const std::vector<std::string_view>& tokens, const u32* byte_ids,
                             std::span<const Merge> merges) {
-  const PairTable::Layout layout = PairTable::lay_out(merges);
+  // With each merge's position for its product, the table gives positions for ranks.
+  std::vector<Merge> numbered(merges.begin(), merges.end());
+  for (Merge& merge : numbered) merge.product = merge.rank = &merge - numbered.data();
+  const PairTable::Layout layout = PairTable::lay_out(numbered);
   const PairTable pairs(layout);
   std::vector<u32> ranks(tokens.size(), kNoRank);
   std::vector<Part> parts;
@@ -89,8 +92,10 @@ std::vector<u32> last_ranks(const std::vector<std::string_view>& tokens, const u
     if (tokens[i].size() > kLongestTraced) continue;
     parts.clear();
     for (const u8 byte : tokens[i]) parts.push_back({byte_ids[byte], 0, 0});
-    const auto last =
-        last_merge(parts, [&](const Part& a, const Part& b) { return pairs.find(a.id, b.id); });
+    const auto last = last_merge(parts, [&](const Part& a, const Part& b) {
+      const u32 rank = pairs.find(a.id, b.id).rank;
+      return PairTable::Found{rank, rank == kNoRank ? 0 : merges[rank].product};
+    });
     ranks[i] = last ? last->rank : kNone;
   }
   return ranks;

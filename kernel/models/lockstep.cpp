@@ -19,25 +19,27 @@ class Group {
     lane.live = ~u64{0} >> (62 - count);
     for (u32 place = 1; place <= count; ++place) {
       lane.ids[place] = symbols[place].id;
-      __builtin_prefetch(lane.slots[place] =
-                             pairs_.slot_of(symbols[place].id, symbols[place + 1].id));
+      __builtin_prefetch(lane.slots[place] = pairs_.slot_of(
+                             PairTable::pair_of(symbols[place].id, symbols[place + 1].id)));
     }
     lane.ids[0] = lane.ids[count + 1] = kNone;
     if (size_ == kLanes) finish();
   }
 
   void finish() {
+    // A copy, which the compiler can keep in registers.
+    const PairTable pairs = pairs_;
     Lane* active[kLanes];
     u32 count = 0;
     for (Lane& lane : std::span(lanes_, size_)) {
-      start(lane);
+      start(pairs, lane);
       active[count] = &lane;
       count += lane.best < kNoKey;
     }
-    for (const PairTable pairs = pairs_; count;) {
+    while (count) {
       for (u32 i = 0; i < count; ++i) merge(pairs, *active[i]);
       for (Lane* lane : std::span(active, std::exchange(count, 0))) {
-        choose(*lane);
+        choose(pairs, *lane);
         active[count] = lane;
         count += lane->best < kNoKey;
       }
@@ -52,7 +54,7 @@ class Group {
   struct Lane {
     int keys[kPlaces];
     // Where the pair that starts at each place would be in the table.
-    const Merge* slots[kPlaces];
+    const PairTable::Slot* slots[kPlaces];
     u32 ids[kPlaces + 1];
     int best;
     // A bit for each place that has not been merged away.
@@ -62,16 +64,16 @@ class Group {
     Span* row;
   };
 
-  static int key_at(const Lane& lane, u32 place, u32 next) {
-    return merge_key(PairTable::read(lane.slots[place], lane.ids[place], lane.ids[next]).rank,
-                     place);
+  static int key_at(const PairTable& pairs, const Lane& lane, u32 place, u32 next) {
+    const u64 pair = PairTable::pair_of(lane.ids[place], lane.ids[next]);
+    return merge_key(pairs.rank_in(*lane.slots[place], pair), place);
   }
 
-  static void start(Lane& lane) {
+  static void start(const PairTable& pairs, Lane& lane) {
     std::fill_n(lane.keys, kPlaces, kNoKey);
     int best = kNoKey;
     for (u32 place = 1, count = lane.row->end - lane.row->start; place < count; ++place) {
-      best = std::min(best, lane.keys[place] = key_at(lane, place, place + 1));
+      best = std::min(best, lane.keys[place] = key_at(pairs, lane, place, place + 1));
     }
     lane.best = best;
   }
@@ -81,17 +83,20 @@ class Group {
     const u64 above = lane.live & ~u64{1} << place, rest = above & (above - 1);
     const u32 gone = __builtin_ctzll(above), after = __builtin_ctzll(rest);
     const u32 before = 63 ^ __builtin_clzll((lane.live ^ above) ^ u64{1} << place);
-    const u32 product = lane.ids[place] = lane.slots[place]->product;
+    const u32 product = lane.ids[place] = pairs.product_in(*lane.slots[place]);
     lane.live ^= above ^ rest;
     lane.keys[before] = lane.keys[place] = lane.keys[gone] = kNoKey;
     lane.before = before, lane.place = place, lane.after = after;
-    __builtin_prefetch(lane.slots[before] = pairs.slot_of(lane.ids[before], product));
-    __builtin_prefetch(lane.slots[place] = pairs.slot_of(product, lane.ids[after]));
+    __builtin_prefetch(lane.slots[before] =
+                           pairs.slot_of(PairTable::pair_of(lane.ids[before], product)));
+    __builtin_prefetch(lane.slots[place] =
+                           pairs.slot_of(PairTable::pair_of(product, lane.ids[after])));
   }
 
-  static void choose(Lane& lane) {
+  static void choose(const PairTable& pairs, Lane& lane) {
     const u32 before = lane.before, place = lane.place;
-    const int left = key_at(lane, before, place), right = key_at(lane, place, lane.after);
+    const int left = key_at(pairs, lane, before, place),
+              right = key_at(pairs, lane, place, lane.after);
     lane.best = std::min({least_key(lane.keys, kPlaces), left, right});
     lane.keys[before] = left;
     lane.keys[place] = right;

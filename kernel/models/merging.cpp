@@ -12,13 +12,13 @@ constexpr u32 kLongestScan = (1 << kPlaceBits) - 16;
 void merge_by_scan(const PairTable pairs, std::span<const Token> symbols, Buffer<Token>& out) {
   const u32 count = symbols.size();
   // Places run from 1, between two symbols that merge with nothing.
-  u32 ids[kLongestScan + 16], products[kLongestScan + 16];
+  u32 ids[kLongestScan + 16];
+  PairTable::Slot slots[kLongestScan + 16];
   u16 next[kLongestScan + 16], previous[kLongestScan + 16];
   int keys[kLongestScan + 16];
   const auto key_at = [&](u32 place, u32 left, u32 right) {
-    const PairTable::Found found = pairs.find(left, right);
-    products[place] = found.product;
-    return merge_key(found.rank, place);
+    const u64 pair = PairTable::pair_of(left, right);
+    return merge_key(pairs.rank_in(slots[place] = *pairs.slot_of(pair), pair), place);
   };
   int best = keys[0] = kNoKey;
   ids[0] = ids[count + 1] = kNone;
@@ -36,7 +36,7 @@ void merge_by_scan(const PairTable pairs, std::span<const Token> symbols, Buffer
   while (best < kNoKey) {
     const u32 place = place_of(best);
     const u32 before = previous[place], gone = next[place], after = next[gone];
-    const u32 product = ids[place] = products[place];
+    const u32 product = ids[place] = pairs.product_in(slots[place]);
     next[place] = after;
     previous[after] = place;
     // The scan leaves out the new pairs, so that it runs while their look-ups wait for memory.

@@ -31,8 +31,14 @@ void bind_builders(nb::module_& module) {
   });
   module.def("build_pair_table", [](const MergeRows& rows) {
     const PairTable::Layout layout = PairTable::lay_out(merges_of(rows));
-    return nb::make_tuple(layout.seed, layout.spread, bytes_from(layout.shifts),
-                          bytes_from(layout.slots));
+    nb::dict tables;
+    tables["seed"] = layout.seed;
+    tables["spread"] = layout.spread;
+    tables["buckets"] = bytes_from(layout.buckets);
+    tables["slots"] = bytes_from(layout.slots);
+    tables["ranks"] = bytes_from(layout.ranks);
+    tables["products"] = bytes_from(layout.products);
+    return tables;
   });
   module.def("last_ranks", [](const std::vector<nb::bytes>& tokens, const ByteIds& byte_ids,
                               const MergeRows& rows) {

@@ -13,6 +13,7 @@ namespace {
 
 // Below this, handing over the GIL costs more than it frees.
 constexpr size_t kLongCall = 1 << 12;
+constexpr size_t kLongText = 1 << 19;
 
 // Encoders outlive calls, so that their caches stay warm. The GIL guards the pool, so a fork can
 // find no lock held: it only loses the encoders that other threads were using.
@@ -72,8 +73,7 @@ class Engine {
         offsets_(*pipeline_, cache_limit / 8) {}
   Engine(const Engine&) = delete;
 
-  nb::object encode(nb::handle text, bool framed, bool parse_special) {
-    const Source source = source_of(text);
+  nb::object encode(const Source& source, bool framed, bool parse_special) {
     const auto encoder = ids_.take();
     Buffer<u32>& ids = encoder->spare;
     ids.clear();
@@ -165,6 +165,9 @@ class Engine {
 
   nb::object list_of(const u32* ids, size_t count) {
     if (numbers_.empty()) numbers_.resize(pipeline_->id_limit);
+    // These fetches run while the list is being made.
+    for (size_t i = 0; i < std::min<size_t>(count, 64); ++i)
+      __builtin_prefetch(numbers_[ids[i]].ptr());
     nb::object list = nb::steal(PyList_New(count));
     if (!list) throw nb::python_error();
     for (size_t i = 0; i < count; ++i) {
@@ -193,9 +196,26 @@ class Engine {
   std::vector<nb::object> numbers_;
 };
 
+// Tokenizer.encode itself. A Python frame around it would be a sixth of the time for a line.
+nb::object encode_method(nb::handle tokenizer, nb::handle text, nb::handle framed,
+                         nb::handle parse_special) {
+  static PyObject* const kEngine = PyUnicode_InternFromString("_engine");
+  const Source source = source_of(text);
+  if (source.count > kLongText) return tokenizer.attr("_encode_long")(text, framed, parse_special);
+  const nb::object engine = nb::getattr(tokenizer, kEngine);
+  const auto truth = [](nb::handle flag) { return nb::bool_(flag).is(Py_True); };
+  return nb::cast<Engine&>(engine).encode(source, truth(framed), truth(parse_special));
+}
+
 }  // namespace
 
 void bind_encoding(nb::module_& module) {
+  module.def("encode", encode_method, nb::arg("tokenizer"), nb::arg("text").none(), nb::kw_only(),
+             nb::arg("add_special_tokens").none() = true, nb::arg("parse_special").none() = false,
+             "The text's ids. It yields a control token's id only with `parse_special`.");
+  // This binds as a Python function does, so that `tok.encode` can be pickled.
+  module.attr("encode_method") = nb::steal(PyInstanceMethod_New(module.attr("encode").ptr()));
+  module.attr("LONG_TEXT") = kLongText;
   module.def("longest", [](const nb::tuple& texts) {
     size_t longest = 0;
     for (const Source& source : sources_of(texts)) longest = std::max(longest, source.count);
@@ -204,7 +224,6 @@ void bind_encoding(nb::module_& module) {
   const auto text = nb::arg("text").none();
   nb::class_<Engine>(module, "Engine")
       .def(nb::init<nb::dict, nb::object, size_t>())
-      .def("encode", &Engine::encode, text, nb::arg("framed"), nb::arg("parse_special"))
       .def("count", &Engine::count, text, nb::arg("framed"), nb::arg("parse_special"))
       .def("encode_placed", &Engine::encode_placed, text, nb::arg("framed"),
            nb::arg("parse_special"))

@@ -20,15 +20,15 @@ def long_text():
 @pytest.fixture
 def short_parts(monkeypatch):
     monkeypatch.setattr(seams, "PART_SIZE", 128)
-    monkeypatch.setattr("tokenloom.engine.tokenizer._LONG_TEXT", 256)
+    monkeypatch.setattr("tokenloom._kernel.LONG_TEXT", 256)
 
 
 def assert_seams_do_not_show(tok, text):
     for parse_special in (False, True):
         # Encoding with offsets never cuts the text.
         framed = tok.encode_with_offsets(text, parse_special=parse_special).ids.tolist()
-        assert tok.encode(text, parse_special=parse_special) == framed
-        assert tok.encode(text.encode(), parse_special=parse_special) == framed
+        batch = tok.encode_batch([text, text.encode()], parse_special=parse_special)
+        assert [ids.tolist() for ids in batch] == [framed, framed]
         options = {"add_special_tokens": False, "parse_special": parse_special}
         chunks = (text[i : i + 300] for i in range(0, len(text), 300))
         streamed = tok.encode_batch(seams.parts(tok, chunks), **options).ids.tolist()

@@ -24,8 +24,6 @@ if TYPE_CHECKING:
     from tokenloom.engine.vocabulary import Vocabulary
     from tokenloom.spec import Spec
 
-# From here on a text is cut into parts, which threads share.
-_LONG_TEXT = 1 << 19
 _KEPT_TABLES = ("decode.", "spec")
 
 
@@ -68,20 +66,24 @@ class Tokenizer:
         self._trims = bool(tables["trims"])
         self._split_paths = bytes(tables["split_paths"]).decode()
 
-    def encode(
-        self, text: str | bytes, *, add_special_tokens: bool = True, parse_special: bool = False
-    ) -> list[int]:
-        """The text's ids. It yields a control token's id only with `parse_special`."""
-        if isinstance(text, (str, bytes)) and len(text) > _LONG_TEXT:
-            batch = self._encode_many((text,), add_special_tokens, parse_special, None)
-            return self._engine.to_list(batch.ids)
-        return self._engine.encode(text, bool(add_special_tokens), bool(parse_special))
+    if TYPE_CHECKING:
+
+        def encode(
+            self, text: str | bytes, *, add_special_tokens: bool = True, parse_special: bool = False
+        ) -> list[int]:
+            """The text's ids. It yields a control token's id only with `parse_special`."""
+
+    else:
+        encode = _kernel.encode_method
+
+    def _encode_long(self, text: str | bytes, framed: bool, parse_special: bool) -> list[int]:
+        return self._engine.to_list(self._encode_many((text,), framed, parse_special, None).ids)
 
     def count(
         self, text: str | bytes, *, add_special_tokens: bool = True, parse_special: bool = False
     ) -> int:
         """The length of what `encode` gives."""
-        if isinstance(text, (str, bytes)) and len(text) > _LONG_TEXT:
+        if isinstance(text, (str, bytes)) and len(text) > _kernel.LONG_TEXT:
             return len(self._encode_many((text,), add_special_tokens, parse_special, None).ids)
         return self._engine.count(text, bool(add_special_tokens), bool(parse_special))
 
@@ -102,7 +104,7 @@ class Tokenizer:
         self, texts: tuple[Any, ...], framed: bool, parse_special: bool, threads: int | None
     ) -> Batch:
         sequels: list[int] = []
-        if self._seam_reach and _kernel.longest(texts) > _LONG_TEXT:
+        if self._seam_reach and _kernel.longest(texts) > _kernel.LONG_TEXT:
             from tokenloom.engine.seams import cut_all
 
             texts, sequels = cut_all(self._engine, self._seam_reach, texts)

@@ -29,8 +29,7 @@ def listed_merges(model: models.BPE) -> Rows:
 
 
 def pair_table(rows: Rows) -> Section:
-    seed, spread, shifts, slots = _kernel.build_pair_table(np.ascontiguousarray(rows))
-    return {"seed": seed, "spread": spread, "shifts": shifts, "slots": slots}
+    return _kernel.build_pair_table(np.ascontiguousarray(rows))
 
 
 def edge_bytes(tokens: Tokens) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tokenloom import _kernel
 from tokenloom.engine.compiling import merges
@@ -113,7 +114,16 @@ def _byte_bpe(model: models.BPE, tokens: Tokens) -> Section:
         "pairs": merges.pair_table(rows),
         "whole_words": trie(whole_words if model.ignore_merges else []),
         "byte_ids": words(byte_ids),
+        "seeds": _seeds(tokens, model.ignore_merges | (last_ranks < _UNTRACED)),
     } | folds(rows, tokens, byte_ids)
+
+
+def _seeds(tokens: Tokens, encodes_to_itself: NDArray[np.bool_]) -> NDArray[np.uint8]:
+    """The cache key of each short token that is its own encoding: its bytes, and last its size."""
+    sizes = np.array([len(token or b"") for token in tokens])
+    keys = np.array([token or b"" for token in tokens], "S16").view(np.uint8).reshape(-1, 16)
+    keys[:, -1] = np.where((sizes < 16) & (encodes_to_itself | (sizes == 1)), sizes, 0)
+    return keys
 
 
 def _character_bpe(model: models.BPE, tokens: Tokens) -> CompiledModel:

@@ -13,6 +13,12 @@ struct Source {
   Kind kind;
   // A long text may come in parts: only the first opens it, and only the last closes it.
   bool opens = true, closes = true;
+
+  Source part(size_t start, size_t end) const {
+    const size_t width = kind == kUcs4 ? 4 : kind == kUcs2 ? 2 : 1;
+    return {static_cast<const u8*>(units) + start * width, end - start, kind, start == 0,
+            end == count};
+  }
 };
 
 // With `tracking`, origins count characters, and each invalid byte as one. Invalid bytes are

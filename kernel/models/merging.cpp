@@ -115,7 +115,10 @@ void merge_symbols(const PairTable& pairs, std::span<const Token> symbols, const
     const Token anchor = out[kept];
     size_t start = done;
     while (start > 0 && (kept == 0 || symbols[start - 1].end > out[kept - 1].end)) --start;
-    const size_t stop = std::min(symbols.size(), done + std::max(kStep, done - start));
+    // As much again as is redone, unless a little less keeps the window short enough to scan.
+    size_t size = done - start + std::max(kStep, done - start);
+    if (size > kLongestScan && size <= kLongestScan * 3 / 2) size = kLongestScan;
+    const size_t stop = std::min(symbols.size(), start + size);
     const size_t old_size = out.size();
     merge_at_once(pairs, symbols.subspan(start, stop - start), request, out);
     if (kept > 0 && (out[old_size].end != anchor.end || out[old_size].id != anchor.id)) {

@@ -18,14 +18,14 @@ class Unigram final : public Model {
       : scores_(section.array<Score>("scores")),
         trie_(section, "trie", std::min<size_t>(id_limit, scores_.size())),
         fallback_(section, id_limit),
-        unknown_score_(*section.array<Score>("unknown_score", 1)) {}
+        unknown_score_(*section.array<Score>("unknown_score", 1)),
+        longest_(std::max(4u, section.number("longest"))) {}
 
   void encode(const Text& word, const Request& request, ModelScratch& scratch) const override {
     static_assert(sizeof(Node) == 2 * sizeof(u64));
     scratch.lattice.clear();
     Node* nodes = reinterpret_cast<Node*>(scratch.lattice.room(2 * (size_t{word.size} + 1)));
-    std::fill_n(nodes, word.size + 1, Node{-std::numeric_limits<Score>::infinity(), 0});
-    nodes[0].score = 0;
+    nodes[0] = {0, 0};
     search(word, request, nodes);
     read_path(word, request, nodes, scratch.tokens);
   }
@@ -46,8 +46,15 @@ class Unigram final : public Model {
 
   void search(const Text& word, const Request& request, Node* nodes) const {
     u32 frontier = 0;
+    size_t ready = 1;
     for (u32 at = 0, width; at < word.size; at += width) {
       width = std::min(char_width(word.data[at]), word.size - at);
+      // Nodes are set up just ahead of their use, so a long word passes through memory only once.
+      if (ready <= word.size && ready <= size_t{at} + longest_) [[unlikely]] {
+        const size_t stop = std::min<size_t>(word.size, size_t{at} + longest_ + 256) + 1;
+        std::fill(nodes + ready, nodes + stop, Node{-std::numeric_limits<Score>::infinity(), 0});
+        ready = stop;
+      }
       if constexpr (std::is_same_v<Score, float>) {
         if (const Score offset = nodes[at].score; std::abs(offset) > kRebaseBeyond) {
           for (u32 i = at; i <= std::max(at, frontier); ++i) nodes[i].score -= offset;
@@ -55,7 +62,7 @@ class Unigram final : public Model {
       }
       const Score so_far = nodes[at].score;
       bool covered = false;
-      trie_.each_prefix(word.data + at, word.size - at, [&](u32 size, u32 id) {
+      trie_.each_prefix(word.data + at, std::min(word.size - at, longest_), [&](u32 size, u32 id) {
         if (!request.allows(id)) return;
         offer(nodes[at + size], scores_[id] + so_far, size, id);
         covered |= size == width;
@@ -95,6 +102,8 @@ class Unigram final : public Model {
   Trie trie_;
   Fallback fallback_;
   Score unknown_score_;
+  // The most bytes that a token or a character has.
+  u32 longest_;
 };
 
 }  // namespace

@@ -1,4 +1,5 @@
 // Encoding's door to Python.
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/vector.h>
 
 #include "encode/batch.h"
@@ -65,6 +66,26 @@ auto run(const Source& source, bool framed, bool parse_special, Work work) {
   return work(call);
 }
 
+// A text's number, where one part of it ends, and where the next starts.
+using Seam = std::array<size_t, 3>;
+
+std::vector<Source> cut_at(std::span<const Seam> seams, std::vector<Source> texts) {
+  if (seams.empty()) return texts;
+  std::vector<Source> parts;
+  for (size_t number = 0; number < texts.size(); ++number) {
+    const Source& text = texts[number];
+    size_t start = 0;
+    for (; !seams.empty() && seams[0][0] == number; seams = seams.subspan(1)) {
+      const auto [_, end, next] = seams[0];
+      if (end <= start || next < end || next >= text.count)
+        throw InputError("A seam is out of place.");
+      parts.push_back(text.part(std::exchange(start, next), end));
+    }
+    parts.push_back(text.part(start, text.count));
+  }
+  return parts;
+}
+
 class Engine {
  public:
   Engine(nb::dict tables, nb::object host, size_t cache_limit)
@@ -91,11 +112,10 @@ class Engine {
                [&](const Call& call) { return encoder->count(source, call); });
   }
 
-  // Each text that `sequels` numbers carries on from the one before it, inside one frame.
-  nb::tuple encode_many(const nb::tuple& texts, const std::vector<size_t>& sequels, bool framed,
+  // The bounds are those of the parts that `seams` cut the texts into.
+  nb::tuple encode_many(const nb::tuple& texts, const std::vector<Seam>& seams, bool framed,
                         bool parse_special, size_t threads) {
-    std::vector<Source> sources = sources_of(texts);
-    for (const size_t i : sequels) sources.at(i).opens = sources.at(i - 1).closes = false;
+    const std::vector<Source> sources = cut_at(seams, sources_of(texts));
     const std::vector<size_t> runs = plan_runs(sources, std::max<size_t>(threads, 1));
     std::vector<Pool<IdEncoder>::Lease> leases;
     std::vector<IdEncoder*> encoders;

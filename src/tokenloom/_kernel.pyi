@@ -34,7 +34,7 @@ class Engine:
     def encode_many(
         self,
         texts: tuple[str | bytes, ...],
-        sequels: Sequence[int],
+        seams: Sequence[tuple[int, int, int]],
         framed: bool,
         parse_special: bool,
         threads: int,

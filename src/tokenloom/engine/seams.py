@@ -21,26 +21,14 @@ _SPACE_IN_BYTES = re.compile(rb"[ \n](?<=[\w.,;:!?)}\]\x80-\xbf].)(?=[\w\xc2-\xf
 _TRIES = 8
 
 
-def cut_all(engine: Engine, reach: int, texts: Iterable[Any]) -> tuple[tuple[Any, ...], list[int]]:
-    """The texts' parts, and the positions of those that carry on from the part before."""
-    found: list[Any] = []
-    sequels: list[int] = []
-    for text in texts:
-        first = len(found)
-        found += _cut(engine, reach, text)
-        sequels += range(first + 1, len(found))
-    return tuple(found), sequels
-
-
-def _cut(engine: Engine, reach: int, text: AnyStr) -> list[AnyStr]:
-    found: list[AnyStr] = []
-    start = 0
-    for position in range(PART_SIZE, len(text) - PART_SIZE // 2, PART_SIZE):
-        if seam := _find_seam(engine, reach, text, position):
-            found.append(text[start : seam[0]])
-            start = seam[1]
-    found.append(text[start:])
-    return found
+def find_seams(engine: Engine, reach: int, texts: Iterable[Any]) -> list[tuple[int, int, int]]:
+    """For each seam: its text's number, where one part ends, and where the next starts."""
+    return [
+        (number, *seam)
+        for number, text in enumerate(texts)
+        for position in range(PART_SIZE, len(text) - PART_SIZE // 2, PART_SIZE)
+        if (seam := _find_seam(engine, reach, text, position))
+    ]
 
 
 def parts(tok: Tokenizer, chunks: Iterable[str]) -> Iterator[str]:

@@ -103,18 +103,18 @@ class Tokenizer:
     def _encode_many(
         self, texts: tuple[Any, ...], framed: bool, parse_special: bool, threads: int | None
     ) -> Batch:
-        sequels: list[int] = []
+        seams = []
         if self._seam_reach and _kernel.longest(texts) > _kernel.LONG_TEXT:
-            from tokenloom.engine.seams import cut_all
+            from tokenloom.engine.seams import find_seams
 
-            texts, sequels = cut_all(self._engine, self._seam_reach, texts)
+            seams = find_seams(self._engine, self._seam_reach, texts)
         ids, bounds = self._engine.encode_many(
-            texts, sequels, bool(framed), bool(parse_special), settings.thread_count(threads)
+            texts, seams, bool(framed), bool(parse_special), settings.thread_count(threads)
         )
-        if sequels:
+        if seams:
             import numpy as np
 
-            bounds = np.delete(bounds, sequels)
+            bounds = np.delete(bounds, [text + n for n, (text, _, _) in enumerate(seams, 1)])
         return Batch(ids, bounds)
 
     def encode_with_offsets(

@@ -74,6 +74,7 @@ def unigram(
         "kind": "unigram",
         "single_precision": width is np.float32,
         "trie": trie(tokens),
+        "longest": max(len(token or b"") for token in tokens),
         "scores": np.array(scores, width),
         "unknown_score": np.array([width(lowest) - width(UNKNOWN_PENALTY)], width),
     }

@@ -23,6 +23,7 @@ class Trie {
   static constexpr u32 kRootBase = 257;
 
   Trie() = default;
+  explicit Trie(const Unit* built) : units_(built) {}
   // Every value must be below `value_limit`.
   Trie(const Section& section, const std::string& name, u32 value_limit);
 

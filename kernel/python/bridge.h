@@ -29,6 +29,12 @@ std::function<void()> signal_poller();
 
 inline std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
+inline std::vector<std::string_view> views_of(const std::vector<nb::bytes>& strings) {
+  std::vector<std::string_view> views;
+  for (const nb::bytes& string : strings) views.push_back(view_of(string));
+  return views;
+}
+
 template <class T>
 nb::bytes bytes_from(const std::vector<T>& items) {
   return nb::bytes(items.data(), items.size() * sizeof(T));

@@ -13,12 +13,6 @@ namespace {
 using MergeRows = nb::ndarray<const u32, nb::shape<-1, 4>, nb::c_contig>;
 using ByteIds = nb::ndarray<const u32, nb::shape<256>, nb::c_contig>;
 
-std::vector<std::string_view> views_of(const std::vector<nb::bytes>& strings) {
-  std::vector<std::string_view> views;
-  for (const nb::bytes& string : strings) views.push_back(view_of(string));
-  return views;
-}
-
 std::span<const Merge> merges_of(const MergeRows& rows) {
   return {reinterpret_cast<const Merge*>(rows.data()), rows.shape(0)};
 }

@@ -1,76 +1,158 @@
-// Training's door to Python.
-#include <nanobind/stl/array.h>
+// Training's door to Python. One caller uses each of these objects at a time.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <deque>
+#include <unordered_map>
 
 #include "encode/threads.h"
 #include "python/bridge.h"
 #include "train/bpe_trainer.h"
+#include "train/unigram_counts.h"
+#include "train/unigram_seeds.h"
+#include "train/word_counter.h"
 
 namespace tokenloom {
 namespace {
 
-// Each thread counts into a table of its own. One caller uses a tally at a time.
-class WordTally {
- public:
-  WordTally(nb::dict tables, nb::object host) : pipeline_(make_pipeline(tables, host)) {}
-  WordTally(const WordTally&) = delete;
+using Scores = nb::ndarray<const double, nb::ndim<1>, nb::c_contig>;
 
-  void add(const nb::tuple& texts, size_t threads) {
-    const std::vector<Source> sources = sources_of(texts);
-    const std::vector<size_t> runs = plan_runs(sources, std::max<size_t>(threads, 1));
-    threads = std::max<size_t>(1, std::min(threads, runs.size() - 1));
-    while (counters_.size() < threads)
-      counters_.push_back(std::make_unique<WordCounter>(*pipeline_));
-    const Call call{false, false, signal_poller()};
-    nb::gil_scoped_release unlocked;
-    share_runs(runs.size() - 1, threads, call, [&](size_t thread, size_t run, const Call& own) {
-      for (size_t i = runs[run]; i < runs[run + 1]; ++i) counters_[thread]->count(sources[i], own);
-    });
-  }
-
-  // Empties the tally.
-  WordCounts take() {
-    if (counters_.empty()) return {};
-    WordCounts all = std::move(counters_.front()->counts);
-    for (; counters_.size() > 1; counters_.pop_back()) {
-      counters_.back()->counts.each([&](const u8* word, u32 size, u64 count) {
-        all.add(word, size, key_of(word, size), count);
-      });
-    }
-    counters_.clear();
-    return all;
-  }
-
- private:
-  std::shared_ptr<const Pipeline> pipeline_;
-  std::vector<std::unique_ptr<WordCounter>> counters_;
+// A pipeline that cuts text into words, and whose model gives each word its first symbols.
+struct WordReader {
+  std::shared_ptr<const Pipeline> pipeline;
 };
+
+// `times` is empty, or says how often each text occurs.
+void count_texts(WordCounts& counts, const WordReader& reader, const nb::tuple& texts,
+                 const std::vector<u64>& times, u32 longest_word, size_t threads) {
+  const std::vector<Source> sources = sources_of(texts);
+  if (longest_word < 4 || (!times.empty() && times.size() != sources.size())) {
+    throw InputError("Give a count for each text, and a longest word of 4 bytes or more.");
+  }
+  const std::vector<size_t> runs = plan_runs(sources, std::max<size_t>(threads, 1));
+  threads = std::max<size_t>(1, std::min(threads, runs.size() - 1));
+  const Call call{false, false, signal_poller()};
+  nb::gil_scoped_release unlocked;
+  std::deque<WordCounts> others(threads - 1);
+  std::deque<WordCounter> counters;
+  counters.emplace_back(*reader.pipeline, longest_word, counts);
+  for (WordCounts& other : others) counters.emplace_back(*reader.pipeline, longest_word, other);
+  share_runs(runs.size() - 1, threads, call, [&](size_t thread, size_t run, const Call& own) {
+    for (size_t i = runs[run]; i < runs[run + 1]; ++i) {
+      counters[thread].count(sources[i], times.empty() ? 1 : times[i], own);
+    }
+  });
+  for (const WordCounts& other : others) counts.absorb(other, 1);
+}
+
+// Each character, whether it follows another, whether it ends its word, and how often it does so.
+std::vector<std::tuple<u32, bool, bool, u64>> count_characters(const WordCounts& counts) {
+  std::unordered_map<u32, u64> seen;
+  counts.each([&](const WordCounts::Word& word) {
+    for (u32 at = 0, width; at < word.size; at += width) {
+      const Char next = read_char(word.data + at);
+      width = next.width;
+      seen[next.code << 2 | (at > 0) << 1 | (at + width == word.size)] += word.count;
+    }
+  });
+  std::vector<std::tuple<u32, bool, bool, u64>> characters;
+  for (const auto& [key, count] : seen) characters.emplace_back(key >> 2, key & 2, key & 1, count);
+  std::ranges::sort(characters);
+  return characters;
+}
+
+nb::list commonest_words(const WordCounts& counts, size_t most) {
+  std::vector<std::pair<u64, std::string_view>> words;
+  counts.each([&](const WordCounts::Word& word) {
+    words.emplace_back(~word.count, Text{word.data, word.size}.view());
+  });
+  most = std::min(most, words.size());
+  std::ranges::partial_sort(words, words.begin() + most);
+  nb::list commonest;
+  for (const auto& [inverted, text] : std::span(words).first(most)) {
+    commonest.append(nb::make_tuple(nb::bytes(text.data(), text.size()), ~inverted));
+  }
+  return commonest;
+}
+
+const double* one_for_each(const Scores& scores, const std::vector<nb::bytes>& pieces) {
+  if (scores.size() != pieces.size()) throw InputError("Give one score for each piece.");
+  return scores.data();
+}
+
+void bind_unigram(nb::module_& module) {
+  module.attr("LONGEST_UNIGRAM_WORD") = kLongestUnigramWord;
+  module.def("find_seeds", [](const WordCounts& words, size_t most, u32 longest) {
+    std::vector<std::pair<std::string, u64>> seeds;
+    {
+      nb::gil_scoped_release unlocked;
+      seeds = find_seeds(words, most, longest);
+    }
+    nb::list found;
+    for (const auto& [text, count] : seeds)
+      found.append(nb::make_tuple(nb::bytes(text.data(), text.size()), count));
+    return found;
+  });
+  module.def("expected_counts", [](const WordCounts& words, const std::vector<nb::bytes>& pieces,
+                                   const Scores& scores, size_t threads) {
+    const double* checked = one_for_each(scores, pieces);
+    const std::vector<std::string_view> views = views_of(pieces);
+    const Call call{false, false, signal_poller()};
+    std::vector<double> counts;
+    {
+      nb::gil_scoped_release unlocked;
+      counts = expected_counts(words, views, checked, threads, call);
+    }
+    return bytes_from(counts);
+  });
+  module.def("find_detours", [](const std::vector<nb::bytes>& pieces, const Scores& scores) {
+    return bytes_from(find_detours(views_of(pieces), one_for_each(scores, pieces)));
+  });
+}
 
 }  // namespace
 
 void bind_training(nb::module_& module) {
   using Unlocked = nb::call_guard<nb::gil_scoped_release>;
-  nb::class_<WordTally>(module, "WordTally")
-      .def(nb::init<nb::dict, nb::object>())
-      .def("add", &WordTally::add);
+  nb::class_<WordReader>(module, "WordReader")
+      .def("__init__", [](WordReader* self, nb::dict tables, nb::object host) {
+        new (self) WordReader{make_pipeline(tables, host)};
+      });
+  nb::class_<WordCounts>(module, "WordCounts")
+      .def(nb::init<>())
+      .def("add", count_texts)
+      .def("absorb", &WordCounts::absorb, Unlocked())
+      .def("shrink", &WordCounts::shrink, Unlocked())
+      .def("clear", [](WordCounts& counts) { counts = {}; })
+      .def("characters", count_characters)
+      .def("commonest", commonest_words)
+      .def("__len__", &WordCounts::size)
+      .def_prop_ro("distinct_bytes", &WordCounts::bytes);
   nb::class_<BpeTrainer>(module, "BpeTrainer")
-      .def(
-          "__init__",
-          [](BpeTrainer* self, WordTally& tally, const std::array<u32, 256>& byte_ids,
-             u32 vocab_size) {
-            if (std::ranges::max(byte_ids) >= vocab_size) throw InputError("The id is too large.");
-            Cells cells(tally.take(), byte_ids.data());
-            new (self) BpeTrainer(std::move(cells), vocab_size);
-          },
-          Unlocked())
+      .def("__init__",
+           [](BpeTrainer* self, WordCounts& words, const WordReader& reader,
+              const nb::bytes& barred, u32 vocab_size, bool tracks_all) {
+             const u32 id_limit = reader.pipeline->id_limit;
+             if (barred.size() < id_limit || vocab_size < id_limit)
+               throw InputError("An id is too large.");
+             const u8* flags = bytes_of(view_of(barred)).data();
+             nb::gil_scoped_release unlocked;
+             Cells cells(words, *reader.pipeline->model, flags);
+             // The words would only double the memory from here on.
+             words = {};
+             new (self) BpeTrainer(std::move(cells), vocab_size, tracks_all);
+           })
       .def("best",
            [](BpeTrainer& trainer) -> std::optional<std::tuple<u32, u32, u64>> {
              const auto choice = trainer.best();
              if (!choice) return std::nullopt;
              return std::tuple(choice->left, choice->right, choice->count);
            })
-      .def("merge", &BpeTrainer::merge, Unlocked());
+      .def("merge", &BpeTrainer::merge)
+      .def("skip", &BpeTrainer::skip)
+      .def_prop_ro("tokens", &BpeTrainer::tokens);
+  bind_unigram(module);
 }
 
 }  // namespace tokenloom

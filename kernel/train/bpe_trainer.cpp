@@ -2,10 +2,11 @@
 
 namespace tokenloom {
 
-BpeTrainer::BpeTrainer(Cells cells, u32 vocab_size)
+BpeTrainer::BpeTrainer(Cells cells, u32 vocab_size, bool tracks_all)
     : cells_(std::move(cells)),
+      tokens_(cells_.total()),
       lengths_(vocab_size, 1),
-      floor_(std::max<u64>(1, cells_.total() / vocab_size / 100)) {
+      floor_(tracks_all ? 1 : std::max<u64>(2, cells_.total() / vocab_size / 100)) {
   before_.tallies.resize(vocab_size);
   after_.tallies.resize(vocab_size);
   index_pairs();
@@ -78,6 +79,7 @@ void BpeTrainer::merge(u32 left, u32 right, u32 product) {
     const u32 at = places[i];
     if (cells_[at] != left || cells_[at + left_length] != right) continue;
     const u64 weight = cells_.weight(at);
+    tokens_ -= weight;
     if (cells_[at - 1] != Cells::kGap) {
       const u32 neighbour = cells_[at - 1] & ~Cells::kTail;
       before_.note(neighbour, at - lengths_[neighbour], weight);

@@ -16,13 +16,19 @@ class BpeTrainer {
     u64 count;
   };
 
-  BpeTrainer(Cells cells, u32 vocab_size);
+  // With `tracks_all`, any pair may be merged, and not only the one that `best` gives.
+  BpeTrainer(Cells cells, u32 vocab_size, bool tracks_all);
   BpeTrainer(const BpeTrainer&) = delete;
 
   // The next pair to merge, unless no two tokens are adjacent any more.
   std::optional<Choice> best();
   // The product must be an id below the vocabulary's size that no word holds yet.
   void merge(u32 left, u32 right, u32 product);
+  // Passes over the pair that `best` gave.
+  void skip(u32 left, u32 right) { index_.find(pair_of(left, right)).count = 0; }
+
+  // How many tokens the corpus now has.
+  u64 tokens() const { return tokens_; }
 
  private:
   // What one merge finds on one side of its places, gathered by the neighbouring token.
@@ -50,6 +56,7 @@ class BpeTrainer {
   void remove_pairs(Side& side, Callback<u64(u32)> old_pair);
 
   Cells cells_;
+  u64 tokens_;
   std::vector<u32> lengths_;
   // Counts only fall, so pairs rarer than this are left out until all others are used up.
   u64 floor_;

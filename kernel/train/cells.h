@@ -1,8 +1,9 @@
-// The distinct words of a corpus laid end to end, one cell for each byte, as they get merged.
+// The distinct words of a corpus laid end to end, one cell for each symbol, as they get merged.
 #pragma once
 
 #include <vector>
 
+#include "models/model.h"
 #include "train/word_counts.h"
 
 namespace tokenloom {
@@ -14,16 +15,17 @@ class Cells {
   static constexpr u32 kTail = 1u << 31;
   static constexpr u32 kGap = kNone;
 
-  Cells(const WordCounts& words, const u32* byte_ids);
+  // Each word starts as the model's tokens for it. One that `barred` flags never merges.
+  Cells(const WordCounts& words, const Model& model, const u8* barred);
 
   u32 size() const { return cells_.size(); }
   u32& operator[](u32 at) const { return cells_[at]; }
   u64 weight(u32 at) const { return weights_[at / kGroup]; }
-  // The bytes of the corpus.
+  // The tokens of the corpus, before any merge.
   u64 total() const { return total_; }
 
  private:
-  static constexpr u32 kGroup = 256;
+  static constexpr u32 kGroup = 64;
 
   Buffer<u32> cells_;
   std::vector<u64> weights_;

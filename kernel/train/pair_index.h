@@ -34,7 +34,7 @@ class PairIndex {
 
   Entry& find_or_add(u64 pair) {
     if (Entry& entry = find(pair); entry.pair == pair) return entry;
-    if (++used_ * 2 > entries_.size()) grow();
+    if (++used_ * 10 > entries_.size() * 7) grow();
     return find(pair) = {pair};
   }
 

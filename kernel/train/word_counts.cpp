@@ -1,66 +1,102 @@
 #include "train/word_counts.h"
 
+#include <cmath>
+#include <vector>
+
 namespace tokenloom {
+namespace {
 
-void WordCounts::add(const u8* word, u32 size, const Key& key, u64 count) {
-  const bool is_long = size > kShortKeyBytes;
-  size_t at = hash_of(key) & mask_;
-  for (; slots_[at].count; at = (at + 1) & mask_) {
-    Slot& slot = slots_[at];
-    if (slot.key == key && (!is_long || same_bytes(arena_.data() + slot.offset, word, size))) {
-      slot.count += count;
-      return;
+constexpr size_t kBatch = 64;
+
+u64 hash_of_word(const WordCounts::Word& word) { return hash_of(key_of(word.data, word.size)); }
+
+}  // namespace
+
+void WordCounts::add(std::span<const Word> words) {
+  u64 hashes[kBatch];
+  for (size_t count; !words.empty(); words = words.subspan(count)) {
+    count = std::min(kBatch, words.size());
+    for (size_t i = 0; i < count; ++i) {
+      hashes[i] = hash_of_word(words[i]);
+      __builtin_prefetch(index() + (hashes[i] & mask_));
     }
+    for (size_t i = 0; i < count; ++i) {
+      __builtin_prefetch(records_.data() + (index()[hashes[i] & mask_] & kPlaceMask));
+    }
+    for (size_t i = 0; i < count; ++i) add_one(words[i], hashes[i]);
   }
-  slots_[at] = {key, count, arena_.size()};
-  if (is_long) arena_.append(word, size);
-  if (++entries_ * 10 > mask_ * 7) resize(2 * (mask_ + 1));
 }
 
-void WordCounts::each(Callback<void(const u8*, u32, u64)> visit) const {
-  for (const Slot& slot : std::span(slots_, mask_ + 1)) {
-    if (!slot.count) continue;
-    if (const u32 size = slot.key.high >> 56) {
-      visit(reinterpret_cast<const u8*>(&slot.key), size, slot.count);
+inline void WordCounts::add_one(const Word& word, u64 hash) {
+  size_t at = hash & mask_;
+  for (; index()[at]; at = (at + 1) & mask_) {
+    if ((index()[at] ^ hash) > kPlaceMask) continue;
+    const size_t place = (index()[at] & kPlaceMask) - 1;
+    const Word known = record(place);
+    if (known.size == word.size && same_bytes(known.data, word.data, word.size)) {
+      return store(records_.data() + place, known.count + word.count);
+    }
+  }
+  index()[at] = (hash & ~kPlaceMask) | (records_.size() + 1);
+  u8* to = records_.room(kHeader + word.size);
+  store(to, word.count);
+  store(to + 8, word.size);
+  records_.extend_to(std::copy_n(word.data, word.size, to + kHeader));
+  if (++size_ * 10 > mask_ * 6) reindex(2 * (mask_ + 1));
+}
+
+void WordCounts::absorb(const WordCounts& other, double factor) {
+  std::vector<Word> batch;
+  other.each([&](Word word) {
+    if (factor != 1) word.count = std::max(1.0, std::round(word.count * factor));
+    batch.push_back(word);
+    if (batch.size() < kBatch) return;
+    add(batch);
+    batch.clear();
+  });
+  add(batch);
+}
+
+u64 WordCounts::shrink(u64 budget, u64 cost_per_word, u64 cost_per_byte) {
+  const auto rank_of = [](const Word& word) { return std::pair(word.count, hash_of_word(word)); };
+  index_ = {};
+  std::vector<std::pair<std::pair<u64, u64>, u32>> ranked;
+  ranked.reserve(size_);
+  each([&](const Word& word) { ranked.emplace_back(rank_of(word), word.size); });
+  std::ranges::sort(ranked, std::greater());
+  // The best rank among the words that go.
+  std::pair<u64, u64> cutoff{0, 0};
+  for (u64 cost = 0; const auto& [rank, size] : std::exchange(ranked, {})) {
+    if ((cost += cost_per_word + cost_per_byte * size) <= budget) continue;
+    cutoff = rank;
+    break;
+  }
+  u64 dropped = 0;
+  u8* kept = records_.data();
+  each([&](const Word& word) {
+    if (rank_of(word) > cutoff) {
+      std::memmove(kept, word.data - kHeader, kHeader + word.size);
+      kept += kHeader + word.size;
     } else {
-      visit(arena_.data() + slot.offset, slot.key.high, slot.count);
+      dropped += word.count * word.size;
+      --size_;
     }
-  }
+  });
+  records_.extend_to(kept);
+  reindex(std::bit_ceil(2 * size_ + 1024));
+  return dropped;
 }
 
-void WordCounts::resize(size_t slots) {
-  const std::span<const Slot> old_slots(slots_, slots_ ? mask_ + 1 : 0);
-  const Pages old = std::exchange(table_, Pages(slots * sizeof(Slot)));
-  slots_ = reinterpret_cast<Slot*>(table_.data());
+void WordCounts::reindex(size_t slots) {
+  index_ = {};
+  index_ = Pages(slots * sizeof(u64));
   mask_ = slots - 1;
-  for (const Slot& slot : old_slots) {
-    if (!slot.count) continue;
-    size_t at = hash_of(slot.key) & mask_;
-    while (slots_[at].count) at = (at + 1) & mask_;
-    slots_[at] = slot;
-  }
-}
-
-void WordCounter::on_cached_pieces(const Text& text, const Pieces& pieces) {
-  constexpr u32 kBatch = 128;
-  const auto piece = [&](u32 i) { return text.slice(pieces.begins[i], pieces.ends[i]); };
-  if (pipeline_.cached_stage + 1 < pipeline_.stages.size()) {
-    for (u32 i = 0; i < pieces.count; ++i) run_stages(pipeline_.cached_stage + 1, piece(i));
-    return;
-  }
-  Key keys[kBatch];
-  for (u32 first = 0; first < pieces.count; first += kBatch) {
-    const u32 count = std::min(kBatch, pieces.count - first);
-    for (u32 i = 0; i < count; ++i) {
-      counts.prefetch(keys[i] = key_of(piece(first + i).data, piece(first + i).size));
-    }
-    for (u32 i = 0; i < count; ++i)
-      counts.add(piece(first + i).data, piece(first + i).size, keys[i], 1);
-  }
-}
-
-void WordCounter::on_word(const Text& word) {
-  counts.add(word.data, word.size, key_of(word.data, word.size), 1);
+  each([&](const Word& word) {
+    const u64 hash = hash_of_word(word);
+    size_t at = hash & mask_;
+    while (index()[at]) at = (at + 1) & mask_;
+    index()[at] = (hash & ~kPlaceMask) | (word.data - kHeader - records_.data() + 1);
+  });
 }
 
 }  // namespace tokenloom

@@ -1,50 +1,63 @@
-// How often each distinct word occurs: the encoder's loop with a tally for its sink.
+// How often each distinct word occurs.
 #pragma once
 
+#include <span>
+
 #include "core/hash.h"
-#include "encode/walker.h"
+#include "core/memory.h"
 
 namespace tokenloom {
 
 class WordCounts {
  public:
-  WordCounts() { resize(1 << 12); }
-
-  void prefetch(const Key& key) const { __builtin_prefetch(slots_ + (hash_of(key) & mask_)); }
-  // `word` is padded, and `key` is its key_of.
-  void add(const u8* word, u32 size, const Key& key, u64 count);
-
-  // Calls visit(word, size, count), in no useful order. The words are padded.
-  void each(Callback<void(const u8*, u32, u64)> visit) const;
-
- private:
-  // A short word is its own key. A long one is in the arena.
-  struct Slot {
-    Key key;
+  // The bytes are padded.
+  struct Word {
+    const u8* data;
+    u32 size;
     u64 count;
-    u64 offset;
   };
 
-  void resize(size_t slots);
+  WordCounts() { reindex(1 << 10); }
 
-  Pages table_;
-  Slot* slots_ = nullptr;
-  size_t mask_ = 0, entries_ = 0;
-  Buffer<u8> arena_;
-};
+  void add(std::span<const Word> words);
+  // Adds each word of `other`, with its count times `factor`, rounded but at least 1.
+  void absorb(const WordCounts& other, double factor);
 
-class WordCounter final : public Walker {
- public:
-  using Walker::Walker;
+  // Drops the rarest words until the rest cost at most `budget`, and gives the bytes of text that
+  // they stood for. Which of equally rare words go depends on their bytes alone.
+  u64 shrink(u64 budget, u64 cost_per_word, u64 cost_per_byte);
 
-  void count(const Source& source, const Call& call) { walk(source, call, false); }
+  size_t size() const { return size_; }
+  // Of the distinct words, once each.
+  u64 bytes() const { return records_.size() - size_ * kHeader; }
 
-  WordCounts counts;
+  // In an order that depends on how threads shared the text, so no result may depend on it.
+  template <class F>
+  void each(F&& visit) const {
+    for (size_t at = 0; at < records_.size();) {
+      const Word word = record(at);
+      at += kHeader + word.size;
+      visit(word);
+    }
+  }
 
  private:
-  void on_added(u32, const Text&) override {}
-  void on_cached_pieces(const Text& text, const Pieces& pieces) override;
-  void on_word(const Text& word) override;
+  // A record is a count, a size and the bytes.
+  static constexpr size_t kHeader = 12;
+  // An index entry is the top of the word's hash above its record's place plus one.
+  static constexpr u64 kPlaceMask = (u64{1} << 40) - 1;
+
+  Word record(size_t at) const {
+    const u8* start = records_.data() + at;
+    return {start + kHeader, load<u32>(start + 8), load<u64>(start)};
+  }
+  u64* index() const { return reinterpret_cast<u64*>(index_.data()); }
+  void add_one(const Word& word, u64 hash);
+  void reindex(size_t slots);
+
+  Buffer<u8> records_;
+  Pages index_;
+  size_t mask_ = 0, size_ = 0;
 };
 
 }  // namespace tokenloom

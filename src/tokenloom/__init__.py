@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from tokenloom.engine.tokenizer import Tokenizer
     from tokenloom.job import run
     from tokenloom.registry.loading import load
-    from tokenloom.training import train
+    from tokenloom.training import compare_sizes, train
 
 __version__ = "0.1.0"
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "Tokenizer",
     "TokenloomError",
     "build",
+    "compare_sizes",
     "convert",
     "load",
     "open_dataset",
@@ -34,6 +35,7 @@ _HOMES = {
     "Dataset": "datasets",
     "Tokenizer": "engine.tokenizer",
     "build": "datasets",
+    "compare_sizes": "training",
     "convert": "engine.converting",
     "load": "registry.loading",
     "open_dataset": "datasets",

@@ -212,6 +212,13 @@ class Tokenizer:
         """How each step that cuts text is run."""
         return tuple(self._split_paths.splitlines())
 
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """How tokenloom trained or edited it, as tokenloom.json records. Empty for any other."""
+        import copy
+
+        return copy.deepcopy(self._provenance)
+
     @cached_property
     def fingerprint(self) -> str:
         """A SHA-256 of all that decides the ids of a text."""

@@ -65,6 +65,23 @@ DEFAULT = "|".join(
     )
 )
 
+_SMALL = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_CAPITAL = r"[\p{Lu}\p{Lt}]"
+_OPERATOR = r"-+*/%=<>!&|^~:?."
+
+# A line break keeps its indentation, names part at capitals and underscores, operators stay whole.
+CODE = "|".join(
+    (
+        r"[ \t]*[\r\n]+[ \t]*",
+        rf" ?_*(?:{_CAPITAL}?{_SMALL}+|{_CAPITAL}+(?!{_SMALL}))(?:\p{{N}}{{1,3}}(?!\p{{N}}))?",
+        r" ?\p{N}{1,3}",
+        f" ?[{_OPERATOR}]+",
+        " ?_+",
+        rf" ?[^\s\p{{L}}\p{{M}}\p{{N}}_\{_OPERATOR}]+",
+        r"\s+(?!\S)|\s+",
+    )
+)
+
 NAMED = {
     "default": DEFAULT,
     "gpt2": GPT2,

@@ -1,5 +1,6 @@
 """Learning vocabularies from corpora."""
 
-from tokenloom.training.bpe import train
+from tokenloom.training.sizes import compare_sizes
+from tokenloom.training.trainer import train
 
-__all__ = ["train"]
+__all__ = ["compare_sizes", "train"]

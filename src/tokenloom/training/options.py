@@ -1,57 +1,147 @@
-"""Checks what a caller asks of a trainer, before any text is read."""
+"""What a caller asks of a trainer, checked before any text is read."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any
 
-from tokenloom.errors import InputError, UnsupportedError
-from tokenloom.patterns import published
-from tokenloom.spec import splitters
-from tokenloom.spec.byte_alphabet import STAND_INS
-from tokenloom.spec.pattern import Pattern
-from tokenloom.spec.splitters import Splitter
+from tokenloom.corpus import CorpusLike
+from tokenloom.errors import InputError
 from tokenloom.spec.validation import ID_LIMIT
 
-
-def check_model(model: str) -> None:
-    if model != "bpe":
-        raise UnsupportedError(f"model is {model!r}, which tokenloom cannot train. Give 'bpe'.")
-
-
-def checked_vocab_size(vocab_size: int, *, least: int) -> int:
-    if not hasattr(vocab_size, "__index__") or not least <= vocab_size <= ID_LIMIT:
-        raise InputError(
-            f"vocab_size (--vocab-size) is {vocab_size!r}. Give a whole number from {least}, "
-            f"which holds the bytes and the special tokens, to {ID_LIMIT}."
-        )
-    return int(vocab_size)
+MODELS = ("bpe", "char-bpe", "wordpiece", "unigram", "word")
+LEAST_MEMORY_MB = 350
+# The models that each option applies to, where that is not all of them.
+_ONLY_FOR = {"end_of_word": ("char-bpe",), "terms": MODELS[:2], "parallel": MODELS[:2]}
 
 
-def checked_special_tokens(special_tokens: Sequence[str]) -> list[str]:
-    if isinstance(special_tokens, str) or not isinstance(special_tokens, Iterable):
-        raise InputError("special_tokens is not a list. Give one such as ['<|endoftext|>'].")
-    tokens = list(special_tokens)
-    seen = set()
-    for token in tokens:
-        if not isinstance(token, str) or not token or any(0xD800 <= ord(c) < 0xE000 for c in token):
-            raise InputError(f"The special token {token!r:.80} is empty or not text. Remove it.")
-        if len(token) == 1 and token in STAND_INS:
+@dataclass(frozen=True)
+class Recipe:
+    """The options of `train` that shape the tokenizer."""
+
+    model: str = "bpe"
+    pattern: str | None = None
+    normalization: str | Sequence[str] = ()
+    special_tokens: Sequence[str] | None = None
+    roles: Mapping[str, str] | None = None
+    reserved: int = 0
+    max_token_length: int | None = None
+    end_of_word: str | None = None
+    terms: Sequence[str] = ()
+    weights: Mapping[str, float] | None = None
+    temperature: float | None = None
+    by: str | None = None
+    parallel: CorpusLike | None = None
+    memory_mb: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.model not in MODELS:
+            raise InputError(f"model is {self.model!r:.80}. Give one of {', '.join(MODELS)}.")
+        object.__setattr__(self, "terms", checked_texts("terms", self.terms))
+        for name, models in _ONLY_FOR.items():
+            if getattr(self, name) not in (None, ()) and self.model not in models:
+                raise InputError(
+                    f"{name} is for the model {' or '.join(models)}, not {self.model}. "
+                    "Leave it out, or choose that model."
+                )
+        for name, least in (
+            ("reserved", 0),
+            ("max_token_length", 1),
+            ("memory_mb", LEAST_MEMORY_MB),
+        ):
+            if name == "reserved" or getattr(self, name) is not None:
+                object.__setattr__(self, name, whole_number(name, getattr(self, name), least))
+        if self.end_of_word is not None:
+            checked_texts("end_of_word", [self.end_of_word])
+            if self.terms:
+                raise InputError(
+                    "A term cannot carry the end-of-word marker, so it would not survive decoding. "
+                    "Leave out terms or end_of_word."
+                )
+        self._check_mix()
+
+    @property
+    def label(self) -> str | None:
+        """The field by which documents are counted apart, or "source"."""
+        if self.parallel is not None:
+            return self.by or "lang"
+        return None if self.weights is None and self.temperature is None else self.by or "source"
+
+    def recorded(self) -> dict[str, Any]:
+        """The model, and the options that were given, as JSON holds them."""
+        given = {
+            field.name: _plain(value)
+            for field in fields(self)
+            if field.name != "parallel" and (value := getattr(self, field.name)) != field.default
+        }
+        return {"model": self.model} | given
+
+    def _check_mix(self) -> None:
+        given = [
+            name
+            for name in ("weights", "temperature", "parallel")
+            if getattr(self, name) is not None
+        ]
+        if len(given) > 1:
+            raise InputError(f"{given[0]} and {given[1]} each decide the mix. Give only one.")
+        if self.by is not None and not (given and isinstance(self.by, str) and self.by):
             raise InputError(
-                f"The special token {token!r} is also the token of a byte. Choose a longer one."
+                "by names the field that weights, temperature or parallel goes by. Give one of those too."
             )
-        if token in seen:
-            raise InputError(f"The special token {token!r:.80} is listed twice. List it once.")
-        seen.add(token)
-    return tokens
+        if self.temperature is not None and not (
+            _is_amount(self.temperature) and self.temperature > 0
+        ):
+            raise InputError(
+                f"temperature is {self.temperature!r}. Give a number above 0, such as 3."
+            )
+        if self.weights is not None and not (
+            isinstance(self.weights, Mapping)
+            and all(isinstance(name, str) and _is_amount(n) for name, n in self.weights.items())
+            and any(self.weights.values())
+        ):
+            raise InputError(
+                f"weights is {self.weights!r:.80}. Give names with numbers from 0 up, not all 0, "
+                "such as {'en': 3, 'th': 1}."
+            )
 
 
-def splitters_for(pattern: str) -> tuple[Splitter, ...]:
-    if pattern == "gpt2":
-        return (splitters.ByteLevel(use_regex=True),)
-    # A bare word is a mistyped name far more often than a pattern.
-    if pattern not in published.NAMED and (
-        not isinstance(pattern, str) or not set(pattern) & set("\\[|+*")
+def recipe_from(options: Mapping[str, Any]) -> Recipe:
+    if unknown := options.keys() - {field.name for field in fields(Recipe)}:
+        raise InputError(f"Training has no option {min(unknown)!r}. See help(tokenloom.train).")
+    return Recipe(**options)
+
+
+def whole_number(name: str, value: object, least: int, most: int = ID_LIMIT) -> int:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
     ):
         raise InputError(
-            f"There is no pattern called {pattern!r:.80}. Give one of "
-            f"{', '.join(published.NAMED)}, or a regular expression."
+            f"{name} (--{name.replace('_', '-')}) is {value!r:.80}. Give a whole number from "
+            f"{least} to {most}."
         )
-    return splitters.Split(Pattern(published.NAMED.get(pattern, pattern))), splitters.ByteLevel()
+    return int(value)
+
+
+def checked_texts(name: str, texts: Iterable[str]) -> tuple[str, ...]:
+    if isinstance(texts, str) or not isinstance(texts, Iterable):
+        raise InputError(f"{name} is not a list. Put a single text in a list.")
+    listed = tuple(texts)
+    for text in listed:
+        if not isinstance(text, str) or not text or any("\ud800" <= c <= "\udfff" for c in text):
+            raise InputError(f"{name} holds {text!r:.80}, which is empty or not text. Remove it.")
+    return listed
+
+
+def _is_amount(value: object) -> bool:
+    return isinstance(value, Real) and 0 <= float(value) < math.inf
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, str | int):
+        return value
+    return float(value) if isinstance(value, Real) else list(value)

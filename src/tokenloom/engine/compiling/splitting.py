@@ -116,7 +116,7 @@ def _split(step: splitters.Split) -> Stage:
     return Stage(
         _matches(finders.finder(pattern), step.behavior, invert=step.invert),
         "an automaton" if automaton else "the regex library (slow, under a time limit)",
-        local=finders.is_local(pattern) or pattern.source in published.DEEPSEEK,
+        local=finders.is_local(pattern) or pattern.source in (*published.DEEPSEEK, published.CODE),
     )
 
 

@@ -1,0 +1,152 @@
+"""Everything about a new tokenizer but its learned tokens: pipeline, special tokens, framing."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from tokenloom.errors import InputError
+from tokenloom.patterns import published
+from tokenloom.spec import (
+    AddedToken,
+    Framing,
+    Roles,
+    Slot,
+    Spec,
+    decoders,
+    models,
+    normalizers,
+    splitters,
+)
+from tokenloom.spec.byte_alphabet import STAND_INS
+from tokenloom.spec.pattern import Pattern
+from tokenloom.training.options import Recipe, checked_texts
+
+CONTINUING = "##"
+PATTERNS = published.NAMED | {"code": published.CODE}
+NORMALIZATIONS: dict[str, tuple[normalizers.Normalizer, ...]] = {
+    "nfc": (normalizers.UnicodeForm("NFC"),),
+    "nfd": (normalizers.UnicodeForm("NFD"),),
+    "nfkc": (normalizers.UnicodeForm("NFKC"),),
+    "nfkd": (normalizers.UnicodeForm("NFKD"),),
+    "lowercase": (normalizers.Lowercase(),),
+    "strip-accents": (normalizers.Bert(False, False, strip_accents=True, lowercase=False),),
+    "bert-cased": (normalizers.Bert(True, True, strip_accents=False, lowercase=False),),
+    "bert-uncased": (normalizers.Bert(True, True, strip_accents=True, lowercase=True),),
+}
+_BERT_ROLES = {"pad": "[PAD]", "unk": "[UNK]", "cls": "[CLS]", "sep": "[SEP]", "mask": "[MASK]"}
+
+
+def blueprint(recipe: Recipe) -> Spec:
+    """Its model holds the special tokens and, if it is byte-level, the bytes."""
+    specials, roles = _special_tokens(recipe)
+    bytes_ = sorted(STAND_INS) if is_byte_level(recipe) else []
+    unk_id = specials.index(roles["unk"]) if needs_unknown(recipe) else None
+    return Spec(
+        # As in tokenizers, bytes are numbered in the order of their stand-ins.
+        models.BPE((*specials, *bytes_), merges=(), unk_id=unk_id),
+        normalizers=_normalizers(recipe.normalization),
+        splitters=_splitters(recipe),
+        added_tokens=tuple(AddedToken(i, text, special=True) for i, text in enumerate(specials)),
+        framing=_framing({role: specials.index(token) for role, token in roles.items()}),
+        decoders=_decoders(recipe),
+        roles=Roles(**roles),
+    )
+
+
+def is_byte_level(recipe: Recipe) -> bool:
+    return recipe.model in ("bpe", "unigram")
+
+
+def needs_unknown(recipe: Recipe) -> bool:
+    """Such a tokenizer also drops white space."""
+    return recipe.model in ("wordpiece", "word") or recipe.end_of_word is not None
+
+
+def _special_tokens(recipe: Recipe) -> tuple[list[str], dict[str, str]]:
+    given = recipe.roles or {}
+    if not isinstance(given, Mapping) or not set(given) <= set(Roles.__struct_fields__):
+        raise InputError(
+            f"roles is {given!r:.80}. Give tokens for any of {', '.join(Roles.__struct_fields__)}."
+        )
+    usual = _BERT_ROLES if recipe.model == "wordpiece" else {"eos": "<|endoftext|>"}
+    listed = (
+        ()
+        if recipe.special_tokens is None
+        else checked_texts("special_tokens", recipe.special_tokens)
+    )
+    if twice := [token for token, times in Counter(listed).items() if times > 1]:
+        raise InputError(f"The special token {twice[0]!r:.80} is listed twice. List it once.")
+    if recipe.special_tokens is not None:
+        usual = {role: token for role, token in usual.items() if token in listed}
+    roles = usual | dict(given)
+    if needs_unknown(recipe):
+        roles.setdefault("unk", "[UNK]" if recipe.model == "wordpiece" else "<unk>")
+    # Something has to end a document, or the tokenizer could not build a dataset.
+    free = [token for token in listed if token not in roles.values()]
+    if ending := roles.get("sep") or next(iter(free), None):
+        roles.setdefault("eos", ending)
+    reserved = [f"<|reserved_{number}|>" for number in range(recipe.reserved)]
+    specials = list(dict.fromkeys([*listed, *checked_texts("roles", roles.values()), *reserved]))
+    for token in specials:
+        if len(token) == 1 or (recipe.model == "char-bpe" and token.startswith("<0x")):
+            raise InputError(
+                f"The special token {token!r} is also the token of a byte or a character. "
+                "Choose another."
+            )
+    return specials, roles
+
+
+def _normalizers(names: str | Iterable[str]) -> tuple[normalizers.Normalizer, ...]:
+    listed = checked_texts("normalization", [names] if isinstance(names, str) else names)
+    for name in listed:
+        if name.lower() not in NORMALIZATIONS:
+            raise InputError(
+                f"There is no normalization called {name!r:.80}. Give any of {', '.join(NORMALIZATIONS)}."
+            )
+    return tuple(step for name in listed for step in NORMALIZATIONS[name.lower()])
+
+
+def _splitters(recipe: Recipe) -> tuple[splitters.Splitter, ...]:
+    if needs_unknown(recipe):
+        if recipe.pattern is not None:
+            return splitters.WhitespaceSplit(), _split(recipe.pattern)
+        usual = {"wordpiece": splitters.Bert(), "word": splitters.Whitespace()}
+        return (usual.get(recipe.model, splitters.WhitespaceSplit()),)
+    split = _split("default" if recipe.pattern is None else recipe.pattern)
+    if not is_byte_level(recipe):
+        # Spaces stay spaces: with a marker for them, the marker itself would be lost.
+        return (split,)
+    return (
+        (splitters.ByteLevel(use_regex=True),)
+        if recipe.pattern == "gpt2"
+        else (split, splitters.ByteLevel())
+    )
+
+
+def _split(pattern: str) -> splitters.Split:
+    # A bare word is a mistyped name far more often than a pattern.
+    if not isinstance(pattern, str) or not (pattern in PATTERNS or set(pattern) & set("\\[|+*")):
+        raise InputError(
+            f"There is no pattern called {pattern!r:.80}. Give one of {', '.join(PATTERNS)}, "
+            "or a regular expression."
+        )
+    return splitters.Split(Pattern(PATTERNS.get(pattern, pattern)))
+
+
+def _framing(ids: Mapping[str, int]) -> Framing:
+    if "cls" in ids and "sep" in ids:
+        first = (Slot(ids=(ids["cls"],)), Slot(0), Slot(ids=(ids["sep"],)))
+        return Framing(first, (*first, Slot(1, type_id=1), Slot(ids=(ids["sep"],), type_id=1)))
+    if "bos" in ids:
+        first = (Slot(ids=(ids["bos"],)), Slot(0))
+        return Framing(first, (*first, Slot(ids=(ids["bos"],), type_id=1), Slot(1, type_id=1)))
+    return Framing()
+
+
+def _decoders(recipe: Recipe) -> tuple[decoders.Decoder, ...] | None:
+    if is_byte_level(recipe):
+        return (decoders.ByteLevel(),)
+    if recipe.model == "wordpiece":
+        return (decoders.WordPiece(CONTINUING, cleanup=True),)
+    if recipe.end_of_word is not None:
+        return (decoders.EndOfWord(recipe.end_of_word),)
+    return None if recipe.model == "word" else (decoders.ByteFallback(), decoders.Fuse())

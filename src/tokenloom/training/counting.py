@@ -1,0 +1,162 @@
+"""Counts a corpus's words as it streams past, within a memory limit if there is one."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from numbers import Integral
+from typing import Any
+
+from msgspec import structs
+
+from tokenloom import _kernel
+from tokenloom.corpus import CorpusLike, Progress, as_corpus, portions
+from tokenloom.corpus.batches import utf8_size, without_surrogates
+from tokenloom.engine.compiling import compile_encoding
+from tokenloom.engine.host_finder import find_matches
+from tokenloom.engine.tokenizer import Tokenizer
+from tokenloom.errors import InputError
+from tokenloom.spec import Framing, Roles, Spec
+
+Trainable = CorpusLike | Mapping[str, int]
+
+# Under a limit: what Python, the reader and one batch of text take, besides the words.
+_RESERVE = 300 * 10**6
+# What a distinct word and each of its bytes may come to take, in counting and then in learning.
+_COST_PER_WORD, _COST_PER_BYTE = 48, 56
+_LONGEST_WORD_UNDER_LIMIT = 256
+_LONGEST_TEXT_UNDER_LIMIT = 1 << 22
+_NO_LIMIT = 2**31
+
+
+@dataclass(frozen=True)
+class Counted:
+    """Words and bytes of text by label. Without labels, the only one is ""."""
+
+    words: dict[str, _kernel.WordCounts]
+    sizes: dict[str, int]
+    documents: dict[str, int]
+    # What tokenloom.json records about the corpus.
+    record: dict[str, Any]
+
+
+def word_reader(spec: Spec) -> _kernel.WordReader:
+    """Cuts text into the Spec's words, and spells a word with its model."""
+    return _kernel.WordReader(compile_encoding(spec), find_matches)
+
+
+def without_added_tokens(spec: Spec) -> Spec:
+    """A special token's text in a corpus is text like any other."""
+    return structs.replace(spec, added_tokens=(), framing=Framing(), roles=Roles())
+
+
+def count_words(
+    corpus: Trainable,
+    spec: Spec,
+    *,
+    threads: int,
+    label: str | None = None,
+    longest_word: int = _NO_LIMIT,
+    memory_mb: int | None = None,
+    cost_factor: int = 1,
+    sieve: Callable[[str], bool] | None = None,
+    progress: Progress | None = None,
+) -> Counted:
+    """Words as `spec` cuts them. Only the texts that `sieve` passes are counted.
+
+    A learner that needs more memory than BPE does gives a `cost_factor`.
+    """
+    budget = None if memory_mb is None else (memory_mb * 10**6 - _RESERVE) // cost_factor
+    if budget is not None:
+        longest_word = min(longest_word, _LONGEST_WORD_UNDER_LIMIT)
+    tally = _Tally(word_reader(spec), longest_word, budget, threads)
+    documents: Counter[str] = Counter()
+    if isinstance(corpus, Mapping):
+        if label is not None:
+            raise InputError("Word counts have no sources or fields to mix by. Give a corpus.")
+        record = _add_word_counts(corpus, tally)
+    else:
+        source = as_corpus(corpus)
+        longest_text = None if budget is None else _LONGEST_TEXT_UNDER_LIMIT
+        for portion in portions(
+            source,
+            Tokenizer(spec),
+            stage="counting",
+            progress=progress,
+            label=label,
+            longest_text=longest_text,
+            digest=True,
+        ):
+            groups: dict[str, list[str]] = defaultdict(list)
+            for name, text in zip(
+                portion.labels or [""] * len(portion.texts), portion.texts, strict=True
+            ):
+                if sieve is None or sieve(text):
+                    groups[name].append(text)
+            for name, texts in groups.items():
+                whole = len(texts) == len(portion.texts)
+                tally.add(name, texts, (), portion.size if whole else sum(map(utf8_size, texts)))
+                documents[name] += len(texts) if portion.whole else portion.last
+        record = source.digests()
+    record["bytes"] = sum(tally.sizes.values())
+    if budget is not None:
+        record["dropped"] = {"words": tally.dropped_words, "bytes": tally.dropped_bytes}
+    names = sorted(tally.words)
+    return Counted(
+        {name: tally.words[name] for name in names},
+        {name: tally.sizes[name] for name in names},
+        dict(documents),
+        record,
+    )
+
+
+class _Tally:
+    """Words are dropped only between batches, so what stays is the same for any thread count."""
+
+    def __init__(
+        self, reader: _kernel.WordReader, longest_word: int, budget: int | None, threads: int
+    ) -> None:
+        self.words: dict[str, _kernel.WordCounts] = defaultdict(_kernel.WordCounts)
+        self.sizes: Counter[str] = Counter()
+        self.dropped_words = self.dropped_bytes = 0
+        self._reader, self._longest_word = reader, longest_word
+        self._budget, self._threads = budget, threads
+
+    def add(self, name: str, texts: Iterable[str], times: Sequence[int], size: int) -> None:
+        self.words[name].add(self._reader, tuple(texts), times, self._longest_word, self._threads)
+        self.sizes[name] += size
+        if self._budget is None or sum(map(_cost, self.words.values())) <= self._budget:
+            return
+        # Small groups stay whole, and the others share what is left. A quarter stays free.
+        left = self._budget * 3 // 4
+        by_cost = sorted(self.words, key=lambda name: (_cost(self.words[name]), name))
+        for done, words in enumerate(self.words[name] for name in by_cost):
+            share, before = left // (len(by_cost) - done), len(words)
+            if _cost(words) > share:
+                self.dropped_bytes += words.shrink(share, _COST_PER_WORD, _COST_PER_BYTE)
+                self.dropped_words += before - len(words)
+            left -= _cost(words)
+
+
+def _cost(words: _kernel.WordCounts) -> int:
+    return _COST_PER_WORD * len(words) + _COST_PER_BYTE * words.distinct_bytes
+
+
+def _add_word_counts(counts: Mapping[str, int], tally: _Tally) -> dict[str, Any]:
+    for word, count in counts.items():
+        if not isinstance(word, str) or not isinstance(count, Integral) or count < 0:
+            raise InputError(
+                f"The word counts hold {word!r:.80}: {count!r:.40}. Give texts with whole numbers from 0 up."
+            )
+    rows = iter(sorted((without_surrogates(w), int(n)) for w, n in counts.items() if w and n))
+    digest, total = hashlib.sha256(), 0
+    while batch := list(islice(rows, 100_000)):
+        size = sum(utf8_size(word) * count for word, count in batch)
+        if (total := total + size) >= 2**56:
+            raise InputError("The word counts come to over 2**56 bytes. Divide them by a constant.")
+        tally.add("", (word for word, _ in batch), [count for _, count in batch], size)
+        digest.update("".join(f"{count} {len(word)} {word}" for word, count in batch).encode())
+    if not total:
+        raise InputError("The word counts hold no word with a count above 0. Give at least one.")
+    return {"sha256": digest.hexdigest()}

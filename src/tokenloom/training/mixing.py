@@ -1,0 +1,65 @@
+"""Gives each source or language its share of the corpus, by scaling counts instead of sampling."""
+
+from collections.abc import Mapping
+
+from tokenloom import _kernel
+from tokenloom.errors import InputError
+from tokenloom.training.counting import Counted
+from tokenloom.training.options import Recipe
+
+OTHERS = "*"
+# Counts are whole numbers, so all are raised until the smallest factor is at least this.
+_LEAST_FACTOR = 16
+_MOST_BYTES = 2**56
+
+
+def mixed(
+    counted: Counted, recipe: Recipe
+) -> tuple[_kernel.WordCounts, dict[str, dict[str, float]]]:
+    """The words, and for each label its bytes, its share of the corpus and its share of the mix."""
+    if recipe.label is None:
+        return counted.words.get("", _kernel.WordCounts()), {}
+    sizes = {name: size for name, size in counted.sizes.items() if size}
+    if recipe.weights is None:
+        power = 1 / (recipe.temperature or 1)
+        weights = {name: (size / max(sizes.values())) ** power for name, size in sizes.items()}
+    else:
+        weights = _spread(recipe.weights, sizes, recipe.label)
+    factors = {name: weight / sizes[name] for name, weight in weights.items() if weight}
+    scale = min(_LEAST_FACTOR / min(factors.values()), _MOST_BYTES / sum(weights.values()))
+    words = _kernel.WordCounts()
+    for name, own in counted.words.items():
+        if name in factors:
+            words.absorb(own, factors[name] * scale)
+        own.clear()
+    return words, {
+        name: {
+            "bytes": size,
+            "corpus_share": round(size / sum(sizes.values()), 6),
+            "share": round(weights[name] / sum(weights.values()), 6),
+        }
+        for name, size in sizes.items()
+    }
+
+
+def _spread(weights: Mapping[str, float], sizes: Mapping[str, int], label: str) -> dict[str, float]:
+    others = {name: size for name, size in sizes.items() if name not in weights}
+    if missing := [name for name in weights if name not in sizes and name != OTHERS]:
+        raise InputError(
+            f"weights names the {label} {missing[0]!r:.80}, but the corpus has no text of it. "
+            f"It has {listing(sizes)}."
+        )
+    if others and OTHERS not in weights:
+        raise InputError(
+            f"weights says nothing of the {label} {listing(others)}. Give each a weight, or give "
+            f"{OTHERS!r} one for them to share. A weight of 0 leaves text out."
+        )
+    spread = {name: float(weights[name]) for name in sizes if name in weights}
+    spread |= {name: weights[OTHERS] * size / sum(others.values()) for name, size in others.items()}
+    if not any(spread.values()):
+        raise InputError(f"weights gives 0 to every {label} in the corpus. Give one more than 0.")
+    return spread
+
+
+def listing(names: Mapping[str, object]) -> str:
+    return ", ".join(f"{name!r:.80}" for name in list(names)[:40]) + ", ..." * (len(names) > 40)

@@ -1,0 +1,46 @@
+"""Glossary terms as whole-word entries, which `ignore_merges` makes single tokens."""
+
+from collections.abc import Iterable
+
+from tokenloom.engine.tokenizer import Tokenizer
+from tokenloom.errors import InputError
+from tokenloom.spec import Spec, splitters
+from tokenloom.spec.byte_alphabet import spell
+from tokenloom.training.counting import without_added_tokens
+
+
+def entries_for(terms: Iterable[str], spec: Spec) -> list[str]:
+    """The vocabulary entries of each term, bare and after a space, under a pipeline that we train."""
+    engine = Tokenizer(without_added_tokens(spec))._engine
+    byte_level = isinstance(spec.splitters[-1], splitters.ByteLevel)
+    entries = []
+    for term in terms:
+        if term != term.strip():
+            raise InputError(f"The term {term!r:.80} starts or ends with white space. Remove that.")
+        if special := [t.content for t in spec.added_tokens if t.content in term]:
+            raise InputError(
+                f"The term {term!r:.80} holds the special token {special[0]!r:.80}. Remove one of them."
+            )
+        for text in (term, " " + term):
+            pieces = [piece for piece in engine.pieces(text, False) if isinstance(piece, bytes)]
+            if len(pieces) != 1:
+                raise cut_term_error(text, [piece.decode() for piece in pieces])
+            if (normalized := pieces[0].decode()) != text:
+                raise InputError(
+                    f"The term {term!r:.80} would not survive decoding: the normalization makes it "
+                    f"{normalized.strip()!r:.80}. Give that as the term, or drop the normalization."
+                )
+            entries.append(spell(pieces[0]) if byte_level else normalized)
+    if entries and not byte_level and len(engine.pieces("<0x41>", False)) == 1:
+        raise InputError(
+            "With terms, the text '<0x41>' would become a byte, since this pattern leaves it whole. "
+            "Use a pattern that cuts it, or the model 'bpe'."
+        )
+    return list(dict.fromkeys(entries))
+
+
+def cut_term_error(text: str, pieces: list[str]) -> InputError:
+    return InputError(
+        f"The term {text!r:.80} cannot be one token: the split pattern cuts it into {pieces!r:.200}. "
+        "Give those pieces as terms, or choose a pattern that leaves it whole."
+    )

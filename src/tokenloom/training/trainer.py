@@ -1,0 +1,129 @@
+"""`train`: a corpus in, a Tokenizer out."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+
+from msgspec import structs
+
+from tokenloom import __version__, _kernel
+from tokenloom.corpus import CorpusLike, Progress
+from tokenloom.engine.settings import thread_count
+from tokenloom.engine.tokenizer import Tokenizer
+from tokenloom.errors import InputError
+from tokenloom.spec import Spec, models
+from tokenloom.training import terms as glossary
+from tokenloom.training.blueprint import blueprint, needs_unknown
+from tokenloom.training.counting import Trainable, count_words, without_added_tokens
+from tokenloom.training.learners import Lesson, learn
+from tokenloom.training.merging import Trace
+from tokenloom.training.options import Recipe, whole_number
+
+_log = logging.getLogger("tokenloom")
+
+
+def train(
+    corpus: Trainable,
+    *,
+    vocab_size: int = 32_000,
+    model: str = "bpe",
+    pattern: str | None = None,
+    normalization: str | Sequence[str] = (),
+    special_tokens: Sequence[str] | None = None,
+    roles: Mapping[str, str] | None = None,
+    reserved: int = 0,
+    max_token_length: int | None = None,
+    end_of_word: str | None = None,
+    terms: Sequence[str] = (),
+    weights: Mapping[str, float] | None = None,
+    temperature: float | None = None,
+    by: str | None = None,
+    parallel: CorpusLike | None = None,
+    memory_mb: int | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+    trace: Trace | None = None,
+) -> Tokenizer:
+    """Learn exactly `vocab_size` tokens from a corpus, or from a mapping of words to counts.
+
+    `model` is "bpe", "char-bpe", "wordpiece", "unigram" or "word". `weights` or `temperature` mix
+    the corpus `by` source or by a field; `parallel` text makes BPE fair between its languages.
+    Each of `terms` becomes one token. The result is the same on every run and for any number of
+    threads, and its `provenance` says how it came out.
+    """
+    recipe = Recipe(
+        model,
+        pattern,
+        normalization,
+        special_tokens,
+        roles,
+        reserved,
+        max_token_length,
+        end_of_word,
+        terms,
+        weights,
+        temperature,
+        by,
+        parallel,
+        memory_mb,
+    )
+    return train_sizes(corpus, recipe, [vocab_size], threads, progress, trace)[0]
+
+
+def train_sizes(
+    corpus: Trainable,
+    recipe: Recipe,
+    sizes: Sequence[int],
+    threads: int | None,
+    progress: Progress | None,
+    trace: Trace | None,
+    sieve: Callable[[str], bool] | None = None,
+) -> list[Tokenizer]:
+    """From one pass over the corpus, smallest first."""
+    threads = thread_count(threads)
+    if trace and recipe.model in ("unigram", "word"):
+        raise InputError(f"The model {recipe.model} has no merges to trace. Leave out trace.")
+    spec = blueprint(recipe)
+    plain = without_added_tokens(spec if spec.model.tokens else _with_a_token(spec))
+    entries = glossary.entries_for(recipe.terms, structs.replace(spec, model=plain.model))
+    falls_back = recipe.model == "char-bpe" and not needs_unknown(recipe)
+    least = len({*spec.model.tokens, *entries}) + 256 * falls_back
+    sizes = sorted({whole_number("vocab_size", size, least) for size in sizes})
+    parallel = None
+    if recipe.parallel is not None:
+        parallel = count_words(recipe.parallel, plain, threads=threads, label=recipe.label)
+    counted = count_words(
+        corpus,
+        plain,
+        threads=threads,
+        label=recipe.label,
+        memory_mb=recipe.memory_mb,
+        cost_factor=3 if parallel else 1,
+        sieve=sieve,
+        progress=progress,
+        **({"longest_word": _kernel.LONGEST_UNIGRAM_WORD} if recipe.model == "unigram" else {}),
+    )
+    if dropped := counted.record.get("dropped", {}).get("bytes"):
+        _log.warning(
+            "To stay within %s MB, training dropped the rarest words: %.1f%% of the corpus's bytes.",
+            recipe.memory_mb,
+            100 * dropped / counted.record["bytes"],
+        )
+    report = progress or (lambda stage, done, total: None)
+    lesson = Lesson(recipe, spec, sizes, counted, parallel, entries, threads, report, trace)
+    record = {
+        "version": __version__,
+        "corpus": counted.record,
+        "lossless": not (needs_unknown(recipe) or spec.normalizers),
+    }
+    return [
+        Tokenizer(
+            structs.replace(spec, model=model),
+            {"trained": record | facts | {"options": recipe.recorded() | {"vocab_size": size}}},
+        )
+        for size, (model, facts) in zip(sizes, learn(lesson), strict=True)
+    ]
+
+
+def _with_a_token(spec: Spec) -> Spec:
+    """A Spec must have one, even to cut text into words."""
+    return structs.replace(spec, model=models.WordLevel(("",), unk_id=0))

@@ -37,13 +37,20 @@ def portions(
     stage: str = "reading",
     progress: Progress | None = None,
     allow_empty: bool = False,
+    label: str | None = None,
+    longest_text: int | None = None,
+    digest: bool = False,
 ) -> Generator[Portion]:
-    """One pass over `corpus`, which reads the next portion while the caller works on this one."""
+    """One pass over `corpus`, which reads the next portion while the caller works on this one.
+
+    `label` and `digest` are those of `Corpus.batches`. Where a long document has no seam for about
+    `longest_text` characters it is cut anyway, which may change the ids at that place.
+    """
     report = progress or (lambda stage, done, total: None)
     total = corpus.size
     size = read = 0
     report(stage, 0, total)
-    cut = _cut(corpus, tok)
+    cut = _cut(corpus.batches(label=label, digest=digest), tok, longest_text)
     # A caller's own iterator may be tied to its thread, as a database cursor is.
     with closing(cut if corpus.in_memory else _read_ahead(cut)) as stream:
         for portion in stream:
@@ -56,16 +63,20 @@ def portions(
     report(stage, total or read, total or read)
 
 
-def _cut(corpus: Corpus, tok: Tokenizer) -> Generator[Portion]:
-    with closing(corpus.batches()) as batches:
+def _cut(
+    batches: Generator[Batch | LongDocument], tok: Tokenizer, longest_text: int | None
+) -> Generator[Portion]:
+    with closing(batches):
         for item in batches:
             if isinstance(item, LongDocument):
-                yield from _cut_long(item, tok)
+                yield from _cut_long(item, tok, longest_text)
             else:
-                yield Portion(item.texts, item.size, item.read)
+                yield Portion(item.texts, item.size, item.read, item.labels)
 
 
-def _cut_long(document: LongDocument, tok: Tokenizer) -> Iterator[Portion]:
+def _cut_long(
+    document: LongDocument, tok: Tokenizer, longest_text: int | None
+) -> Iterator[Portion]:
     from tokenloom.engine.seams import parts
 
     size = 0
@@ -78,12 +89,14 @@ def _cut_long(document: LongDocument, tok: Tokenizer) -> Iterator[Portion]:
             yield chunk
 
     texts: list[str] = []
-    for part in parts(tok, measured()):
-        texts.append(part)
-        if size >= BATCH_BYTES:
-            yield Portion(texts, size, document.read(), whole=False, last=False)
+    label = [] if document.label is None else [document.label]
+    for part in parts(tok, measured(), longest_text):
+        # Handed on only once another part follows, so that the last portion is never empty.
+        if texts and size >= BATCH_BYTES:
+            yield Portion(texts, size, document.read(), label * len(texts), whole=False, last=False)
             texts, size = [], 0
-    yield Portion(texts, size, document.read(), whole=False)
+        texts.append(part)
+    yield Portion(texts, size, document.read(), label * len(texts), whole=False)
 
 
 def _read_ahead(source: Generator[Portion]) -> Generator[Portion]:

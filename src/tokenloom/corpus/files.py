@@ -5,12 +5,13 @@ import io
 import os
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 
 from tokenloom.corpus import json_lines, plain_text, streams
-from tokenloom.corpus.batches import LongDocument
+from tokenloom.corpus.batches import BY_SOURCE, Documents, LongDocument
+from tokenloom.corpus.digests import Digests, FileDigest
 from tokenloom.corpus.skips import Skip, Skips
 from tokenloom.corpus.sources import Source
 from tokenloom.errors import InputError, UnsupportedError
@@ -58,24 +59,42 @@ class Options:
 
 
 class FilePass:
-    def __init__(self, options: Options, skips: Skips) -> None:
+    def __init__(
+        self, options: Options, skips: Skips, label: str | None, digests: Digests | None
+    ) -> None:
         self._options = options
         self._skips = skips
+        self._by_source = label == BY_SOURCE
+        self._label_field = None if self._by_source else label
+        self._digests = digests
         self._read = 0
 
     def read(self) -> int:
         """How many stored bytes have been read so far."""
         return self._read
 
-    def documents(self, sources: Iterable[Source | Skip]) -> Generator[list[str] | LongDocument]:
+    def documents(self, sources: Iterable[Source | Skip]) -> Generator[Documents | LongDocument]:
         for source in sources:
             if isinstance(source, Skip):
                 self._skips.add(source)
                 continue
             start = self._read
             with closing(streams.stored_blocks(source)) as stored:
-                yield from self._documents_in(source, self._counted(stored))
+                for item in self._digested(source, self._counted(stored)):
+                    yield _labelled(item, source.argument) if self._by_source else item
             self._read = max(self._read, start + (source.size or 0))
+
+    def _digested(
+        self, source: Source, stored: Iterable[bytes]
+    ) -> Iterator[Documents | LongDocument]:
+        if self._digests is None:
+            yield from self._documents_in(source, stored)
+            return
+        digest, left_out = FileDigest(), self._skips.files
+        yield from self._documents_in(source, digest.passing(stored))
+        # Every reader goes on to the end of its file, unless it leaves the file out.
+        if self._skips.files == left_out:
+            self._digests.add_file(source.name, digest)
 
     def _counted(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
         for block in blocks:
@@ -84,7 +103,7 @@ class FilePass:
 
     def _documents_in(
         self, source: Source, stored: Iterable[bytes]
-    ) -> Iterator[list[str] | LongDocument]:
+    ) -> Iterator[Documents | LongDocument]:
         options = self._options
         stream = streams.open_utf8(source, stored, options.encoding)
         vouched_for = options.format is not None and not source.in_folder
@@ -98,23 +117,27 @@ class FilePass:
             kind, stream = _recognise(source, stream, options)
         reject = partial(self._reject, source)
         if kind == "jsonl":
-            yield from json_lines.read_records(stream, options.text_field, reject)
+            yield from json_lines.read_records(
+                stream, options.text_field, self._label_field, reject
+            )
+        elif self._label_field is not None:
+            self._leave_out_unlabelled(source)
         elif options.split_on is not None:
-            yield from plain_text.read_between(stream, options.split_on, reject)
+            yield from map(Documents, plain_text.read_between(stream, options.split_on, reject))
         elif options.split == "line":
-            yield from plain_text.read_lines(stream, reject)
+            yield from map(Documents, plain_text.read_lines(stream, reject))
         elif options.split == "paragraph":
-            yield from plain_text.read_paragraphs(stream, reject)
+            yield from map(Documents, plain_text.read_paragraphs(stream, reject))
         else:
             yield from self._whole_file(source, stream)
 
     def _whole_file(
         self, source: Source, stream: io.BufferedReader
-    ) -> Iterator[list[str] | LongDocument]:
+    ) -> Iterator[Documents | LongDocument]:
         head = stream.read(WHOLE_FILE_BYTES)
         try:
             if not stream.peek():
-                yield ["".join(streams.decode_blocks(source, [head]))]
+                yield Documents(["".join(streams.decode_blocks(source, [head]))])
                 return
             if self._options.skip_bad and source.size is not None:
                 self._check_decodable(source)
@@ -142,11 +165,26 @@ class FilePass:
             )
         self._skips.add(Skip(source.name, reason))
 
+    def _leave_out_unlabelled(self, source: Source) -> None:
+        reason = f"plain text, which has no field {self._label_field!r}"
+        if not self._options.skip_bad:
+            raise InputError(
+                f"{source.name} is {reason}. Convert it to JSON Lines with that field; mix with "
+                f"by='source' (--by source); or {_SKIP_REMEDY}."
+            )
+        self._skips.add(Skip(source.name, reason))
+
     def _reject(self, source: Source, line: int, data: bytes, reason: str, remedy: str) -> None:
         if not self._options.skip_bad:
             raise InputError(f"{source.name}, line {line}: {reason}. {remedy}, or {_SKIP_REMEDY}.")
         record = data.rstrip(b"\r\n").decode("utf-8", "backslashreplace")
         self._skips.add(Skip(source.name, reason, line, record))
+
+
+def _labelled(item: Documents | LongDocument, label: str) -> Documents | LongDocument:
+    if isinstance(item, LongDocument):
+        return replace(item, label=label)
+    return Documents(item.texts, [label] * len(item.texts))
 
 
 def _suffix(source: Source) -> str:

@@ -9,11 +9,12 @@ import tempfile
 from collections.abc import Collection, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
-from tokenloom.corpus.batches import Batch, LongDocument, gather
+from tokenloom.corpus.batches import Batch, Documents, LongDocument, gather
+from tokenloom.corpus.digests import Digests
 from tokenloom.corpus.files import FilePass, Options
 from tokenloom.corpus.skips import Skip, Skips
 from tokenloom.corpus.sources import Source, find
@@ -50,6 +51,7 @@ class Corpus:
         self._texts: Iterable[str] | None = None
         self._spent = False
         self._reported = 0
+        self._digests: Digests | None = None
         self.skipped = Skips()
 
     @classmethod
@@ -82,8 +84,19 @@ class Corpus:
         sizes = [source.size for source in self._sources if isinstance(source, Source)]
         return None if self.in_memory or None in sizes else sum(size or 0 for size in sizes)
 
-    def batches(self) -> Generator[Batch | LongDocument]:
-        """One pass over the documents, in bounded memory."""
+    def batches(
+        self, *, label: str | None = None, digest: bool = False
+    ) -> Generator[Batch | LongDocument]:
+        """One pass over the documents, in bounded memory.
+
+        `label` is "source", for the path or glob that each came from, or a field of the records.
+        With `digest`, the pass makes what `digests` returns.
+        """
+        if self.in_memory and label is not None:
+            raise InputError(
+                f"Texts in memory have no {label!r:.80} to tell them apart by. Write them to a "
+                "file for each source, or to JSON Lines with a field that by= names."
+            )
         if self._spent:
             raise InputError(
                 "This corpus reads a pipe or an iterator, and has been read already. "
@@ -91,15 +104,23 @@ class Corpus:
             )
         self._spent = isinstance(self._texts, Iterator) or any(map(_is_pipe, self._sources))
         self.skipped = Skips()
+        digests = Digests() if digest else None
         if self._texts is not None:
-            yield from _batches_of(self._texts)
-            return
-        files = FilePass(self._options, self.skipped)
-        with closing(files.documents(self._sources)) as documents:
-            yield from gather(documents, files.read)
+            yield from _batches_of(self._texts, digests)
+        else:
+            files = FilePass(self._options, self.skipped, label, digests)
+            with closing(files.documents(self._sources)) as documents:
+                yield from gather(documents, files.read)
+        self._digests = digests or self._digests
         if len(self.skipped) > self._reported:
             self._reported = len(self.skipped)
             _log.warning("%s", self.skipped.summary())
+
+    def digests(self) -> dict[str, Any]:
+        """The hashes from the last complete pass that was asked for them, as JSON holds them."""
+        if self._digests is None:
+            raise InputError("This corpus has no hashes yet. Read it with digest=True first.")
+        return self._digests.record()
 
     def empty_error(self) -> InputError:
         names = ", ".join("standard input" if name == "-" else name for name in self._names[:3])
@@ -143,7 +164,8 @@ class Corpus:
                 path = os.path.join(folder, "texts.jsonl")
                 with open(path, "wb") as file:
                     file.writelines(msgspec.json.encode({"text": text}) + b"\n" for text in self)
-                view._texts, view._sources = None, list(find(path))
+                # Still texts, so that their hash is that of the same texts in a list.
+                view._texts = Corpus(path)
             elif any(map(_is_pipe, self._sources)) and not self._spent:
                 self._spent = True
                 view._sources = [
@@ -156,7 +178,7 @@ class Corpus:
                 self._follow(view)
 
     def _follow(self, view: Corpus) -> None:
-        self.skipped, self._reported = view.skipped, view._reported
+        self.skipped, self._reported, self._digests = view.skipped, view._reported, view._digests
         self._spent |= view._spent
 
 
@@ -189,10 +211,12 @@ def _copied(source: Source | Skip, path: str) -> Source | Skip:
         return replace(source, path=path, size=file.tell())
 
 
-def _batches_of(texts: Iterable[str]) -> Iterator[Batch]:
+def _batches_of(texts: Iterable[str], digests: Digests | None) -> Iterator[Batch]:
     read = 0
-    for batch in gather(_grouped(texts), lambda: 0):
+    for batch in gather(map(Documents, _grouped(texts)), lambda: 0):
         assert isinstance(batch, Batch)
+        if digests:
+            digests.add_texts(batch.texts)
         read += batch.size
         yield replace(batch, read=read)
 

@@ -22,6 +22,8 @@ class Source:
     # Nobody vouched for a file that was merely found in a folder, so it may be passed over.
     in_folder: bool = False
     piped: bool = False
+    # The path or glob that led to it, as the user gave it.
+    argument: str = STANDARD_INPUT
 
 
 def find(name: str) -> Iterator[Source | Skip]:
@@ -33,11 +35,11 @@ def find(name: str) -> Iterator[Source | Skip]:
         for path in _expand(name):
             status = os.stat(path)
             if stat.S_ISDIR(status.st_mode):
-                yield from _walk(path)
+                yield from _walk(path, name)
             elif stat.S_ISREG(status.st_mode):
-                yield Source(path, path, status.st_size)
+                yield Source(path, path, status.st_size, argument=name)
             else:
-                yield Source(path, path, None, piped=True)
+                yield Source(path, path, None, piped=True, argument=name)
     except OSError as error:
         raise cannot_read(error.filename or name, error) from error
 
@@ -68,7 +70,7 @@ def _expand(name: str) -> list[str]:
     )
 
 
-def _walk(root: str) -> Iterator[Source | Skip]:
+def _walk(root: str, argument: str) -> Iterator[Source | Skip]:
     # Each path comes with the folders that it lies in, so that a link back to one is noticed.
     pending: list[tuple[str, tuple[str, ...]]] = [(root, ())]
     while pending:
@@ -76,7 +78,7 @@ def _walk(root: str) -> Iterator[Source | Skip]:
         if parents and os.path.basename(path).startswith("."):
             yield Skip(path, "hidden")
         elif os.path.isfile(path):
-            yield Source(path, path, os.path.getsize(path), in_folder=True)
+            yield Source(path, path, os.path.getsize(path), in_folder=True, argument=argument)
         elif not os.path.isdir(path):
             yield Skip(path, "a broken link or a special file")
         elif (real := os.path.realpath(path)) in parents:

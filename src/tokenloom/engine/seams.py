@@ -31,8 +31,11 @@ def find_seams(engine: Engine, reach: int, texts: Iterable[Any]) -> list[tuple[i
     ]
 
 
-def parts(tok: Tokenizer, chunks: Iterable[str]) -> Iterator[str]:
-    """Parts whose ids, without framing, join into those of a text that arrives in chunks."""
+def parts(tok: Tokenizer, chunks: Iterable[str], longest: int | None = None) -> Iterator[str]:
+    """Parts whose ids, without framing, join into those of a text that arrives in chunks.
+
+    With `longest`, a part that reaches about that many characters ends there, seam or no seam.
+    """
     engine, reach = tok._engine, tok._seam_reach
     held: list[str] = []
     fresh = ""
@@ -46,6 +49,9 @@ def parts(tok: Tokenizer, chunks: Iterable[str]) -> Iterator[str]:
         settled = max(start, len(fresh) - 2 * PART_SIZE)
         held.append(fresh[start:settled])
         fresh = fresh[settled:]
+        if longest and sum(map(len, held)) >= longest:
+            yield "".join(held)
+            held = []
     yield "".join([*held, fresh])
 
 

@@ -44,6 +44,26 @@ def test_the_first_special_token_ends_documents_unless_told(tmp_path, separator,
     assert result.tokenizer.id_to_token(int(result.dataset[0][-1])) == expected
 
 
+@pytest.mark.parametrize(
+    ("options", "separator"),
+    [
+        ({"model": "wordpiece"}, "[SEP]"),
+        ({"model": "unigram", "roles": {"eos": "</s>"}}, "</s>"),
+        ({"reserved": 1, "terms": ["OAuth2"]}, "<|reserved_0|>"),
+    ],
+)
+def test_the_options_of_train_give_the_same_tokenizer(tmp_path, options, separator):
+    corpus = tl.Corpus.from_texts(TEXTS)
+    result = tl.run(corpus, tmp_path, vocab_size=400, separator=separator, **options)
+    assert result.tokenizer.spec == tl.train(corpus, vocab_size=400, **options).spec
+    assert result.tokenizer.id_to_token(int(result.dataset[0][-1])) == separator
+
+
+def test_terms_may_come_from_an_iterator(tmp_path):
+    result = tl.run(tl.Corpus.from_texts(TEXTS), tmp_path, vocab_size=300, terms=iter(["HIPAA"]))
+    assert result.tokenizer.count("HIPAA") == 1
+
+
 def test_each_stage_reports_up_to_its_total(tmp_path):
     last = {}
     tl.run(
@@ -80,7 +100,10 @@ def test_an_interrupted_run_leaves_the_earlier_output_as_it_was(tmp_path, interr
         ([], {}, "holds no text"),
         (["tiny"], {"vocab_size": 5000}, "5,?000"),
         (TEXTS, {"vocab_size": 300, "tokenizer": "any"}, "one or the other"),
+        (TEXTS, {"by": "lang", "tokenizer": "any"}, "one or the other"),
+        (TEXTS, {"modle": "bpe", "tokenizer": "any"}, "no option 'modle'"),
         (TEXTS, {"separator": "<eod>"}, "--special-token"),
+        (TEXTS, {"model": "wordpiece", "separator": "<|endoftext|>"}, "--special-token"),
         (TEXTS, {"special_tokens": []}, "Name at least one"),
     ],
 )

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import os
 import time
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
-from tokenloom.cli import options
-from tokenloom.cli.options import CorpusOptions, TokenizerOptions, given
+from tokenloom.cli import options, training_report
+from tokenloom.cli.options import CorpusOptions, TokenizerOptions, TrainingOptions, given
 from tokenloom.cli.progress import progress_bars
 from tokenloom.cli.terminal import print_json, print_line, print_rows
+from tokenloom.cli.training_report import MergeLog
 from tokenloom.errors import InputError
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from tokenloom.datasets import Dataset
     from tokenloom.engine.tokenizer import Tokenizer
+    from tokenloom.training.sizes import SizeResult
 
 # Each fact's label and format in a summary. The others are for --json alone.
 _ROWS = {
@@ -36,8 +41,7 @@ def run(
     vocab_size: options.VocabSize = None,
     tokenizer: options.OptionalTokenizerSource = None,
     revision: options.Revision = None,
-    pattern: options.Pattern = None,
-    special_tokens: options.SpecialTokens = None,
+    recipe: TrainingOptions,
     source: CorpusOptions,
     separator: options.Separator = None,
     shard_tokens: options.ShardTokens = None,
@@ -47,20 +51,18 @@ def run(
 ) -> None:
     """Turn a corpus into a tokenizer and token shards.
 
-    Learns a byte-level BPE vocabulary, or takes the one given with -t, and encodes every document.
+    Learns a vocabulary, or takes the one given with -t, and encodes every document.
     Leaves FOLDER/tokenizer and FOLDER/tokens.
     """
     from tokenloom import job
 
     start = time.perf_counter()
-    corpus = source.open()
+    corpus, chosen = source.open(), recipe.keywords(source)
+    merges = MergeLog()
     if tokenizer is not None:
-        chosen = given(
-            tokenizer=TokenizerOptions(tokenizer, revision, pattern, special_tokens).load()
-        )
-    elif revision is None:
-        chosen = given(pattern=pattern, special_tokens=special_tokens)
-    else:
+        for_ranks = chosen.pop("pattern", None), chosen.pop("special_tokens", None)
+        chosen["tokenizer"] = TokenizerOptions(tokenizer, revision, *for_ranks).load()
+    elif revision is not None:
         raise InputError("--revision picks a version of a hub id. Name that id with -t.")
     with progress_bars() as progress:
         result = job.run(
@@ -71,41 +73,66 @@ def run(
             threads=threads,
             overwrite=overwrite,
             progress=progress,
+            trace=merges.add if recipe.trace else None,
         )
     facts = _dataset_facts(result.dataset, os.path.join(out, job.TOKENS_FOLDER), start)
     facts |= _tokenizer_facts(result.tokenizer, os.path.join(out, job.TOKENIZER_FOLDER))
-    _summarise(facts, as_json)
+    if tokenizer is None:
+        _summarise_training(facts, result.tokenizer, merges if recipe.trace else None, as_json)
+    else:
+        _summarise(facts, as_json)
 
 
 def train(
     out: options.Out,
     *,
-    vocab_size: options.VocabSize = None,
-    pattern: options.Pattern = None,
-    special_tokens: options.SpecialTokens = None,
+    vocab_sizes: options.VocabSizes = None,
+    recipe: TrainingOptions,
+    held_out: options.HeldOut = None,
+    width: options.Width = None,
+    word_counts: options.WordCounts = False,
     source: CorpusOptions,
     threads: options.Threads = None,
     overwrite: options.Overwrite = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Learn a byte-level BPE tokenizer from a corpus."""
+    """Learn a tokenizer from a corpus, or from word counts.
+
+    Several sizes are learned from one pass, compared on unseen text, and saved as FOLDER/SIZE.
+    """
     from tokenloom import training
     from tokenloom.corpus.skips import SKIPPED_FILE
     from tokenloom.formats.folder import FILE_NAMES
     from tokenloom.storage import staged_folder
 
     start = time.perf_counter()
-    shape = given(vocab_size=vocab_size, pattern=pattern, special_tokens=special_tokens)
-    # Staged from the start, so that a folder that is taken is refused before the work, not after.
-    with (
-        source.open().apart_from(out) as corpus,
-        staged_folder(out, overwrite=overwrite, replaces=(*FILE_NAMES, SKIPPED_FILE)) as folder,
-        progress_bars() as progress,
-    ):
-        tok = training.train(corpus, **shape, threads=threads, progress=progress)
-        tok.save(folder)
-        corpus.skipped.keep_in(folder)
-    _summarise({**_tokenizer_facts(tok, out), "seconds": time.perf_counter() - start}, as_json)
+    sizes = options.sizes_in(vocab_sizes or [])
+    measure = given(held_out=source.open_alike(held_out), width=width)
+    if measure and not sizes:
+        raise InputError("--held-out and --width compare sizes. List those with --vocab-size.")
+    comparing = bool(measure) or len(sizes) > 1
+    merges = MergeLog()
+    chosen = recipe.keywords(source) | {"trace": merges.add if recipe.trace else None}
+    with ExitStack() as stack:
+        corpus = None if word_counts else stack.enter_context(source.open().apart_from(out))
+        # Staged from the start, so that a folder that is taken is refused before the work.
+        earlier = (SKIPPED_FILE, *(() if comparing else FILE_NAMES))
+        folder = stack.enter_context(staged_folder(out, overwrite=overwrite, replaces=earlier))
+        material = corpus or source.word_counts()
+        chosen |= {"threads": threads, "progress": stack.enter_context(progress_bars())}
+        facts: dict[str, Any]
+        if comparing:
+            results = training.compare_sizes(material, sizes, **measure, **chosen)
+            facts = {"sizes": [_save_size(result, folder, out) for result in results]}
+            tok = results[-1].tokenizer
+        else:
+            tok = training.train(material, **given(vocab_size=max(sizes, default=None)), **chosen)
+            tok.save(folder)
+            facts = _tokenizer_facts(tok, out)
+        if corpus:
+            corpus.skipped.keep_in(folder)
+    facts["seconds"] = time.perf_counter() - start
+    _summarise_training(facts, tok, merges if recipe.trace else None, as_json)
 
 
 def build(
@@ -186,9 +213,36 @@ def _tokenizer_facts(tok: Tokenizer, folder: str) -> dict[str, Any]:
     return {"vocab_size": tok.vocab_size, "fingerprint": tok.fingerprint, "tokenizer": folder}
 
 
+def _save_size(result: SizeResult, staged: Path, out: str) -> dict[str, Any]:
+    name = str(result.vocab_size)
+    result.tokenizer.save(staged / name)
+    return _tokenizer_facts(result.tokenizer, os.path.join(out, name)) | {
+        "bytes_per_token": result.bytes_per_token,
+        "embedding_parameters": result.embedding_parameters,
+    }
+
+
+def _rows(facts: dict[str, Any]) -> dict[str, str]:
+    rows = [(*row, facts[name]) for name, row in _ROWS.items() if name in facts]
+    return {label: form.format(value) for label, form, value in rows}
+
+
 def _summarise(facts: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print_json(facts)
     else:
-        rows = [(*row, facts[name]) for name, row in _ROWS.items() if name in facts]
-        print_rows({label: form.format(value) for label, form, value in rows})
+        print_rows(_rows(facts))
+
+
+def _summarise_training(
+    facts: dict[str, Any], tok: Tokenizer, merges: MergeLog | None, as_json: bool
+) -> None:
+    if as_json:
+        print_json(facts | given(trained=tok.provenance["trained"], merges=merges))
+        return
+    if merges is not None:
+        training_report.print_merges(merges, tok)
+    if "sizes" in facts:
+        training_report.print_sizes(facts["sizes"])
+    print_rows(_rows(facts) | training_report.loss_rows(tok))
+    training_report.print_shares(tok)

@@ -3,8 +3,10 @@
 import dataclasses
 import functools
 import inspect
+import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -36,6 +38,25 @@ Threads = Annotated[
 ]
 VocabSize = Annotated[
     int | None, _option(takes="N", help="How many tokens to learn, in all. Default: 32000.")
+]
+VocabSizes = Annotated[
+    list[str] | None,
+    _option(
+        "--vocab-size",
+        takes="N",
+        help="How many tokens to learn, in all. Default: 32000. Repeat it, or list sizes with "
+        "commas, to compare them.",
+    ),
+]
+HeldOut = Annotated[
+    list[str] | None,
+    _option(takes="CORPUS", help="Text to compare sizes on. Default: one document in 50."),
+]
+Width = Annotated[
+    int | None, _option(takes="N", help="Of an embedding, to compare sizes by. Default: 2048.")
+]
+WordCounts = Annotated[
+    bool, _option("--word-counts", help="The files hold a word and its count on each line.")
 ]
 Pattern = Annotated[
     str | None,
@@ -106,6 +127,90 @@ class CorpusOptions:
             raise InputError("No corpus was given. Name its files or folders, or pipe it in.")
         return Corpus(options.pop("corpus", None) or "-", **options)
 
+    def open_alike(self, names: list[str] | None) -> "Corpus | None":
+        """Another corpus, if one is named, that is read in the same way."""
+        return dataclasses.replace(self, corpus=names).open() if names else None
+
+    def word_counts(self) -> dict[str, int]:
+        from tokenloom.corpus.word_lists import read_word_counts
+
+        if not self.corpus and sys.stdin and sys.stdin.isatty():
+            raise InputError("No word counts were given. Name their files, or pipe them in.")
+        return read_word_counts(self.corpus or ["-"], self.encoding)
+
+
+@dataclass(frozen=True)
+class TrainingOptions:
+    model: Annotated[
+        str | None,
+        _option(takes="NAME", help="bpe (the default), char-bpe, wordpiece, unigram or word."),
+    ] = None
+    pattern: Pattern = None
+    normalization: Annotated[
+        list[str] | None,
+        _option("--normalize", takes="NAME", help="Such as nfc or lowercase. Repeat for more."),
+    ] = None
+    special_tokens: SpecialTokens = None
+    roles: Annotated[
+        list[str] | None,
+        _option("--role", takes="ROLE=TOKEN", help="Such as bos='<s>'. Repeat for more."),
+    ] = None
+    reserved: Annotated[
+        int | None, _option(takes="N", help="Special tokens to set aside for later use.")
+    ] = None
+    max_token_length: Annotated[
+        int | None, _option(takes="N", help="In bytes for bpe and unigram, else in characters.")
+    ] = None
+    end_of_word: Annotated[
+        str | None, _option(takes="MARKER", help="For char-bpe, such as '</w>'.")
+    ] = None
+    terms: Annotated[
+        list[str] | None,
+        _option("--term", takes="WORD", help="To be one token. Repeat for more."),
+    ] = None
+    term_files: Annotated[
+        list[str] | None, _option("--terms", takes="FILE", help="A term on each line, in UTF-8.")
+    ] = None
+    weights: Annotated[
+        list[str] | None,
+        _option(
+            "--weight",
+            takes="NAME=NUMBER",
+            help="The share of a source, or of a value of the --by field; * names all others. "
+            "Repeat for more.",
+        ),
+    ] = None
+    temperature: Annotated[
+        float | None, _option(takes="T", help="Evens out the mix: 1 leaves it as it is.")
+    ] = None
+    by: Annotated[
+        str | None,
+        _option(takes="FIELD", help="What to mix by. Default: source, or lang with --parallel."),
+    ] = None
+    parallel: Annotated[
+        list[str] | None,
+        _option(takes="CORPUS", help="The same text in each language, to make BPE fair."),
+    ] = None
+    memory_mb: Annotated[
+        int | None, _option(takes="N", help="Drop the rarest words to train within N MB.")
+    ] = None
+    trace: Annotated[bool, _option("--trace", help="Print each merge with its count.")] = False
+
+    def keywords(self, source: CorpusOptions) -> dict[str, Any]:
+        """Those that were given, as `train` takes them, but for `trace`."""
+        from tokenloom.corpus.word_lists import read_terms
+
+        listed = [term for name in self.term_files or () for term in read_terms(name)]
+        parsed = {
+            "roles": self.roles and _named("--role", self.roles, _role_and_token),
+            "weights": self.weights and _named("--weight", self.weights, _name_and_weight),
+            "terms": [*(self.terms or ()), *listed] or None,
+            "parallel": source.open_alike(self.parallel),
+            "term_files": None,
+            "trace": None,
+        }
+        return given(**vars(self) | parsed)
+
 
 @dataclass(frozen=True)
 class TokenizerOptions:
@@ -131,6 +236,43 @@ def _token_and_id(option: str) -> tuple[str, int]:
             "and is written TOKEN=ID, such as '<|endoftext|>=50256'."
         )
     return token, int(id_)
+
+
+def _named(
+    flag: str, options: list[str], parse: Callable[[str], tuple[str, object]]
+) -> dict[str, object]:
+    values: dict[str, object] = {}
+    for name, value in map(parse, options):
+        if name in values:
+            raise InputError(f"{flag} names {name!r} twice. Name it once.")
+        values[name] = value
+    return values
+
+
+def _role_and_token(option: str) -> tuple[str, str]:
+    role, _, token = option.partition("=")
+    if not role or not token:
+        raise InputError(f"--role {option!r} is not ROLE=TOKEN. Write it as in bos='<s>'.")
+    return role, token
+
+
+def _name_and_weight(option: str) -> tuple[str, float]:
+    name, equals, number = option.rpartition("=")
+    with suppress(ValueError):
+        if equals:
+            return name, float(number)
+    raise InputError(f"--weight {option!r} is not NAME=NUMBER. Write it as in en=0.5.")
+
+
+def sizes_in(options: list[str]) -> list[int]:
+    sizes = [size.strip() for option in options for size in option.split(",")]
+    # A leading zero gives away a comma that was meant to mark thousands.
+    if not all(re.fullmatch(r"[1-9](_?[0-9]){0,17}", size) for size in sizes):
+        raise InputError(
+            f"--vocab-size {' '.join(options)!r:.80} is not a size or a list of sizes. "
+            "Write it as in 32000 or 16000,32000."
+        )
+    return list(map(int, sizes))
 
 
 def given(**options: object) -> dict[str, Any]:

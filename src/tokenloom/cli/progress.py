@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tokenloom.corpus import Progress
 
-_STAGES_NOT_IN_BYTES = {"merging"}
+_STAGES_NOT_IN_BYTES = {"merging", "pruning"}
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import json
 import logging
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 # Control characters but for tabs and line ends, and those that reorder the text around them.
 _ACTIVE = re.compile(r"\r(?!\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -16,6 +16,17 @@ def escape(character: str) -> str:
 
 def inert(text: str) -> str:
     return _ACTIVE.sub(lambda found: escape(found[0]), text)
+
+
+def visible(token: str) -> str:
+    """On one line, and with its white space to be seen."""
+    return _printable(token.replace(" ", "·").replace("\n", "↵"))
+
+
+def _printable(text: str) -> str:
+    return "".join(
+        character if character.isprintable() else escape(character) for character in text
+    )
 
 
 def tell(message: str) -> None:
@@ -45,3 +56,11 @@ def print_json(result: Mapping[str, object]) -> None:
 def print_rows(rows: Mapping[str, str]) -> None:
     width = max(map(len, rows))
     print_line("\n".join(f"{label:{width}}  {value}" for label, value in rows.items()))
+
+
+def print_table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Names in the first column, and figures in the others."""
+    lines = [heads, *([_printable(name), *figures] for name, *figures in rows)]
+    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
+    for name, *figures in lines:
+        print_line("  ".join([name.ljust(first), *map(str.rjust, figures, widths)]).rstrip())

@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from tokenloom.cli.terminal import escape
+from tokenloom.cli.terminal import visible
 from tokenloom.spec.decoders import ByteLevel
 
 if TYPE_CHECKING:
@@ -56,7 +56,4 @@ def _label(tok: Tokenizer, id_: int) -> str:
     else:
         # Decoding one token alone would drop the mark that says whether it starts a word.
         text = tok.id_to_token(id_) or ""
-    text = text.replace(" ", "·").replace("\n", "↵")
-    return "".join(
-        character if character.isprintable() else escape(character) for character in text
-    )
+    return visible(text)

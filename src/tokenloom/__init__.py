@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tokenloom.job import run
     from tokenloom.registry.loading import load
     from tokenloom.training import compare_sizes, train
+    from tokenloom.training.editing import extend, prune, rename
 
 __version__ = "0.1.0"
 __all__ = [
@@ -23,8 +24,11 @@ __all__ = [
     "build",
     "compare_sizes",
     "convert",
+    "extend",
     "load",
     "open_dataset",
+    "prune",
+    "rename",
     "run",
     "train",
 ]
@@ -37,8 +41,11 @@ _HOMES = {
     "build": "datasets",
     "compare_sizes": "training",
     "convert": "engine.converting",
+    "extend": "training.editing",
     "load": "registry.loading",
     "open_dataset": "datasets",
+    "prune": "training.editing",
+    "rename": "training.editing",
     "run": "job",
     "train": "training",
 }

@@ -14,7 +14,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from tokenloom import __version__
-from tokenloom.cli import corpus_commands, text_commands, tokenizer_commands
+from tokenloom.cli import corpus_commands, editing_commands, text_commands, tokenizer_commands
 from tokenloom.cli.options import with_groups
 from tokenloom.cli.terminal import MessageHandler, tell
 from tokenloom.errors import InputError, TokenloomError
@@ -60,6 +60,9 @@ def _app() -> typer.Typer:
         text_commands.decode,
         text_commands.show,
         tokenizer_commands.convert,
+        editing_commands.extend,
+        editing_commands.prune,
+        editing_commands.rename,
     ):
         # So that `decode -100` is told about its id, and not about an unknown option.
         settings = {"ignore_unknown_options": command is text_commands.decode}

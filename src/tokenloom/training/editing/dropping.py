@@ -1,0 +1,105 @@
+"""The order in which a model can spare its tokens, the least missed first."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from itertools import pairwise
+
+from tokenloom.engine.compiling.spelling import byte_fallback_ids
+from tokenloom.spec import Spec, models
+from tokenloom.training.editing.parents import subword_model
+from tokenloom.training.editing.words import affixes_of
+
+_Pair = tuple[int, int]
+
+
+def dropping_order(spec: Spec, uses: Sequence[int]) -> list[int]:
+    """Any text that the model can encode, it still can without any first part of these ids."""
+    model, roles = subword_model(spec), spec.roles
+    named = {getattr(roles, role) for role in roles.__struct_fields__}
+    needed = {
+        model.unk_id,
+        *byte_fallback_ids(model),
+        *(token.id for token in spec.added_tokens),
+        *(i for slot in (*spec.framing.single, *spec.framing.pair) for i in slot.ids),
+        *(i for i, token in enumerate(model.tokens) if token in named),
+    }
+    if isinstance(model, models.BPE):
+        return _leaves_first(model, list(uses), needed)
+    spare = [i for i in _spelled_by_characters(model) if i not in needed]
+    if isinstance(model, models.Unigram):
+        return sorted(spare, key=lambda i: (uses[i], model.scores[i], -i))
+    return sorted(spare, key=lambda i: (uses[i], -len(model.tokens[i] or ""), -i))
+
+
+def product_ids(model: models.BPE) -> list[int]:
+    """What each merge makes."""
+    tokens = [token or "" for token in model.tokens]
+    ids, cut = {token: i for i, token in enumerate(tokens)}, len(model.continuing_prefix)
+    return [ids[tokens[left] + tokens[right][cut:]] for left, right in model.merges]
+
+
+def _characters_of(token: str, prefix: str, suffix: str) -> list[str]:
+    """The tokens of its characters, each with the affixes that it would have there."""
+    text = token.removeprefix(prefix).removesuffix(suffix)
+    forms = [prefix + character for character in text]
+    if forms and not token.startswith(prefix):
+        forms[0] = text[0]
+    if forms and token.endswith(suffix):
+        forms[-1] += suffix
+    return forms
+
+
+def _spelled_by_characters(model: models.WordPiece | models.Unigram) -> list[int]:
+    known, affixes = set(model.tokens), affixes_of(model)
+    spellings = (_characters_of(token or "", *affixes) for token in model.tokens)
+    return [i for i, forms in enumerate(spellings) if len(forms) > 1 and known.issuperset(forms)]
+
+
+def _leaves_first(model: models.BPE, uses: list[int], needed: Collection[int | None]) -> list[int]:
+    """A token can go once no other is made from it, and its uses then pass to its two parts."""
+    parts = _parts_of_products(model)
+    dependants = Counter(part for pair in parts.values() for part in pair)
+    leaves = [(uses[i], -i) for i in parts if not dependants[i] and i not in needed]
+    heapq.heapify(leaves)
+    order = []
+    while leaves:
+        count, negated = heapq.heappop(leaves)
+        order.append(-negated)
+        for part in parts[-negated]:
+            uses[part] += count
+            dependants[part] -= 1
+            if not dependants[part] and part in parts and part not in needed:
+                heapq.heappush(leaves, (uses[part], -part))
+    return order
+
+
+def _parts_of_products(model: models.BPE) -> dict[int, _Pair]:
+    """Of several merges that spell one token, only the one that ends its own encoding ever runs."""
+    products = product_ids(model)
+    ranks = {pair: rank for rank, pair in enumerate(model.merges)}
+    ids = {token: i for i, token in enumerate(model.tokens)}
+    ways: dict[int, list[_Pair]] = defaultdict(list)
+    for pair, product in zip(model.merges, products, strict=True):
+        ways[product].append(pair)
+    parts = {}
+    for product, pairs in ways.items():
+        parts[product] = pairs[0]
+        if len(pairs) > 1:
+            forms = _characters_of(model.tokens[product] or "", *affixes_of(model))
+            last = _merged_to_a_pair([ids.get(form, -1) for form in forms], ranks, products)
+            if last in pairs:
+                parts[product] = last
+    return parts
+
+
+def _merged_to_a_pair(
+    symbols: list[int], ranks: Mapping[_Pair, int], products: Sequence[int]
+) -> _Pair | None:
+    while len(symbols) > 2:
+        found = [(ranks[pair], at) for at, pair in enumerate(pairwise(symbols)) if pair in ranks]
+        if not found:
+            return None
+        rank, at = min(found)
+        symbols[at : at + 2] = [products[rank]]
+    return next(pairwise(symbols), None)

@@ -1,0 +1,117 @@
+"""`extend`: more tokens for a tokenizer, while every old id keeps its meaning."""
+
+import tempfile
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import structs
+
+from tokenloom import _kernel
+from tokenloom.corpus import Corpus, CorpusLike, Progress, as_corpus
+from tokenloom.engine.settings import thread_count
+from tokenloom.engine.tokenizer import Tokenizer
+from tokenloom.errors import InputError
+from tokenloom.spec import Spec, models
+from tokenloom.spec.validation import ID_LIMIT
+from tokenloom.training.counting import count_words
+from tokenloom.training.editing import glossary
+from tokenloom.training.editing.growth import (
+    Growth,
+    in_old_ids,
+    shortfall_error,
+    with_added_tokens_in_model,
+)
+from tokenloom.training.editing.more_merges import add_merges
+from tokenloom.training.editing.more_pieces import add_pieces, with_reachable
+from tokenloom.training.editing.parents import editable_spec, edited
+from tokenloom.training.editing.usage import cost_of, count_uses
+from tokenloom.training.editing.words import add_characters, for_learning, with_whole_words
+from tokenloom.training.options import LEAST_MEMORY_MB, checked_texts, whole_number
+
+
+def extend(
+    tok: Tokenizer,
+    corpus: CorpusLike | None = None,
+    *,
+    new_tokens: int = 2_000,
+    terms: Sequence[str] = (),
+    memory_mb: int | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Tokenizer:
+    """Carry on training a BPE, WordPiece or Unigram tokenizer on new text, on terms, or on both.
+
+    With a corpus, it gains exactly `new_tokens` tokens, the terms' among them. Without one, it
+    gains only those. New ids come after all the old ones, and `provenance["extended"]` gives each
+    new token's old pieces.
+    """
+    spec = with_added_tokens_in_model(editable_spec(tok))
+    terms, threads = checked_texts("terms", terms), thread_count(threads)
+    new_tokens = whole_number("new_tokens", new_tokens, 1, ID_LIMIT - tok.vocab_size)
+    if memory_mb is not None:
+        memory_mb = whole_number("memory_mb", memory_mb, LEAST_MEMORY_MB)
+    if corpus is None and not terms:
+        raise InputError("There is nothing to extend the tokenizer with. Give a corpus or terms.")
+    entries = glossary.entries_for(terms, spec)
+    growth = glossary.add_entries(spec, entries)
+    facts: dict[str, Any] = {"options": {"terms": list(terms)}}
+    if corpus is None:
+        source = Corpus.from_texts([text for term in terms for text in (term, " " + term)])
+    elif len(growth.parts) > new_tokens:
+        raise InputError(
+            f"The terms alone need {len(growth.parts):,} tokens, and new_tokens (--new-tokens) is "
+            f"{new_tokens:,}. Raise it."
+        )
+    else:
+        source = as_corpus(corpus)
+        facts["options"] |= {"new_tokens": new_tokens, "memory_mb": memory_mb}
+    with source.replayable(tempfile.gettempdir()) as text:
+        if corpus is not None:
+            growth, facts["corpus"] = _learn(
+                spec, growth, text, new_tokens, memory_mb, threads, progress
+            )
+        model = growth.model
+        if isinstance(model, models.Unigram):
+            model = with_reachable(model, {*entries, *model.tokens[tok.vocab_size :]})
+        grown = Tokenizer(structs.replace(spec, model=model))
+        glossary.require_honoured(terms, tok, grown)
+        for when, one in (("before", tok), ("after", grown)):
+            uses, _ = count_uses(text, one, f"measuring {when}", threads, progress)
+            facts[when] = cost_of(uses, one)
+    facts["old_pieces"] = in_old_ids(growth.parts, tok.vocab_size)
+    return edited(tok, grown, "extended", facts)
+
+
+def _learn(
+    old: Spec,
+    terms: Growth,
+    corpus: Corpus,
+    new_tokens: int,
+    memory_mb: int | None,
+    threads: int,
+    progress: Progress | None,
+) -> tuple[Growth, dict[str, Any]]:
+    """The terms' tokens, then characters, then longer pieces; and the record of the corpus."""
+    spec = for_learning(structs.replace(old, model=terms.model))
+    is_unigram = isinstance(spec.model, models.Unigram)
+    limit: dict[str, Any] = {"longest_word": _kernel.LONGEST_UNIGRAM_WORD} if is_unigram else {}
+    counted = count_words(
+        corpus,
+        with_whole_words(spec),
+        threads=threads,
+        memory_mb=memory_mb,
+        progress=progress,
+        **limit,
+    )
+    words, report = counted.words[""], progress or (lambda stage, done, total: None)
+    characters = add_characters(spec, words, new_tokens - len(terms.parts))
+    spec = structs.replace(spec, model=characters.model)
+    room = new_tokens - len(terms.parts) - len(characters.parts)
+    pieces = (
+        add_pieces(spec, words, room, len(old.model.tokens), threads, report)
+        if is_unigram
+        else add_merges(spec, words, room, report)
+    )
+    if len(pieces.parts) < room:
+        raise shortfall_error(room - len(pieces.parts), new_tokens)
+    return Growth(pieces.model, [*terms.parts, *characters.parts, *pieces.parts]), counted.record

@@ -1,0 +1,115 @@
+"""Terms as entries of a published model, under a pipeline that cannot be changed."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec import structs
+
+from tokenloom.engine.tokenizer import Tokenizer
+from tokenloom.errors import InputError
+from tokenloom.spec import Framing, Spec, models, splitters
+from tokenloom.spec.byte_alphabet import unspell
+from tokenloom.training.editing.growth import Growth, model_alone, with_tokens
+from tokenloom.training.editing.parents import subword_model
+from tokenloom.training.editing.words import affixes_of, space_marker, split_at_marker
+
+
+def entries_for(terms: Iterable[str], spec: Spec) -> list[str]:
+    """The word that each term is to the model, bare and after a space."""
+    cutter = _cutter(split_at_marker(spec) if isinstance(spec.model, models.Unigram) else spec)
+    lead = len(_words(cutter, "a"))
+    entries = []
+    for term in terms:
+        if term != term.strip():
+            raise InputError(f"The term {term!r:.80} starts or ends with white space. Remove that.")
+        if affixes_of(subword_model(spec))[1] or len(_words(cutter, "a a")) == lead:
+            raise InputError(
+                f"The term {term!r:.80} cannot be one token: this tokenizer's model is not given "
+                "plain words to look up. Extend it with a corpus that uses the term."
+            )
+        for words in (_words(cutter, term), _words(cutter, "a " + term)[lead:]):
+            entries.append(_only_word(term, words, spec))
+    return list(dict.fromkeys(entries))
+
+
+def add_entries(spec: Spec, entries: Sequence[str]) -> Growth:
+    model = subword_model(spec)
+    if not entries:
+        return Growth(model, [])
+    alone, known = model_alone(spec), set(model.tokens)
+    needs_lookup = any(e not in known or alone.count(e) > 1 for e in entries)
+    if isinstance(model, models.BPE) and needs_lookup and not model.ignore_merges:
+        _require_harmless_lookup(spec, alone)
+        model = structs.replace(model, ignore_merges=True)
+    new = [entry for entry in entries if entry not in known]
+    return Growth(with_tokens(model, new), list(map(alone.encode, new)))
+
+
+def require_honoured(terms: Iterable[str], parent: Tokenizer, tok: Tokenizer) -> None:
+    for term in terms:
+        before, after = (one.encode(term, add_special_tokens=False) for one in (parent, tok))
+        was_lost = tok.spec.model.unk_id in before
+        survives = was_lost or tok.decode(after) in (term, parent.decode(before))
+        if len(after) != 1 or after[0] == tok.spec.model.unk_id or not survives:
+            raise InputError(
+                f"The term {term!r:.80} cannot be one token that decodes to itself: it would be "
+                f"{[tok.id_to_token(i) for i in after]!r:.200}. Leave it out."
+            )
+
+
+def _cutter(spec: Spec) -> Tokenizer:
+    """With this model the engine neither respells words nor cuts them any further."""
+    return Tokenizer(structs.replace(spec, model=models.WordLevel(("",), 0), framing=Framing()))
+
+
+def _words(cutter: Tokenizer, text: str | bytes) -> list[str | int]:
+    """An added token comes as its id."""
+    pieces = cutter._engine.pieces(text, True)
+    return [p if isinstance(p, int) else p.decode(errors="replace") for p in pieces]
+
+
+def _only_word(term: str, words: Sequence[str | int], spec: Spec) -> str:
+    texts = [word for word in words if isinstance(word, str)]
+    if len(texts) < len(words):
+        added = next(token.content for token in spec.added_tokens if token.id in words)
+        raise InputError(
+            f"The term {term!r:.80} holds the added token {added!r:.80}, which is matched first. "
+            "Leave the term out, or rename that token."
+        )
+    if len(texts) != 1:
+        shown = [_text_of(word, spec).decode(errors="replace") for word in texts]
+        raise InputError(
+            f"The term {term!r:.80} cannot be one token: this tokenizer cuts it into "
+            f"{shown!r:.200} before its model runs. Give those pieces as terms."
+        )
+    return texts[0]
+
+
+def _text_of(entry: str, spec: Spec) -> bytes:
+    if any(isinstance(step, splitters.ByteLevel) for step in spec.splitters):
+        return unspell(entry) or b""
+    return entry.replace(space_marker(spec) or " ", " ").encode()
+
+
+def _require_harmless_lookup(spec: Spec, alone: Tokenizer) -> None:
+    """ignore_merges also wakes each old entry that can be a word, but that merging never makes."""
+    entries = {i: entry for i, entry in enumerate(spec.model.tokens) if entry}
+    batch = alone.encode_batch(entries.values())
+    cutter = _cutter(spec)
+    neighbours = [
+        b"",
+        b"a",
+        b"1",
+        b".",
+        b"\n",
+        *(t.content.encode() for t in spec.added_tokens[:1]),
+    ]
+    for row, (token_id, entry) in enumerate(entries.items()):
+        if batch[row].tolist() != [token_id] and any(
+            entry in _words(cutter, side + _text_of(entry, spec) + side) for side in neighbours
+        ):
+            raise InputError(
+                "Terms need whole words to be looked up (ignore_merges), and that would change "
+                f"how this tokenizer encodes {_text_of(entry, spec).decode(errors='replace')!r:.80}"
+                ", an entry that its merges do not reach. Extend it with a corpus that uses the "
+                "terms instead."
+            )

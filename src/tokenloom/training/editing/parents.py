@@ -1,0 +1,60 @@
+"""What every edit takes from the tokenizer that it starts from, and records about it."""
+
+from typing import Any
+
+from tokenloom import __version__
+from tokenloom.engine.tokenizer import Tokenizer
+from tokenloom.errors import InputError, UnsupportedError
+from tokenloom.formats.sentencepiece.translation import as_plain_bpe
+from tokenloom.spec import AddedToken, Spec, decoders, models
+from tokenloom.spec.byte_alphabet import unspell
+
+Subwords = models.BPE | models.WordPiece | models.Unigram
+
+
+def editable_spec(tok: Tokenizer) -> Spec:
+    """The tokenizer in tokenizer.json's components, with the same ids."""
+    if not isinstance(tok, Tokenizer):
+        raise InputError(f"{tok!r:.80} is not a Tokenizer. Get one from tokenloom.load.")
+    spec = tok.spec
+    if not isinstance(spec.model, models.SentencePiece):
+        return spec
+    try:
+        return as_plain_bpe(spec, spec.model)
+    except UnsupportedError as error:
+        raise UnsupportedError(
+            "Editing needs a tokenizer.json, and none gives exactly the ids of this SentencePiece "
+            f"{spec.model.algorithm} model. Load the tokenizer.json that is published with it, "
+            "or save one with transformers, and edit that."
+        ) from error
+
+
+def subword_model(spec: Spec) -> Subwords:
+    if not isinstance(spec.model, Subwords):
+        raise UnsupportedError(
+            "A word-level tokenizer has no smaller pieces to build words from or to fall back on. "
+            "Train a new one at the size that you need."
+        )
+    return spec.model
+
+
+def require_literal_decoding(spec: Spec, token: AddedToken) -> None:
+    """For an added token that is about to be an entry of the model too."""
+    reads_bytes = (spec.decoders or ())[:1] == (decoders.ByteLevel(),)
+    data = unspell(token.content)
+    if reads_bytes and not token.special and data not in (None, token.content.encode()):
+        raise UnsupportedError(
+            f"The added token {token.content!r:.80} has to be in the model's vocabulary to keep "
+            "its id, and there its letters would be decoded as bytes. Make it a special token, "
+            "or give it a name in ASCII."
+        )
+
+
+def edited(parent: Tokenizer, child: Tokenizer, edit: str, facts: dict[str, Any]) -> Tokenizer:
+    """Records the parent's own provenance too, so that a chain of edits can be followed back."""
+    lineage = {"parent": parent.fingerprint, "parent_vocab_size": parent.vocab_size}
+    earlier = {key: value for key, value in parent.provenance.items() if key != "saved_by"}
+    record = {edit: {"version": __version__} | lineage | facts}
+    # No caller has seen the child yet, and making another would compile it again.
+    child._provenance = record | ({"earlier": earlier} if earlier else {})
+    return child

@@ -1,0 +1,86 @@
+"""`prune`: a smaller vocabulary that can still encode all that the old one could."""
+
+import tempfile
+from collections.abc import Mapping
+
+from msgspec import structs
+
+from tokenloom.corpus import CorpusLike, Progress, as_corpus
+from tokenloom.engine.settings import thread_count
+from tokenloom.engine.tokenizer import Tokenizer
+from tokenloom.errors import InputError
+from tokenloom.spec import Slot, Spec, models
+from tokenloom.spec.vocabulary import tokens_by_id
+from tokenloom.training.editing.dropping import dropping_order, product_ids
+from tokenloom.training.editing.parents import Subwords, editable_spec, edited, subword_model
+from tokenloom.training.editing.usage import cost_of, count_uses
+from tokenloom.training.options import whole_number
+
+
+def prune(
+    tok: Tokenizer,
+    corpus: CorpusLike,
+    *,
+    vocab_size: int,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Tokenizer:
+    """Keep the `vocab_size` tokens that serve the corpus best, in their old order.
+
+    Bytes, characters and added tokens always stay. `provenance["pruned"]["new_ids"]` gives each
+    old id's new one, or None.
+    """
+    spec, threads = editable_spec(tok), thread_count(threads)
+    model = subword_model(spec)
+    ids = [i for i, token in enumerate(tokens_by_id(spec)) if token is not None]
+    vocab_size = whole_number("vocab_size", vocab_size, 1, len(ids))
+    with as_corpus(corpus).replayable(tempfile.gettempdir()) as text:
+        uses, record = count_uses(text, tok, "counting", threads, progress)
+        order = dropping_order(spec, uses.tolist())
+        if vocab_size < (least := len(ids) - len(order)):
+            raise InputError(
+                f"This tokenizer needs {least:,} tokens for its bytes, characters and added "
+                f"tokens. Give a vocab_size (--vocab-size) of at least {least}."
+            )
+        dropped = set(order[: len(ids) - vocab_size])
+        new_ids = {old: new for new, old in enumerate(i for i in ids if i not in dropped)}
+        pruned = Tokenizer(_renumbered(spec, model, new_ids))
+        later_uses, _ = count_uses(text, pruned, "measuring", threads, progress)
+    facts = {
+        "options": {"vocab_size": vocab_size},
+        "corpus": record,
+        "before": cost_of(uses, tok),
+        "after": cost_of(later_uses, pruned),
+        "new_ids": [new_ids.get(old) for old in range(tok.vocab_size)],
+    }
+    return edited(tok, pruned, "pruned", facts)
+
+
+def _renumbered(spec: Spec, model: Subwords, new_ids: Mapping[int, int]) -> Spec:
+    def frame(slots: tuple[Slot, ...]) -> tuple[Slot, ...]:
+        return tuple(structs.replace(s, ids=tuple(new_ids[i] for i in s.ids)) for s in slots)
+
+    framing = spec.framing
+    return structs.replace(
+        spec,
+        model=_renumbered_model(model, new_ids),
+        added_tokens=tuple(structs.replace(t, id=new_ids[t.id]) for t in spec.added_tokens),
+        framing=structs.replace(framing, single=frame(framing.single), pair=frame(framing.pair)),
+    )
+
+
+def _renumbered_model(model: Subwords, new_ids: Mapping[int, int]) -> Subwords:
+    kept = [old for old in new_ids if old < len(model.tokens)]
+    changes: dict[str, object] = {
+        "tokens": tuple(model.tokens[old] for old in kept),
+        "unk_id": None if model.unk_id is None else new_ids[model.unk_id],
+    }
+    if isinstance(model, models.Unigram):
+        changes["scores"] = tuple(model.scores[old] for old in kept)
+    if isinstance(model, models.BPE):
+        changes["merges"] = tuple(
+            (new_ids[left], new_ids[right])
+            for (left, right), product in zip(model.merges, product_ids(model), strict=True)
+            if left in new_ids and right in new_ids and product in new_ids
+        )
+    return structs.replace(model, **changes)

@@ -1,26 +1,12 @@
 import json
 import random
-import sysconfig
-from pathlib import Path
 
 import pytest
 import tokenizers
+from training.helpers import SAMPLE, train
 from transformers import AutoTokenizer
 
 import tokenloom as tl
-
-# Model-written.
-SAMPLE = "Größe utf8 OAuth2 it's नमस्ते दुनिया 猫が好き 🦉\n\n    return x_y + 12345\r\n"
-
-
-@pytest.fixture(scope="module")
-def library():
-    files = sorted(Path(sysconfig.get_path("stdlib")).glob("[a-f]*.py"))
-    return [file.read_text(encoding="utf-8") for file in files] + [SAMPLE] * 40
-
-
-def train(texts, **options):
-    return tl.train(tl.Corpus.from_texts(texts), **options)
 
 
 def saved_model(tok, folder):
@@ -65,15 +51,7 @@ def test_merges_equal_the_references_among_ties_and_runs(seed, tmp_path):
     assert_same_as_reference(texts, rng.choice([270, 400, 5000]), specials, tmp_path / "saved")
 
 
-def test_the_files_are_the_same_for_any_thread_count(library, tmp_path):
-    saved = []
-    for threads in (1, 2, 5):
-        train(library, vocab_size=3000, threads=threads).save(folder := tmp_path / str(threads))
-        saved.append({file.name: file.read_bytes() for file in folder.iterdir()})
-    assert saved[0] == saved[1] == saved[2]
-
-
-@pytest.mark.parametrize("pattern", ["default", "gpt2", "cl100k", "o200k", r"\S+|\s+"])
+@pytest.mark.parametrize("pattern", ["default", "gpt2", "cl100k", "o200k", "code", r"\S+|\s+"])
 def test_other_libraries_load_the_folder_and_give_our_ids(pattern, library, tmp_path):
     tok = train(library, vocab_size=2000, pattern=pattern)
     tok.save(folder := tmp_path / "saved")
@@ -124,8 +102,58 @@ def test_a_size_that_the_corpus_cannot_fill_says_what_it_can():
         ({"special_tokens": [""]}, "empty"),
         ({"threads": 0}, "threads"),
         ({"model": "lzw"}, "lzw"),
+        ({"normalization": "nfx"}, "no normalization called 'nfx'"),
+        ({"roles": {"end": "<e>"}}, "roles is"),
+        ({"reserved": -1}, "reserved"),
+        ({"max_token_length": 0}, "max_token_length"),
+        ({"memory_mb": 10}, "from 350"),
+        ({"end_of_word": "</w>"}, "for the model char-bpe"),
+        ({"model": "unigram", "terms": ["a"]}, "terms is for"),
+        ({"model": "word", "trace": print}, "no merges"),
+        ({"temperature": 0}, "above 0"),
+        ({"temperature": 2, "weights": {"a": 1}}, "only one"),
+        ({"weights": {"a": -1}}, "from 0 up"),
+        ({"by": "lang"}, "by names"),
     ],
 )
 def test_bad_options_are_refused_by_name(options, message):
     with pytest.raises(tl.TokenloomError, match=message):
         train(["some text"], **options)
+
+
+def test_the_classic_example_learns_its_suffix_within_three_merges():
+    counts = {"low": 5, "lower": 2, "newest": 6, "widest": 3}
+    merges = []
+    tok = tl.train(
+        counts, model="char-bpe", end_of_word="</w>", vocab_size=22, trace=lambda *m: merges.append(m)
+    )
+    assert merges[:3] == [("e", "s", 9), ("es", "t</w>", 9), ("l", "o", 7)]
+    assert tok.encode_with_offsets("lowest").tokens[-1].endswith("est</w>")
+    assert tok.decode(tok.encode("newest low")) == "newest low"
+
+
+def test_word_counts_train_as_the_text_that_they_count():
+    counts = {"plum": 7, " pear": 3, " plums,": 4}
+    text = [word for word, count in counts.items() for _ in range(count)]
+    assert tl.train(counts, vocab_size=265).fingerprint == train(text, vocab_size=265).fingerprint
+
+
+def test_counts_beyond_32_bits_keep_the_commonest_merge():
+    merges = []
+    counts = {" " * 64: 40_000_000, "plum": 2**31 + 5}
+    tl.train(counts, vocab_size=259, trace=lambda *merge: merges.append(merge))
+    assert merges == [("Ġ", "Ġ", 63 * 40_000_000), ("l", "u", 2**31 + 5)]
+
+
+def test_a_long_line_is_counted_in_full():
+    merges = []
+    train(["plum pear " * 500], vocab_size=258, trace=lambda *merge: merges.append(merge))
+    assert merges == [("Ġ", "p", 999)]
+
+
+def test_the_code_pattern_follows_indentation_names_and_operators():
+    text = "if HTTPServer.max_size>=getUtf8Len(x):\n        __y += 1"
+    encoding = train([text], vocab_size=257, pattern="code").encode_with_offsets(text)
+    words = [encoding.offsets[encoding.word_ids == n] for n in range(encoding.word_ids.max() + 1)]
+    found = "|".join(text[spans.min() : spans.max()] for spans in words)
+    assert found == "if| HTTP|Server|.|max|_size|>=|get|Utf8|Len|(|x|)|:|\n        |__y| +=| 1"

@@ -52,12 +52,12 @@ def run(
     and `build`, with the same defaults.
     """
     # They are read twice: to be checked here, and to train.
-    shape = {
+    shape: dict[str, Any] = {
         name: list(value) if isinstance(value, Iterator) else value
         for name, value in options.items()
         if value is not None
     }
-    asked = {"vocab_size": vocab_size, "trace": trace}
+    asked: dict[str, Any] = {"vocab_size": vocab_size, "trace": trace}
     training = {name: value for name, value in asked.items() if value is not None} | shape
     known = {*asked, *(field.name for field in fields(Recipe))}
     if tokenizer is not None and (clashing := training.keys() & known):

@@ -112,7 +112,7 @@ def train(
         raise InputError("--held-out and --width compare sizes. List those with --vocab-size.")
     comparing = bool(measure) or len(sizes) > 1
     merges = MergeLog()
-    chosen = recipe.keywords(source) | {"trace": merges.add if recipe.trace else None}
+    chosen = recipe.keywords(source) | given(trace=merges.add if recipe.trace else None)
     with ExitStack() as stack:
         corpus = None if word_counts else stack.enter_context(source.open().apart_from(out))
         # Staged from the start, so that a folder that is taken is refused before the work.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import queue
+import sys
 import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
@@ -60,7 +61,18 @@ def portions(
             report(stage, read, total)
     if not size and not allow_empty:
         raise corpus.empty_error()
+    if size > BATCH_BYTES:
+        _give_back_freed_memory()
     report(stage, total or read, total or read)
+
+
+def _give_back_freed_memory() -> None:
+    """glibc keeps the reader's freed batches, some 70 MB, where no later stage can use them."""
+    if sys.platform == "linux":
+        import ctypes
+
+        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+            trim(ctypes.c_size_t(0))
 
 
 def _cut(

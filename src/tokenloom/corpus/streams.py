@@ -129,13 +129,22 @@ def decode_blocks(
     source: Source, blocks: Iterable[bytes], encoding: str = "utf-8", *, surrogates: bool = True
 ) -> Iterator[str]:
     """Decode blocks that may end inside a character, turning lone surrogates into U+FFFD."""
-    decoder = codecs.getincrementaldecoder(encoding)("surrogatepass" if surrogates else "strict")
+    # Strict UTF-8 holds no surrogates, so no text is searched for them until one has turned up.
+    clean = encoding == "utf-8"
+    errors = "surrogatepass" if surrogates else "strict"
+    decoder = codecs.getincrementaldecoder(encoding)("strict" if clean else errors)
     line = 1
     try:
         for block in blocks:
-            chunk = decoder.decode(block)
+            try:
+                chunk = decoder.decode(block)
+            except UnicodeDecodeError:
+                if not clean:
+                    raise
+                clean, decoder.errors = False, errors
+                chunk = decoder.decode(block)
             line += chunk.count("\n")
-            yield _scrubbed(chunk)
+            yield chunk if clean else _scrubbed(chunk)
         yield _scrubbed(decoder.decode(b"", final=True))
     except UnicodeError as error:
         if isinstance(error, UnicodeDecodeError):

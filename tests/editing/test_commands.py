@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from editing.material import corpus, invented, library
+from editing.material import invented, parent
 
 import tokenloom as tl
 
@@ -15,7 +15,7 @@ TEXT = "\n".join(invented("aeioukqxz", "seen"))
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
     folder = tmp_path_factory.mktemp("small")
-    tl.train(corpus(library("a*.py")), vocab_size=600, reserved=2).save(folder)
+    parent("small").save(folder)
     return folder
 
 

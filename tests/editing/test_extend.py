@@ -114,7 +114,7 @@ def test_our_own_kinds_can_be_extended(options, tmp_path):
 
 
 def test_the_record_names_parent_corpus_and_gain_and_is_saved(tmp_path):
-    old, text = parent("smollm2"), "\n".join(invented(LAO, "seen"))
+    old, text = parent("small"), "\n".join(invented(LAO, "seen"))
     (tmp_path / "lao.txt").write_text(text, encoding="utf-8")
     new = tl.extend(old, tmp_path / "lao.txt", new_tokens=50)
     new.save(tmp_path / "out")
@@ -127,11 +127,12 @@ def test_the_record_names_parent_corpus_and_gain_and_is_saved(tmp_path):
     assert record["after"]["tokens"] == new.count(text)
 
 
-@pytest.mark.parametrize("name", ["smollm2", "t5"])
+@pytest.mark.parametrize("name", ["small", "t5"])
 def test_an_iterator_on_one_thread_gives_the_same_tokenizer(name):
-    texts = iter(invented(LETTERS[name], "seen"))
-    again = tl.extend(parent(name), corpus(texts), new_tokens=NEW, threads=1)
-    assert again.fingerprint == extended(name).fingerprint
+    texts = invented(LATIN, "seen")
+    first = tl.extend(parent(name), corpus(texts), new_tokens=NEW, threads=3)
+    again = tl.extend(parent(name), corpus(iter(texts)), new_tokens=NEW, threads=1)
+    assert again.fingerprint == first.fingerprint
 
 
 @pytest.mark.parametrize("name", ["bert-cased", "t5"])

@@ -45,7 +45,7 @@ def test_a_new_word_inside_another_moves_no_space(name, tmp_path):
     in_tokenizers(tok, tmp_path, texts)
 
 
-@pytest.mark.parametrize("name", ["smollm2", "t5"])
+@pytest.mark.parametrize("name", ["small", "t5"])
 def test_terms_count_among_the_new_tokens(name):
     old, text = parent(name), corpus([*invented("aeioukqxz", "seen"), "zor orb HIP " * 500])
     new = tl.extend(old, text, new_tokens=60, terms=TERMS)

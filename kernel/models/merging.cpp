@@ -107,7 +107,7 @@ void merge_at_once(const PairTable& pairs, std::span<const Token> symbols, const
 void merge_symbols(const PairTable& pairs, std::span<const Token> symbols, const Request& request,
                    Buffer<Token>& out) {
   constexpr size_t kStep = 48;
-  if (symbols.empty()) return;
+  if (symbols.size() < 2 || pairs.empty()) return out.append(symbols.data(), symbols.size());
   size_t done = symbols.size() <= 2 * kStep ? symbols.size() : kStep;
   merge_at_once(pairs, symbols.first(done), request, out);
   for (size_t back = 2; done < symbols.size();) {

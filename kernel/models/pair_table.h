@@ -46,6 +46,8 @@ class PairTable {
 
   static Layout lay_out(std::span<const Merge> merges);
 
+  bool empty() const { return spread_ == 1; }
+
   // kNone stands for a symbol that merges with nothing.
   static u64 pair_of(u32 left, u32 right) { return (u64{right} << 21 | (left & kIdMask)) << 22; }
 

@@ -60,7 +60,7 @@ std::optional<BpeTrainer::Choice> BpeTrainer::best() {
   return std::nullopt;
 }
 
-void BpeTrainer::Side::note(u32 neighbour, u32 place, u64 weight) {
+inline void BpeTrainer::Side::note(u32 neighbour, u32 place, u64 weight) {
   Tally& tally = tallies[neighbour];
   if (tally.size++ == 0) neighbours.push_back(neighbour);
   tally.count += weight;
@@ -75,7 +75,7 @@ void BpeTrainer::merge(u32 left, u32 right, u32 product) {
   // Places rise, so a run such as "aaa" is merged from its left.
   const std::span<const u32> places(index_.places.data() + merged.first, merged.size);
   for (size_t i = 0; i < places.size(); ++i) {
-    __builtin_prefetch(&cells_[places[std::min(i + 16, places.size() - 1)]]);
+    cells_.prefetch(places[std::min(i + 24, places.size() - 1)]);
     const u32 at = places[i];
     if (cells_[at] != left || cells_[at + left_length] != right) continue;
     const u64 weight = cells_.weight(at);
@@ -88,6 +88,8 @@ void BpeTrainer::merge(u32 left, u32 right, u32 product) {
     cells_[at] = product;
     cells_[at + left_length] = cells_[at + length - 1] = product | Cells::kTail;
   }
+  for (const u32 neighbour : before_.neighbours) index_.prefetch(pair_of(neighbour, left));
+  for (const u32 neighbour : after_.neighbours) index_.prefetch(pair_of(right, neighbour));
   // In "abab" the pair (ab, a) appears and goes again, so additions come before removals.
   add_pairs(before_, [&](u32 neighbour) { return pair_of(neighbour, product); });
   add_pairs(after_, [&](u32 neighbour) { return pair_of(product, neighbour); });

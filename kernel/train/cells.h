@@ -21,6 +21,10 @@ class Cells {
   u32 size() const { return cells_.size(); }
   u32& operator[](u32 at) const { return cells_[at]; }
   u64 weight(u32 at) const { return weights_[at / kGroup]; }
+  void prefetch(u32 at) const {
+    __builtin_prefetch(&cells_[at]);
+    __builtin_prefetch(&weights_[at / kGroup]);
+  }
   // The tokens of the corpus, before any merge.
   u64 total() const { return total_; }
 

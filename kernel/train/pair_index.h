@@ -32,6 +32,10 @@ class PairIndex {
     return entries_[at];
   }
 
+  void prefetch(u64 pair) const {
+    __builtin_prefetch(&entries_[mix(pair, 0) & (entries_.size() - 1)]);
+  }
+
   Entry& find_or_add(u64 pair) {
     if (Entry& entry = find(pair); entry.pair == pair) return entry;
     if (++used_ * 10 > entries_.size() * 7) grow();

@@ -125,7 +125,11 @@ def test_the_classic_example_learns_its_suffix_within_three_merges():
     counts = {"low": 5, "lower": 2, "newest": 6, "widest": 3}
     merges = []
     tok = tl.train(
-        counts, model="char-bpe", end_of_word="</w>", vocab_size=22, trace=lambda *m: merges.append(m)
+        counts,
+        model="char-bpe",
+        end_of_word="</w>",
+        vocab_size=22,
+        trace=lambda *m: merges.append(m),
     )
     assert merges[:3] == [("e", "s", 9), ("es", "t</w>", 9), ("l", "o", 7)]
     assert tok.encode_with_offsets("lowest").tokens[-1].endswith("est</w>")

@@ -52,7 +52,9 @@ def test_sources_are_weighed_by_name_and_zero_leaves_one_out(tmp_path):
             file.write(text)
     tok = tl.train(paths, vocab_size=263, weights={paths[0]: 0, "*": 1})
     assert tok.count("plum") == 4
-    assert shares(tok) == pytest.approx({paths[0]: 0, paths[1]: 9 / 23, paths[2]: 14 / 23}, abs=1e-6)
+    assert shares(tok) == pytest.approx(
+        {paths[0]: 0, paths[1]: 9 / 23, paths[2]: 14 / 23}, abs=1e-6
+    )
 
 
 @pytest.mark.parametrize(

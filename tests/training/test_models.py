@@ -44,7 +44,11 @@ def test_other_libraries_load_every_kind_and_give_our_ids(kind, library, tmp_pat
         assert ids == plain.encode(text).ids == auto(text)["input_ids"]
         assert tok.decode(ids) == plain.decode(ids, skip_special_tokens=False)
     lossless = all(tok.decode(tok.encode(text)) == text for text in (SAMPLE, UNSEEN))
-    assert lossless == tok.provenance["trained"]["lossless"] == (kind in ("bpe", "char-bpe", "unigram"))
+    assert (
+        lossless
+        == tok.provenance["trained"]["lossless"]
+        == (kind in ("bpe", "char-bpe", "unigram"))
+    )
     assert tl.load(folder).provenance["trained"] == tok.provenance["trained"]
 
 

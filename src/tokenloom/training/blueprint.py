@@ -100,7 +100,8 @@ def _normalizers(names: str | Iterable[str]) -> tuple[normalizers.Normalizer, ..
     for name in listed:
         if name.lower() not in NORMALIZATIONS:
             raise InputError(
-                f"There is no normalization called {name!r:.80}. Give any of {', '.join(NORMALIZATIONS)}."
+                f"There is no normalization called {name!r:.80}. "
+                f"Give any of {', '.join(NORMALIZATIONS)}."
             )
     return tuple(step for name in listed for step in NORMALIZATIONS[name.lower()])
 
@@ -109,8 +110,9 @@ def _splitters(recipe: Recipe) -> tuple[splitters.Splitter, ...]:
     if needs_unknown(recipe):
         if recipe.pattern is not None:
             return splitters.WhitespaceSplit(), _split(recipe.pattern)
-        usual = {"wordpiece": splitters.Bert(), "word": splitters.Whitespace()}
-        return (usual.get(recipe.model, splitters.WhitespaceSplit()),)
+        if recipe.model == "wordpiece":
+            return (splitters.Bert(),)
+        return (splitters.Whitespace() if recipe.model == "word" else splitters.WhitespaceSplit(),)
     split = _split("default" if recipe.pattern is None else recipe.pattern)
     if not is_byte_level(recipe):
         # Spaces stay spaces: with a marker for them, the marker itself would be lost.
@@ -137,8 +139,8 @@ def _framing(ids: Mapping[str, int]) -> Framing:
         first = (Slot(ids=(ids["cls"],)), Slot(0), Slot(ids=(ids["sep"],)))
         return Framing(first, (*first, Slot(1, type_id=1), Slot(ids=(ids["sep"],), type_id=1)))
     if "bos" in ids:
-        first = (Slot(ids=(ids["bos"],)), Slot(0))
-        return Framing(first, (*first, Slot(ids=(ids["bos"],), type_id=1), Slot(1, type_id=1)))
+        single = (Slot(ids=(ids["bos"],)), Slot(0))
+        return Framing(single, (*single, Slot(ids=(ids["bos"],), type_id=1), Slot(1, type_id=1)))
     return Framing()
 
 

@@ -147,7 +147,8 @@ def _add_word_counts(counts: Mapping[str, int], tally: _Tally) -> dict[str, Any]
     for word, count in counts.items():
         if not isinstance(word, str) or not isinstance(count, Integral) or count < 0:
             raise InputError(
-                f"The word counts hold {word!r:.80}: {count!r:.40}. Give texts with whole numbers from 0 up."
+                f"The word counts hold {word!r:.80}: {count!r:.40}. "
+                "Give texts with whole numbers from 0 up."
             )
     rows = iter(sorted((without_surrogates(w), int(n)) for w, n in counts.items() if w and n))
     digest, total = hashlib.sha256(), 0

@@ -72,7 +72,8 @@ def _by_merging(lesson: Lesson, words: _kernel.WordCounts | None) -> Iterator[Le
     found = merges_from(
         pairs, start, max_length=recipe.max_token_length, unused=unused, trace=lesson.trace
     )
-    tokens, merges = list(start.tokens), []
+    tokens = list(start.tokens)
+    merges: list[tuple[int, int]] = []
     # The entries that no merge has made yet. They take the last ids.
     unmade = dict.fromkeys(entry for entry in lesson.entries if entry not in start.tokens)
     first = len(tokens) + len(unmade)

@@ -87,7 +87,8 @@ class Recipe:
             raise InputError(f"{given[0]} and {given[1]} each decide the mix. Give only one.")
         if self.by is not None and not (given and isinstance(self.by, str) and self.by):
             raise InputError(
-                "by names the field that weights, temperature or parallel goes by. Give one of those too."
+                "by names the field that weights, temperature or parallel goes by. "
+                "Give one of those too."
             )
         if self.temperature is not None and not (
             _is_amount(self.temperature) and self.temperature > 0

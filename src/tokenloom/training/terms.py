@@ -10,7 +10,7 @@ from tokenloom.training.counting import without_added_tokens
 
 
 def entries_for(terms: Iterable[str], spec: Spec) -> list[str]:
-    """The vocabulary entries of each term, bare and after a space, under a pipeline that we train."""
+    """Each term's entries, bare and after a space, under a pipeline that we train."""
     engine = Tokenizer(without_added_tokens(spec))._engine
     byte_level = isinstance(spec.splitters[-1], splitters.ByteLevel)
     entries = []

@@ -75,7 +75,7 @@ def expected_counts(
 
 def scores_of(counts: Floats) -> Floats:
     counts = np.maximum(counts, _LEAST_COUNT)
-    return np.log(counts / counts.sum())
+    return np.log(counts / float(counts.sum()))
 
 
 def worth_of(pieces: Sequence[bytes], scores: Floats, counts: Floats) -> Floats:

@@ -13,8 +13,10 @@ from tokenloom.training.editing.parents import subword_model
 from tokenloom.training.editing.words import affixes_of, space_marker, split_at_marker
 
 
-def entries_for(terms: Iterable[str], spec: Spec) -> list[str]:
+def entries_for(terms: Sequence[str], spec: Spec) -> list[str]:
     """The word that each term is to the model, bare and after a space."""
+    if not terms:
+        return []
     cutter = _cutter(split_at_marker(spec) if isinstance(spec.model, models.Unigram) else spec)
     lead = len(_words(cutter, "a"))
     entries = []

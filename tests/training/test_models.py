@@ -135,8 +135,9 @@ def test_sizes_are_measured_on_documents_that_training_never_saw():
 LIMITED = """
 import json, sys, numpy, tokenloom as tl
 rng = numpy.random.default_rng(0)
-lines = (rng.integers(97, 123, 50_000, numpy.uint8).tobytes().decode() + " plum" * 9 for _ in range(600))
-tok = tl.train(tl.Corpus.from_texts(lines), vocab_size=2000, memory_mb=350, threads=int(sys.argv[1]))
+letters = (rng.integers(97, 123, 50_000, numpy.uint8).tobytes().decode() for _ in range(600))
+corpus = tl.Corpus.from_texts(line + " plum" * 9 for line in letters)
+tok = tl.train(corpus, vocab_size=2000, memory_mb=350, threads=int(sys.argv[1]))
 peak = [line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")]
 print(json.dumps([int(peak[0]) * 1024, tok.fingerprint, tok.count(" plum"), tok.provenance]))
 """

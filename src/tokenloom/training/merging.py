@@ -10,7 +10,7 @@ from tokenloom.spec import models
 # Called with the two tokens of each merge, and their count.
 Trace = Callable[[str, str, int], None]
 # The byte-fallback decoder would take such a token for a byte.
-_LIKE_A_BYTE = re.compile(r"<0x..>", re.DOTALL)
+LIKE_A_BYTE = re.compile(r"<0x..>", re.DOTALL)
 
 
 class PairSource(Protocol):
@@ -60,7 +60,7 @@ def merges_from(
                 suffix
                 and (suffix in text or token.endswith(suffix) != tokens[right].endswith(suffix))
             )
-            or (start.byte_fallback and _LIKE_A_BYTE.fullmatch(token))
+            or (start.byte_fallback and LIKE_A_BYTE.fullmatch(token))
         ):
             pairs.skip(left, right)
             continue

@@ -19,7 +19,8 @@ def entries_for(terms: Iterable[str], spec: Spec) -> list[str]:
             raise InputError(f"The term {term!r:.80} starts or ends with white space. Remove that.")
         if special := [t.content for t in spec.added_tokens if t.content in term]:
             raise InputError(
-                f"The term {term!r:.80} holds the special token {special[0]!r:.80}. Remove one of them."
+                f"The term {term!r:.80} holds the special token {special[0]!r:.80}. "
+                "Remove one of them."
             )
         for text in (term, " " + term):
             pieces = [piece for piece in engine.pieces(text, False) if isinstance(piece, bytes)]
@@ -33,7 +34,7 @@ def entries_for(terms: Iterable[str], spec: Spec) -> list[str]:
             entries.append(spell(pieces[0]) if byte_level else normalized)
     if entries and not byte_level and len(engine.pieces("<0x41>", False)) == 1:
         raise InputError(
-            "With terms, the text '<0x41>' would become a byte, since this pattern leaves it whole. "
+            "With terms, the text '<0x41>' would become a byte, as this pattern leaves it whole. "
             "Use a pattern that cuts it, or the model 'bpe'."
         )
     return list(dict.fromkeys(entries))
@@ -41,6 +42,6 @@ def entries_for(terms: Iterable[str], spec: Spec) -> list[str]:
 
 def cut_term_error(text: str, pieces: list[str]) -> InputError:
     return InputError(
-        f"The term {text!r:.80} cannot be one token: the split pattern cuts it into {pieces!r:.200}. "
-        "Give those pieces as terms, or choose a pattern that leaves it whole."
+        f"The term {text!r:.80} cannot be one token: the split pattern cuts it into "
+        f"{pieces!r:.200}. Give those pieces as terms, or choose a pattern that leaves it whole."
     )

@@ -104,7 +104,7 @@ def train_sizes(
     )
     if dropped := counted.record.get("dropped", {}).get("bytes"):
         _log.warning(
-            "To stay within %s MB, training dropped the rarest words: %.1f%% of the corpus's bytes.",
+            "To stay within %s MB, training dropped the rarest words: %.1f%% of the corpus.",
             recipe.memory_mb,
             100 * dropped / counted.record["bytes"],
         )

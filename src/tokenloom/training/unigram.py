@@ -20,7 +20,7 @@ Floats = NDArray[np.float64]
 
 
 def seeds_for(words: _kernel.WordCounts, size: int, longest: int) -> Counter[bytes]:
-    """Candidates with their counts: all bytes, then substrings and the starts of long characters."""
+    """Candidates and counts: all bytes, then substrings and the starts of long characters."""
     seeds = Counter({bytes([byte]): 0 for byte in range(256)})
     for code, _, _, count in words.characters():
         data = chr(code).encode()
@@ -47,7 +47,7 @@ def prune_to(
     threads: int,
     report: Callable[[int], None],
 ) -> Iterator[list[tuple[bytes, float]]]:
-    """The pieces and scores at each of the falling `sizes`. The single bytes stay, and come first."""
+    """The pieces and scores at each of the falling `sizes`. The bytes stay, and come first."""
     pieces = list(seeds)
     counts = np.array(list(seeds.values()), np.float64)
     for size in sizes:

@@ -1,6 +1,5 @@
 """Carries Unigram training on: EM and pruning over new pieces, while the old scores stay."""
 
-import re
 from collections.abc import Collection, Sequence
 from itertools import compress
 
@@ -11,6 +10,7 @@ from tokenloom import _kernel
 from tokenloom.corpus import Progress
 from tokenloom.spec import Spec, models
 from tokenloom.training.editing.growth import Growth, model_alone
+from tokenloom.training.merging import LIKE_A_BYTE
 from tokenloom.training.unigram import Floats, expected_counts, scores_of, worth_of
 
 _SEEDS_PER_TOKEN = 8
@@ -19,8 +19,6 @@ _KEPT_EACH_ROUND = 0.75
 # By how much a piece must beat the best other way to spell it: far above rounding errors.
 _MARGIN = 0.01
 _DECIMALS = 6
-# The byte-fallback decoder would take such a piece for a byte.
-_LIKE_A_BYTE = re.compile(r"<0x..>", re.DOTALL)
 
 
 def add_pieces(
@@ -99,7 +97,7 @@ def _seeds(
     found = _kernel.find_seeds(words, most + known, _LONGEST_PIECE)
     for piece, count in (*found, *words.commonest(most + known)):
         text = piece.decode()
-        fits = len(piece) <= _LONGEST_PIECE and not _LIKE_A_BYTE.fullmatch(text)
+        fits = len(piece) <= _LONGEST_PIECE and not LIKE_A_BYTE.fullmatch(text)
         if fits and len(seeds) < most and text not in taken and taken.issuperset(text):
             seeds.setdefault(piece, count)
     return seeds

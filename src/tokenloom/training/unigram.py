@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from tokenloom import _kernel
 
 LONGEST_PIECE = 32
-_SEEDS_PER_TOKEN = 8
+SEEDS_PER_TOKEN = 8
 _KEPT_EACH_ROUND = 0.75
 # Scores are rounded so that every JSON parser reads the same number.
-_DECIMALS = 6
+DECIMALS = 6
 _LEAST_COUNT = 0.01
 
 Floats = NDArray[np.float64]
@@ -30,7 +30,7 @@ def seeds_for(words: _kernel.WordCounts, size: int, longest: int) -> Counter[byt
         ]:
             if len(piece) <= longest:
                 seeds[piece] += count
-    for piece, count in _kernel.find_seeds(words, _SEEDS_PER_TOKEN * size, longest):
+    for piece, count in _kernel.find_seeds(words, SEEDS_PER_TOKEN * size, longest):
         seeds.setdefault(piece, count)
     # A small corpus has few repeats, so its words may have to fill the vocabulary.
     if len(seeds) < size:
@@ -57,14 +57,21 @@ def prune_to(
             if len(pieces) == size:
                 break
             worth = worth_of(pieces, scores_of(counts), counts)
-            kept = np.zeros(len(pieces), np.bool_)
-            kept[
-                np.argsort(-worth, kind="stable")[: max(size, int(len(pieces) * _KEPT_EACH_ROUND))]
-            ] = True
-            pieces, counts = list(compress(pieces, kept)), counts[kept]
+            pieces, counts = worthiest(pieces, counts, worth, least=size)
             report(len(pieces))
-        rows = list(zip(pieces, scores_of(counts).round(_DECIMALS).tolist(), strict=True))
+        rows = list(zip(pieces, scores_of(counts).round(DECIMALS).tolist(), strict=True))
         yield rows[:256] + sorted(rows[256:], key=lambda row: (-row[1], row[0]))
+
+
+def worthiest(
+    pieces: list[bytes], counts: Floats, worth: Floats, *, least: int, settled: int = 0
+) -> tuple[list[bytes], Floats]:
+    """One round of pruning. The first `settled` pieces stay, and at least `least` of the others."""
+    worth = np.concatenate([np.full(settled, np.inf), worth[settled:]])
+    staying = settled + max(least, int((len(pieces) - settled) * _KEPT_EACH_ROUND))
+    kept = np.zeros(len(pieces), np.bool_)
+    kept[np.argsort(-worth, kind="stable")[:staying]] = True
+    return list(compress(pieces, kept)), counts[kept]
 
 
 def expected_counts(

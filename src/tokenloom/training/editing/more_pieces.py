@@ -1,7 +1,6 @@
 """Carries Unigram training on: EM and pruning over new pieces, while the old scores stay."""
 
 from collections.abc import Collection, Sequence
-from itertools import compress
 
 import numpy as np
 from msgspec import structs
@@ -11,14 +10,19 @@ from tokenloom.corpus import Progress
 from tokenloom.spec import Spec, models
 from tokenloom.training.editing.growth import Growth, model_alone
 from tokenloom.training.merging import LIKE_A_BYTE
-from tokenloom.training.unigram import Floats, expected_counts, scores_of, worth_of
+from tokenloom.training.unigram import (
+    DECIMALS,
+    SEEDS_PER_TOKEN,
+    Floats,
+    expected_counts,
+    scores_of,
+    worth_of,
+    worthiest,
+)
 
-_SEEDS_PER_TOKEN = 8
 _LONGEST_PIECE = 48
-_KEPT_EACH_ROUND = 0.75
 # By how much a piece must beat the best other way to spell it: far above rounding errors.
 _MARGIN = 0.01
-_DECIMALS = 6
 
 
 def add_pieces(
@@ -48,17 +52,13 @@ def add_pieces(
     while True:
         for _ in range(2):
             counts = expected_counts(words, pieces, rescored(counts), threads)
-        if (left := len(pieces) - len(settled)) <= room:
+        if len(pieces) - len(settled) <= room:
             break
         worth = worth_of(pieces, rescored(counts), counts)
-        worth[: len(settled)] = np.inf
-        staying = len(settled) + max(room, int(left * _KEPT_EACH_ROUND))
-        kept = np.zeros(len(pieces), np.bool_)
-        kept[np.argsort(-worth, kind="stable")[:staying]] = True
-        pieces, counts = list(compress(pieces, kept)), counts[kept]
-        progress("pruning", len(seeds) + len(settled) - staying, len(seeds) - room)
+        pieces, counts = worthiest(pieces, counts, worth, least=room, settled=len(settled))
+        progress("pruning", len(seeds) + len(settled) - len(pieces), len(seeds) - room)
     learned = zip(pieces[len(old) :], rescored(counts)[len(old) :].tolist(), strict=True)
-    scores = {piece.decode(): max(round(score, _DECIMALS), lowest) for piece, score in learned}
+    scores = {piece.decode(): max(round(score, DECIMALS), lowest) for piece, score in learned}
     new = sorted((p.decode() for p in pieces[len(settled) :]), key=lambda t: (-scores[t], t))
     tokens = (*model.tokens, *new)
     new_scores = [scores.get(token, lowest) for token in tokens[first_new_id:]]
@@ -81,7 +81,7 @@ def with_reachable(model: models.Unigram, favoured: Collection[str]) -> models.U
         losing = may_rise & (scores[ids] < detours + _MARGIN / 2)
         if not losing.any():
             return structs.replace(model, scores=tuple(scores.tolist()))
-        scores[np.array(ids)[losing]] = (detours[losing] + _MARGIN).round(_DECIMALS)
+        scores[np.array(ids)[losing]] = (detours[losing] + _MARGIN).round(DECIMALS)
 
 
 def _detour_scores(pieces: Sequence[bytes], scores: Floats) -> Floats:
@@ -92,7 +92,7 @@ def _seeds(
     model: models.Unigram, words: _kernel.WordCounts, room: int, known: int
 ) -> dict[bytes, int]:
     """Frequent substrings, then whole words, that are new and made of known characters."""
-    taken, most = set(model.tokens), _SEEDS_PER_TOKEN * room
+    taken, most = set(model.tokens), SEEDS_PER_TOKEN * room
     seeds: dict[bytes, int] = {}
     found = _kernel.find_seeds(words, most + known, _LONGEST_PIECE)
     for piece, count in (*found, *words.commonest(most + known)):

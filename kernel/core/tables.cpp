@@ -41,9 +41,4 @@ void Section::require(bool condition, const std::string& name) const {
     throw InputError("The compiled table " + path_ + name + " is missing or damaged.");
 }
 
-Strings::Strings(const Section& section) : bounds_(section.array<u32>("bounds")) {
-  section.require(!bounds_.empty() && std::ranges::is_sorted(bounds_), "bounds");
-  bytes_ = section.array<u8>("bytes", bounds_.back());
-}
-
 }  // namespace tokenloom

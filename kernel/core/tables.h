@@ -81,20 +81,4 @@ class CodeTable {
   std::span<const T> values_;
 };
 
-// Strings by number, laid end to end.
-class Strings {
- public:
-  Strings() = default;
-  explicit Strings(const Section& section);
-
-  u32 size() const { return bounds_.size() - 1; }
-  std::span<const u8> operator[](u32 i) const {
-    return {bytes_ + bounds_[i], bounds_[i + 1] - bounds_[i]};
-  }
-
- private:
-  const u8* bytes_ = nullptr;
-  std::span<const u32> bounds_;
-};
-
 }  // namespace tokenloom

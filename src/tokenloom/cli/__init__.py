@@ -14,7 +14,13 @@ from typing import Annotated, NoReturn
 import typer
 
 from tokenloom import __version__
-from tokenloom.cli import corpus_commands, editing_commands, text_commands, tokenizer_commands
+from tokenloom.cli import (
+    chunk_command,
+    corpus_commands,
+    editing_commands,
+    text_commands,
+    tokenizer_commands,
+)
 from tokenloom.cli.options import with_groups
 from tokenloom.cli.terminal import MessageHandler, tell
 from tokenloom.errors import InputError, TokenloomError
@@ -59,6 +65,7 @@ def _app() -> typer.Typer:
         text_commands.encode,
         text_commands.decode,
         text_commands.show,
+        chunk_command.chunk,
         tokenizer_commands.convert,
         editing_commands.extend,
         editing_commands.prune,

@@ -1,0 +1,1 @@
+"""Text that fits a model: chats, token budgets and chunks."""

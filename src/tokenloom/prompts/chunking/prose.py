@@ -1,0 +1,90 @@
+"""The boundaries of prose and Markdown: headings, paragraphs, sentences, lines and words."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+
+from tokenloom.prompts.chunking.cutting import skip_spaces
+from tokenloom.prompts.chunking.markdown import outline
+from tokenloom.prompts.chunking.patterns import (
+    backwards,
+    patterns,
+    with_plain_line_ends,
+    word_starts,
+)
+from tokenloom.prompts.ruler import Ruler
+
+# Boundaries of one size, after a first position and up to a second, best first.
+_Level = Callable[[int, int], Iterable[int]]
+
+
+class Prose:
+    def __init__(self, ruler: Ruler) -> None:
+        self._ruler = ruler
+        self._text = with_plain_line_ends(ruler.text)
+        self._headings, self._fence_edges = outline(self._text)
+        self._heading_starts = list(self._headings)
+        self._blank_lines, closed_lines, sentences, lines, words = (
+            partial(backwards, pattern, self._text) for pattern in patterns()
+        )
+        self._outside: list[_Level] = [self._blocks, closed_lines, sentences, lines, words]
+        self._fenced: list[_Level] = [self._blocks, self._blank_lines, lines, words]
+
+    def ends(self, start: int, done: int, reach: int) -> Iterator[int]:
+        first = skip_spaces(self._text, done, reach)
+        for end in self._ranked(first, reach):
+            yield end
+            # White space goes with the text before it, unless only it is too much.
+            bare = first + len(self._text[first:end].rstrip())
+            if first < bare < end:
+                yield bare
+
+    def starts(self, first: int, done: int) -> Iterator[int]:
+        return word_starts(self._text, first, done)
+
+    def _ranked(self, first: int, reach: int) -> Iterator[int]:
+        # Headings stay with the text under them, unless that would cut what is whole without them.
+        body = self._past_headings(first, reach)
+        text_start = skip_spaces(self._text, body, reach)
+        yield from self._sections(text_start, reach)
+        for level in self._fenced if self._is_fenced(text_start) else self._outside:
+            yield from level(text_start, reach)
+            if body > first and self._starts_whole(level, body, text_start, 2 * reach - first):
+                yield body
+        if body > first:
+            yield body
+
+    def _past_headings(self, first: int, reach: int) -> int:
+        body = first
+        while heading := self._headings.get(body):
+            following = skip_spaces(self._text, heading.end, reach)
+            if following >= reach:
+                return first
+            body = max(heading.end, self._text.rfind("\n", heading.end, following) + 1)
+        return body
+
+    def _starts_whole(self, level: _Level, body: int, text_start: int, far: int) -> bool:
+        """Whether the first paragraph, sentence or the like from `body` on fits alone."""
+        end = min(level(text_start, far), default=len(self._text))
+        return end <= far and self._ruler.fits(self._ruler.text[body:end])
+
+    def _sections(self, floor: int, reach: int) -> list[int]:
+        starts = _between(self._heading_starts, floor, reach)
+        return sorted(starts, key=lambda start: (self._headings[start].level, -start))
+
+    def _blocks(self, floor: int, reach: int) -> Iterator[int]:
+        """Blank lines outside fenced code, and the edges of such code."""
+        for edge in (*reversed(_between(self._fence_edges, floor, reach)), floor):
+            if not self._is_fenced(edge):
+                # One back, since a fence's last line feed may start a blank line.
+                yield from self._blank_lines(max(edge - 1, floor), reach)
+            if edge > floor:
+                yield edge
+            reach = edge - 1
+
+    def _is_fenced(self, position: int) -> bool:
+        return bisect_right(self._fence_edges, position) % 2 == 1
+
+
+def _between(positions: list[int], floor: int, reach: int) -> list[int]:
+    return positions[bisect_right(positions, floor) : bisect_right(positions, reach)]

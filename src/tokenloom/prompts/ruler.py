@@ -1,0 +1,119 @@
+"""Measures stretches of one text against a limit in tokens, reading little more than fits."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokenloom.engine.tokenizer import Tokenizer
+from tokenloom.errors import InputError
+
+# Tokens this many characters from a window's edge may not be those of the whole text. WordPiece
+# looks furthest: a word of over 100 characters is one unknown token.
+_MARGIN = 128
+
+
+class Ruler:
+    """`fits` is the truth. A reach is a close guess, as text may encode differently once cut."""
+
+    def __init__(self, tok: Tokenizer, second: Tokenizer | None, text: str, limit: int) -> None:
+        self.tokenizers = (tok,) if second is None else (tok, second)
+        for name, each in zip(("tok", "second_tokenizer"), self.tokenizers, strict=False):
+            if not isinstance(each, Tokenizer):
+                raise InputError(
+                    f"{name} is {type(each).__name__}, not a Tokenizer. "
+                    "Get one from tokenloom.load."
+                )
+        check_text("text", text)
+        self.text = text
+        self.limit = whole_number("max_tokens", limit)
+        self._gauges = [Gauge(each, text) for each in self.tokenizers]
+        framing = max(gauge.framing for gauge in self._gauges)
+        # What the limit leaves for the text's own tokens.
+        self.room = self.limit - framing
+        if self.room < 0:
+            raise InputError(
+                f"max_tokens is {limit}, but the tokenizer adds {framing} special tokens to every "
+                "text. Raise max_tokens."
+            )
+
+    def count_within(self, text: str) -> int | None:
+        """The first tokenizer's count, if the text fits every tokenizer."""
+        count = self.tokenizers[0].count(text)
+        if count > self.limit:
+            return None
+        for other in self.tokenizers[1:]:
+            if other.count(text) > self.limit:
+                return None
+        return count
+
+    def fits(self, text: str) -> bool:
+        return self.count_within(text) is not None
+
+    def most(self, text: str) -> int:
+        return max(tok.count(text) for tok in self.tokenizers)
+
+    def reach(self, start: int, spare: int = 0) -> int:
+        """Where the text from `start` meets the limit, less `spare` tokens."""
+        left = self.limit - spare
+        return min([gauge.ahead(start, left - gauge.framing) for gauge in self._gauges])
+
+    def reach_back(self, floor: int, end: int, spare: int) -> int:
+        """The same, backwards from `end` and no further than `floor`."""
+        left = self.limit - spare
+        return max(gauge.behind(floor, end, left - gauge.framing) for gauge in self._gauges)
+
+
+class Gauge:
+    """Finds how far a number of one tokenizer's tokens go, in a window that grows as needed."""
+
+    def __init__(self, tok: Tokenizer, text: str) -> None:
+        self.framing = tok.count("")
+        self._tok = tok
+        self._text = text
+        # Characters to a token, as last seen and with some to spare.
+        self._pace = 5.0
+
+    def ahead(self, start: int, tokens: int) -> int:
+        most = len(self._text) - start
+        width = self._first_width(tokens, most)
+        while True:
+            edges = token_edges(self._tok, self._text[start : start + width])
+            taken: int = edges.item(2 * tokens) if 2 * tokens < len(edges) else width
+            if width >= most or taken + _MARGIN <= width:
+                self._pace = 1.15 * taken / (tokens or 1)
+                return start + taken
+            width = min(2 * width, most)
+
+    def behind(self, floor: int, end: int, tokens: int) -> int:
+        most = end - floor
+        width = self._first_width(tokens, most)
+        while True:
+            edges = token_edges(self._tok, self._text[end - width : end])
+            left: int = edges.item(-1 - 2 * tokens) if 2 * tokens < len(edges) else 0
+            if width >= most or left >= _MARGIN:
+                return end - width + left
+            width = min(2 * width, most)
+
+    def _first_width(self, tokens: int, most: int) -> int:
+        return min(int(min(tokens, most) * self._pace) + _MARGIN + 32, most)
+
+
+def token_edges(tok: Tokenizer, text: str) -> NDArray[np.int32]:
+    """Each token's start and end in turn, without framing and with its white space."""
+    columns = tok._engine.encode_placed(text, False, False)
+    count = len(columns) // 4
+    return columns[count : 3 * count]
+
+
+def check_text(name: str, text: object) -> None:
+    if not isinstance(text, str):
+        remedy = "Decode it first" if isinstance(text, bytes) else "Give one string"
+        raise InputError(f"{name} is {type(text).__name__}, not str. {remedy}.")
+
+
+def whole_number(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < 0:
+        raise InputError(f"{name} is {value!r:.80}. Give a whole number of tokens, from 0 up.")
+    return operator.index(value)

@@ -1,0 +1,56 @@
+import json
+import subprocess
+import sys
+
+import published
+
+import tokenloom as tl
+
+CODE = "def f(a):\r\n    b = 'é'\r\n\r\n    return b\r\n" * 5
+
+
+def run(*arguments, stdin=""):
+    command = [sys.executable, "-m", "tokenloom", "chunk", "-t", published.path("gpt2")]
+    return subprocess.run([*command, *arguments], input=stdin, capture_output=True, text=True)
+
+
+def records(done):
+    assert done.returncode == 0, done.stderr
+    return list(map(json.loads, done.stdout.splitlines()))
+
+
+def expected(source, document, chunks):
+    fields = ("start", "end", "count", "text")
+    place = {"source": str(source), "document": document}
+    return [place | {field: getattr(chunk, field) for field in fields} for chunk in chunks]
+
+
+def test_each_file_of_a_folder_is_cut_in_its_own_language(gpt2, tmp_path):
+    for name in ("a.py", "b.txt"):
+        (tmp_path / name).write_bytes(CODE.encode())
+    (tmp_path / "c.jsonl").write_text('{"text": "One."}\n{"text": "Two."}\n')
+    (tmp_path / "d.png").write_bytes(b"\0\0")
+    code, prose = tl.chunk(gpt2, CODE, 40, language="python"), tl.chunk(gpt2, CODE, 40)
+    assert code != prose
+    done = run(tmp_path, "--max-tokens", "40")
+    assert records(done) == [
+        *expected(tmp_path / "a.py", 0, code),
+        *expected(tmp_path / "b.txt", 0, prose),
+        *expected(tmp_path / "c.jsonl", 0, tl.chunk(gpt2, "One.", 40)),
+        *expected(tmp_path / "c.jsonl", 1, tl.chunk(gpt2, "Two.", 40)),
+    ]
+    assert "d.png" in done.stderr
+
+
+def test_options_on_standard_input(gpt2, load):
+    text = "int größe(int a) { return a; }\n" * 9
+    options = ("--overlap", "4", "--language", "c", "--second-tokenizer", published.path("bert"))
+    chunks = tl.chunk(gpt2, text, 40, overlap=4, language="c", second_tokenizer=load("bert"))
+    done = run("--max-tokens", "40", *options, stdin=text)
+    assert records(done) == expected("standard input", 0, chunks)
+
+
+def test_a_limit_too_small_names_the_document():
+    done = run("--max-tokens", "1", stdin="猫")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr.startswith("Error: standard input, document 0: The character '猫' at 0")

@@ -38,11 +38,11 @@ def is_edge(text: str, floor: int, position: int) -> bool:
     if not floor < position < len(text):
         return True
     pair = text[position - 1 : position + 1]
-    if pair.isascii():
+    if pair.isascii() or pair[0] == "\n":
         return pair != "\r\n"
     classes = _classes()
     left, right = classes[ord(pair[0])] & 15, classes[ord(pair[1])] & 15
-    if splits_surrogates(text, position):
+    if pair >= "\ud800" and splits_surrogates(text, position):
         return False
     if _RETURN <= left <= _CONTROL or _RETURN <= right <= _CONTROL:
         return True

@@ -1,6 +1,8 @@
 """Measures stretches of one text against a limit in tokens, reading little more than fits."""
 
 import operator
+from bisect import bisect_right
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,10 @@ from tokenloom.errors import InputError
 # Tokens this many characters from a window's edge may not be those of the whole text. WordPiece
 # looks furthest: a word of over 100 characters is one unknown token.
 _MARGIN = 128
+# How many characters a rough reach encodes at once.
+_BLOCK = 1 << 16
+# How many tokens fewer a stretch may take alone than it does in place.
+_SLACK = 3
 
 
 class Ruler:
@@ -26,6 +32,7 @@ class Ruler:
                     "Get one from tokenloom.load."
                 )
         check_text("text", text)
+        self._tok, self._second = tok, second
         self.text = text
         self.limit = whole_number("max_tokens", limit)
         self._gauges = [Gauge(each, text) for each in self.tokenizers]
@@ -40,12 +47,9 @@ class Ruler:
 
     def count_within(self, text: str) -> int | None:
         """The first tokenizer's count, if the text fits every tokenizer."""
-        count = self.tokenizers[0].count(text)
-        if count > self.limit:
+        count = self._tok.count(text)
+        if count > self.limit or (self._second and self._second.count(text) > self.limit):
             return None
-        for other in self.tokenizers[1:]:
-            if other.count(text) > self.limit:
-                return None
         return count
 
     def fits(self, text: str) -> bool:
@@ -58,6 +62,13 @@ class Ruler:
         """Where the text from `start` meets the limit, less `spare` tokens."""
         left = self.limit - spare
         return min([gauge.ahead(start, left - gauge.framing) for gauge in self._gauges])
+
+    def rough_reach(self, start: int) -> int:
+        """A little past `reach`, and much quicker when asked along the text in order."""
+        reach = len(self.text)
+        for gauge in self._gauges:
+            reach = min(reach, gauge.in_place(start, self.limit - gauge.framing + _SLACK))
+        return reach
 
     def reach_back(self, floor: int, end: int, spare: int) -> int:
         """The same, backwards from `end` and no further than `floor`."""
@@ -74,6 +85,25 @@ class Gauge:
         self._text = text
         # Characters to a token, as last seen and with some to spare.
         self._pace = 5.0
+        # The stretch that was last encoded for `in_place`, and its tokens' edges within it.
+        self._block = range(0)
+        self._starts: Sequence[int] = ()
+        self._ends: Sequence[int] = ()
+
+    def in_place(self, start: int, tokens: int) -> int:
+        """As `ahead`, but by the tokens of a long stretch, which is kept for the next call."""
+        width = _BLOCK
+        while True:
+            block = self._block
+            if start in block:
+                last = bisect_right(self._ends, start - block.start) + tokens
+                reach = block.start + self._starts[last] if last < len(self._starts) else block.stop
+                if reach + _MARGIN <= block.stop or block.stop == len(self._text):
+                    return reach
+                width = max(width, 2 * (block.stop - start))
+            self._block = range(start, min(start + width, len(self._text)))
+            edges = token_edges(self._tok, self._text[start : start + width]).data
+            self._starts, self._ends = edges[::2], edges[1::2]
 
     def ahead(self, start: int, tokens: int) -> int:
         most = len(self._text) - start

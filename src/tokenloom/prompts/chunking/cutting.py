@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Protocol
 
 from tokenloom.errors import InputError
@@ -12,6 +13,8 @@ from tokenloom.prompts.ruler import Gauge, Ruler
 # How many characters past its reach a chunk is tried, where only white space or the rest of a
 # grapheme cluster lies between.
 _STRETCH = 64
+# After this many boundaries that do not fit, the reach is worth measuring from the chunk's start.
+_ROUGH_TRIES = 3
 _SPACES = re.compile(r"\s*")
 
 
@@ -50,27 +53,31 @@ class Cutter:
 
     def _after(self, last: Chunk) -> Chunk:
         done = last.end
+        start = self._overlap_start(last, self._overlap) if self._overlap else done
+        if found := self._at_boundary(start, done, self._ruler.rough_reach(start), _ROUGH_TRIES):
+            return found
         tried: dict[int, int] = {}
         # The overlap gives way before a word or a function does.
         for halvings in range(self._overlap.bit_length() + 1):
             start = self._overlap_start(last, self._overlap >> halvings)
             if start not in tried:
                 tried[start] = reach = self._ruler.reach(start)
-                if found := self._at_boundary(start, done, reach):
+                if found := self._at_boundary(start, done, reach, None):
                     return found
         for start, reach in tried.items():
             if found := self._first_fit(start, self._cluster_ends(start, done, reach)):
                 return found
         return self._inside_cluster(done, tried[done])
 
-    def _at_boundary(self, start: int, done: int, reach: int) -> Chunk | None:
+    def _at_boundary(self, start: int, done: int, reach: int, tries: int | None) -> Chunk | None:
         text = self._text
         if reach == len(text) and (rest := self._first_fit(start, [reach])):
             return rest
         reach = skip_spaces(text, reach, reach + _STRETCH)
-        for end in self._boundaries.ends(start, done, reach):
-            if is_edge(text, start, end) and (found := self._first_fit(start, [end])):
-                return found
+        for end in islice(self._boundaries.ends(start, done, reach), tries):
+            part = text[start:end]
+            if is_edge(text, start, end) and (count := self._ruler.count_within(part)) is not None:
+                return Chunk(part, start, end, count)
         return None
 
     def _first_fit(self, start: int, ends: Iterable[int]) -> Chunk | None:
@@ -121,7 +128,7 @@ class Cutter:
 
 
 def skip_spaces(text: str, start: int, most: int) -> int:
-    spaces = _SPACES.match(text, start, most)
+    spaces = text[start : start + 1].isspace() and _SPACES.match(text, start, most)
     return spaces.end() if spaces else start
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from tokenloom.prompts.chunking.cutting import skip_spaces
 from tokenloom.prompts.chunking.markdown import outline
 from tokenloom.prompts.chunking.patterns import (
+    LOOKAHEAD,
     backwards,
     patterns,
     with_plain_line_ends,
@@ -23,36 +24,46 @@ class Prose:
         self._ruler = ruler
         self._text = with_plain_line_ends(ruler.text)
         self._headings, self._fence_edges = outline(self._text)
+        self._marked = bool(self._headings or self._fence_edges)
         self._heading_starts = list(self._headings)
-        self._blank_lines, closed_lines, sentences, lines, words = (
-            partial(backwards, pattern, self._text) for pattern in patterns()
-        )
-        self._outside: list[_Level] = [self._blocks, closed_lines, sentences, lines, words]
-        self._fenced: list[_Level] = [self._blocks, self._blank_lines, lines, words]
 
     def ends(self, start: int, done: int, reach: int) -> Iterator[int]:
         first = skip_spaces(self._text, done, reach)
-        for end in self._ranked(first, reach):
-            yield end
-            # White space goes with the text before it, unless only it is too much.
-            bare = first + len(self._text[first:end].rstrip())
-            if first < bare < end:
-                yield bare
+        for level in self._ranked(first, reach) if self._marked else self._plain(first, reach):
+            for end in level:
+                yield end
+                # White space goes with the text before it, unless only it is too much.
+                bare = first + len(self._text[first:end].rstrip())
+                if first < bare < end:
+                    yield bare
 
     def starts(self, first: int, done: int) -> Iterator[int]:
         return word_starts(self._text, first, done)
 
-    def _ranked(self, first: int, reach: int) -> Iterator[int]:
+    def _plain(self, first: int, reach: int) -> Iterator[Iterable[int]]:
+        # Most levels offer nothing, and one search says so sooner than a generator does.
+        for pattern in patterns():
+            if found := pattern.match(self._text, first, reach + LOOKAHEAD):
+                if found.end() <= reach:
+                    yield (found.end(),)
+                yield backwards(pattern, self._text, first, min(found.end() - 1, reach))
+
+    def _ranked(self, first: int, reach: int) -> Iterator[Iterable[int]]:
         # Headings stay with the text under them, unless that would cut what is whole without them.
         body = self._past_headings(first, reach)
         text_start = skip_spaces(self._text, body, reach)
-        yield from self._sections(text_start, reach)
-        for level in self._fenced if self._is_fenced(text_start) else self._outside:
-            yield from level(text_start, reach)
+        yield self._sections(text_start, reach)
+        for level in self._levels(self._is_fenced(text_start)):
+            yield level(text_start, reach)
             if body > first and self._starts_whole(level, body, text_start, 2 * reach - first):
-                yield body
+                yield (body,)
         if body > first:
-            yield body
+            yield (body,)
+
+    def _levels(self, fenced: bool) -> list[_Level]:
+        every = patterns()
+        lesser = (every.blank_line, every.line, every.word) if fenced else every[1:]
+        return [self._blocks, *(partial(backwards, pattern, self._text) for pattern in lesser)]
 
     def _past_headings(self, first: int, reach: int) -> int:
         body = first
@@ -77,7 +88,7 @@ class Prose:
         for edge in (*reversed(_between(self._fence_edges, floor, reach)), floor):
             if not self._is_fenced(edge):
                 # One back, since a fence's last line feed may start a blank line.
-                yield from self._blank_lines(max(edge - 1, floor), reach)
+                yield from backwards(patterns().blank_line, self._text, max(edge - 1, floor), reach)
             if edge > floor:
                 yield edge
             reach = edge - 1

@@ -15,13 +15,18 @@ void Walker::walk(const Source& source, const Call& call, bool tracking) {
   words_ = 0;
   escaped_ = read_source(source, tracking || pipeline_.needs_origin, pipeline_.keeps_bytes, input_);
   const Text text = input_.text();
-  if (pipeline_.raw_tokens && pipeline_.raw_tokens->may_match(call.parse_special)) {
-    pipeline_.raw_tokens->split(
-        text, call.parse_special, [&](const Text& gap) { run_segment(gap); },
-        [&](u32 id, const Text& found) { ++words_, on_added(id, found); });
-  } else {
-    run_segment(text);
+  u32 done = 0;
+  for (const FixedToken& token : call.fixed) {
+    u32 start = done;
+    while (start < text.size && text.origin[start].start < token.span.start) ++start;
+    u32 end = start;
+    while (end < text.size && text.origin[end].start < token.span.end) ++end;
+    if (start == end) throw InputError("A fixed token is out of place.");
+    run_raw(text.slice(done, start));
+    ++words_, on_added(token.id, text.slice(start, end));
+    done = end;
   }
+  run_raw(text.slice(done, text.size));
   spend(64 + size_t{text.size});
   if (text.size > kLongText) release_long_buffers();
 }
@@ -38,6 +43,14 @@ Text Walker::normalize(Text text) {
     text = pipeline_.normalizers[i]->rewrite(text, normalizer_scratch_[i]);
   }
   return text;
+}
+
+inline void Walker::run_raw(const Text& text) {
+  const auto& tokens = pipeline_.raw_tokens;
+  if (!tokens || !tokens->may_match(call_->parse_special)) return run_segment(text);
+  tokens->split(
+      text, call_->parse_special, [&](const Text& gap) { run_segment(gap); },
+      [&](u32 id, const Text& found) { ++words_, on_added(id, found); });
 }
 
 void Walker::run_segment(const Text& segment) {

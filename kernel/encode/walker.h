@@ -6,11 +6,19 @@
 
 namespace tokenloom {
 
+// A token, and the characters of the caller's text that it stands for.
+struct FixedToken {
+  u32 id;
+  Span span;
+};
+
 struct Call {
   bool framed = false;
   bool parse_special = false;
   // Called every few milliseconds of work. It throws to stop the call.
   std::function<void()> poll;
+  // In order. The text between them is encoded as it is between added tokens. Needs tracking.
+  std::span<const FixedToken> fixed = {};
 };
 
 // Holds working memory, so one thread uses it at a time.
@@ -51,6 +59,7 @@ class Walker {
 
  private:
   Text normalize(Text text);
+  void run_raw(const Text& text);
   void run_segment(const Text& segment);
   void release_long_buffers();
   bool holds_control(std::span<const Token> tokens) const;

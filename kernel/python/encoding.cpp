@@ -137,10 +137,23 @@ class Engine {
   // The ids, then each token's start and end, then the word ids.
   nb::ndarray<nb::numpy, std::int32_t> encode_placed(nb::handle text, bool framed,
                                                      bool parse_special) {
-    const Source source = source_of(text);
+    return place(source_of(text), framed, parse_special, {});
+  }
+
+  // The same for a text whose only control tokens are these: each an id, a start and an end.
+  nb::ndarray<nb::numpy, std::int32_t> encode_around(
+      nb::handle text, const std::vector<std::array<u32, 3>>& tokens) {
+    std::vector<FixedToken> fixed;
+    for (const auto& [id, start, end] : tokens) fixed.push_back({id, {start, end}});
+    return place(source_of(text), false, false, fixed);
+  }
+
+  nb::ndarray<nb::numpy, std::int32_t> place(const Source& source, bool framed, bool parse_special,
+                                             std::span<const FixedToken> fixed) {
     const auto encoder = offsets_.take();
     Buffer<u32> columns;
-    run(source, framed, parse_special, [&](const Call& call) {
+    run(source, framed, parse_special, [&](Call call) {
+      call.fixed = fixed;
       encoder->encode(source, call);
       const size_t count = encoder->placed.size();
       const Placed* placed = encoder->placed.data();
@@ -247,6 +260,7 @@ void bind_encoding(nb::module_& module) {
       .def("count", &Engine::count, text, nb::arg("framed"), nb::arg("parse_special"))
       .def("encode_placed", &Engine::encode_placed, text, nb::arg("framed"),
            nb::arg("parse_special"))
+      .def("encode_around", &Engine::encode_around)
       .def("encode_many", &Engine::encode_many)
       .def("to_list", &Engine::to_list)
       .def("pieces", &Engine::pieces)

@@ -31,6 +31,9 @@ class Engine:
     def encode_placed(
         self, text: str | bytes, framed: bool, parse_special: bool
     ) -> NDArray[np.int32]: ...
+    def encode_around(
+        self, text: str, tokens: Sequence[tuple[int, int, int]], /
+    ) -> NDArray[np.int32]: ...
     def encode_many(
         self,
         texts: tuple[str | bytes, ...],

@@ -17,6 +17,7 @@ from tokenloom.engine.host_finder import find_matches
 from tokenloom.errors import InputError
 
 if TYPE_CHECKING:
+    from tokenloom.engine.controls import Controls
     from tokenloom.engine.decoding.decoder import Decoder, Ids
     from tokenloom.engine.decoding.stream import DecodeStream
     from tokenloom.engine.offsets import Encoding, Unit
@@ -245,6 +246,12 @@ class Tokenizer:
         from tokenloom.engine.vocabulary import Vocabulary
 
         return Vocabulary(self.spec)
+
+    @cached_property
+    def _controls(self) -> Controls:
+        from tokenloom.engine.controls import Controls
+
+        return Controls(self._engine, self.spec)
 
     @cached_property
     def _offsets(self) -> Any:

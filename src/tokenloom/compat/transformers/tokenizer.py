@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import structs
 
-from tokenloom.compat.transformers import calling, collating, decoding, saving
+from tokenloom.compat.transformers import calling, chatting, collating, decoding, saving
 from tokenloom.compat.transformers.batch_encoding import BatchEncoding
 from tokenloom.compat.transformers.refusing import refuse_others
 from tokenloom.compat.transformers.vocabulary import Vocabulary
@@ -125,6 +125,64 @@ class PreTrainedTokenizer(Vocabulary):
         self, text: Any, pair: Any = None, add_special_tokens: bool = False, **keywords: Any
     ) -> list[str]:
         return self(text, pair, add_special_tokens=add_special_tokens, **keywords).tokens()
+
+    def apply_chat_template(
+        self,
+        conversation: Any,
+        tools: Any = None,
+        documents: Any = None,
+        chat_template: str | None = None,
+        add_generation_prompt: bool = False,
+        continue_final_message: bool | str = False,
+        tokenize: bool = True,
+        sanitize_control_tokens: bool | None = None,
+        padding: Any = False,
+        truncation: Any = False,
+        max_length: int | None = None,
+        return_tensors: Any = None,
+        return_dict: bool = True,
+        return_assistant_tokens_mask: bool = False,
+        tokenizer_kwargs: Mapping[str, Any] | None = None,
+        **variables: Any,
+    ) -> Any:
+        """Only the template yields control ids, so `sanitize_control_tokens` is always on."""
+        from tokenloom.prompts.chat import encode_chat  # Jinja is slow to import.
+
+        if tokenize:
+            asked = {"sanitize_control_tokens": sanitize_control_tokens}
+            refuse_others("apply_chat_template", asked, sanitize_control_tokens=True)
+        if return_assistant_tokens_mask and not (tokenize and return_dict):
+            raise InputError("return_assistant_tokens_mask needs tokenize and return_dict.")
+        conversations, is_single = chatting.as_batch(conversation)
+        chats = [
+            encode_chat(
+                self._tok,
+                messages,
+                tools=tools,
+                documents=documents,
+                add_generation_prompt=add_generation_prompt,
+                continue_final_message=continue_final_message,
+                chat_template=self.get_chat_template(chat_template, tools),
+                variables=self.special_tokens_map | variables,
+            )
+            for messages in conversations
+        ]
+        if not tokenize:
+            return chats[0].text if is_single else [chat.text for chat in chats]
+        options = self._options(
+            padding=padding,
+            truncation=truncation,
+            max_length=max_length,
+            return_tensors=return_tensors,
+            **tokenizer_kwargs or {},
+        )
+        ids = [chat.ids for chat in chats]
+        masks = [chat.assistant_mask for chat in chats] if return_assistant_tokens_mask else None
+        inputs = chatting.model_inputs(ids, masks, self.pad_token_id, options, is_single)
+        return inputs if return_dict else inputs["input_ids"]
+
+    def get_chat_template(self, chat_template: str | None = None, tools: Any = None) -> str:
+        return chatting.choose_template(self.chat_template, chat_template, tools is not None)
 
     def num_special_tokens_to_add(self, pair: bool = False) -> int:
         framing = self._tok.spec.framing

@@ -1,0 +1,168 @@
+"""`encode_chat` and its result."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from typing import Any
+
+from msgspec import structs
+
+from tokenloom.engine.tokenizer import Tokenizer
+from tokenloom.errors import InputError
+from tokenloom.prompts.chat import masks
+from tokenloom.prompts.chat.fitting import Budget, Fitted, fit
+from tokenloom.prompts.chat.messages import Copier
+from tokenloom.prompts.chat.rendering import Request
+from tokenloom.prompts.chat.sandbox import traced
+from tokenloom.prompts.chat.sandbox.environment import Template, compile_template
+from tokenloom.spec import Roles
+
+_TOKEN_VARIABLES = tuple(f"{role}_token" for role in Roles.__struct_fields__)
+_ARGUMENTS = ("messages", "tools", "documents", "add_generation_prompt")
+_TOOL = "{'type': 'function', 'function': {'name': ..., 'parameters': ...}}"
+_DOCUMENT = "{'title': ..., 'text': ...}"
+
+
+class Chat:
+    """`dropped` numbers the messages that did not fit; `ignored` names inputs left unused."""
+
+    __slots__ = ("_fitted", "_mask", "_request", "dropped", "ids", "ignored", "text")
+
+    def __init__(self, request: Request, fitted: Fitted) -> None:
+        self._request, self._fitted = request, fitted
+        self._mask: list[int] | None = None
+        self.ids = fitted.encoded.ids
+        self.text = fitted.encoded.rendering.text
+        self.dropped = fitted.dropped
+        self.ignored = _ignored(request, self.text)
+
+    @property
+    def assistant_mask(self) -> list[int]:
+        """1 for each token of the assistant's, else 0. It raises if that cannot be told."""
+        if self._mask is None:
+            fitted = self._fitted
+            self._mask = masks.assistant_mask(self._request, fitted.encoded, fitted.numbers)
+        return self._mask
+
+    def __repr__(self) -> str:
+        return f"<Chat of {len(self.ids)} tokens>"
+
+
+def encode_chat(
+    tok: Tokenizer,
+    messages: Iterable[Any],
+    *,
+    tools: Iterable[Any] | None = None,
+    documents: Iterable[Any] | None = None,
+    add_generation_prompt: bool = False,
+    continue_final_message: bool | str = False,
+    chat_template: str | None = None,
+    variables: Mapping[str, Any] | None = None,
+    max_tokens: int | None = None,
+    reserve: int = 0,
+    pinned: Iterable[int] = (),
+    summary: str | Mapping[str, Any] | None = None,
+) -> Chat:
+    """Render messages with the chat template, and encode them so that only it yields control ids.
+
+    With `max_tokens`, the oldest turns are dropped until the ids and `reserve` fit. See
+    docs/chat.md.
+    """
+    template = _template(tok, chat_template)
+    if continue_final_message and add_generation_prompt:
+        raise InputError(
+            "add_generation_prompt starts a new message, and continue_final_message goes on with "
+            "the last. Choose one."
+        )
+    field = continue_final_message if isinstance(continue_final_message, str) else "content"
+    copier = Copier()
+    copies = copier.messages(messages)
+    budget = _budget(max_tokens, reserve, pinned, summary, len(copies), copier)
+    request = Request(
+        tok,
+        template,
+        _variables(tok, variables, copier),
+        copier.records(tools, "tools", _TOOL),
+        copier.records(documents, "documents", _DOCUMENT),
+        bool(add_generation_prompt),
+        field if continue_final_message else None,
+        (copier.values, copier.characters),
+    )
+    chat = Chat(request, fit(request, copies, budget))
+    for name in chat.ignored:
+        warnings.warn(
+            f"The chat template ignores the {name} that it was given, so the model will not see "
+            "them. Describe them in a message, or pass a chat_template that writes them.",
+            stacklevel=2,
+        )
+    return chat
+
+
+def _template(tok: Tokenizer, source: str | None) -> Template:
+    if not isinstance(tok, Tokenizer):
+        raise InputError(f"tok is {tok!r:.80}. Give a tokenizer from tokenloom.load.")
+    if source is None and (source := tok.spec.chat_template) is None:
+        raise InputError(
+            "This tokenizer has no chat template. Load the folder or hub id of a chat model, or "
+            "pass chat_template."
+        )
+    if not (isinstance(source, str) and source):
+        raise InputError(f"chat_template is {source!r:.80}. Give the text of a Jinja template.")
+    return compile_template(source)
+
+
+def _variables(tok: Tokenizer, given: Mapping[str, Any] | None, copier: Copier) -> dict[str, Any]:
+    roles = zip(_TOKEN_VARIABLES, structs.astuple(tok.spec.roles), strict=True)
+    variables = {name: token for name, token in roles if token is not None}
+    if given is not None:
+        if not (isinstance(given, Mapping) and all(isinstance(name, str) for name in given)):
+            raise InputError(f"variables is {given!r:.80}. Give a dict of names and values.")
+        if taken := [name for name in _ARGUMENTS if name in given]:
+            raise InputError(f"variables has {taken[0]!r}. Pass that as an argument of its own.")
+        variables |= copier.data(given, "variables")
+    for name in _TOKEN_VARIABLES:
+        if isinstance(variables.get(name), str):
+            variables[name] = traced.own(variables[name])
+    return variables
+
+
+def _budget(
+    max_tokens: Any, reserve: Any, pinned: Any, summary: Any, count: int, copier: Copier
+) -> Budget | None:
+    if isinstance(pinned, str) or not isinstance(pinned, Iterable):
+        raise InputError(f"pinned is {pinned!r:.80}. Give a list of places in messages.")
+    pinned = list(pinned)
+    for number in pinned:
+        if not (_is_whole(number) and -count <= number < count):
+            raise InputError(f"pinned has {number!r:.80}. Give places from 0 to {count - 1}.")
+    if max_tokens is None:
+        if reserve:
+            raise InputError("reserve is a part of max_tokens. Give that too.")
+        return None
+    for name, value, least in (("max_tokens", max_tokens, 1), ("reserve", reserve, 0)):
+        if not (_is_whole(value) and value >= least):
+            raise InputError(f"{name} is {value!r:.80}. Give a whole number, {least} or more.")
+    copy = copier.data if isinstance(summary, str | None) else copier.message
+    places = {int(number) % count for number in pinned}
+    return Budget(int(max_tokens), int(reserve), places, copy(summary, "summary"))
+
+
+def _is_whole(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def _ignored(request: Request, text: str) -> tuple[str, ...]:
+    read = request.template.names_read
+    ignored = []
+    if request.tools and not ("tools" in read and any(_is_named(t, text) for t in request.tools)):
+        ignored.append("tools")
+    if request.documents and "documents" not in read:
+        ignored.append("documents")
+    return tuple(ignored)
+
+
+def _is_named(tool: Mapping[str, Any], text: str) -> bool:
+    function = tool.get("function")
+    name = (function if isinstance(function, dict) else tool).get("name")
+    # A template may escape any other name, or there may be none to look for.
+    return not (isinstance(name, str) and name.isascii() and name.isidentifier()) or name in text

@@ -1,0 +1,187 @@
+"""A template and messages to text, and the places where the template wrote control tokens."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any
+
+from tokenloom.engine.controls import Controls, Place
+from tokenloom.engine.offsets import Encoding
+from tokenloom.engine.tokenizer import Tokenizer
+from tokenloom.errors import InputError, UnsupportedError
+from tokenloom.prompts.chat.messages import REASONING_FIELDS, Message
+from tokenloom.prompts.chat.sandbox import traced
+from tokenloom.prompts.chat.sandbox.environment import Template
+from tokenloom.prompts.chat.sandbox.run import CURRENT, LimitError, Run
+
+Span = tuple[int, int]
+# transformers' own marker, since a template that measures or changes it must do so alike.
+_END_MARKER = "CONTINUE_FINAL_MESSAGE_TAG "
+
+
+@dataclass(frozen=True)
+class Request:
+    """All that decides a rendering, but for the messages."""
+
+    tok: Tokenizer
+    template: Template
+    variables: Mapping[str, Any]
+    tools: list[Message] | None
+    documents: list[Message] | None
+    add_generation_prompt: bool
+    continued_field: str | None
+    # The input's numbers of values and of characters.
+    size: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Rendering:
+    messages: Sequence[Message]
+    traced_text: str
+    text: str
+    places: list[Place]
+    run: Run
+
+    def turns(self) -> dict[int, Span]:
+        """By a message's number, what a loop wrote while it was at that message.
+
+        A message is left out if no loop wrote for it, or several did.
+        """
+        numbers = {id(message): number for number, message in enumerate(self.messages)}
+        offsets = list(accumulate(map(len, self.run.pieces), initial=0))
+        spans: dict[int, Span] = {}
+        repeated = set()
+        for (first, item), (last, _) in pairwise(self.run.turns):
+            if first == last or (number := numbers.get(id(item))) is None:
+                continue
+            start, end = offsets[first], min(offsets[last], len(self.text))
+            if self.text[start:end].strip():
+                if number in spans:
+                    repeated.add(number)
+                spans[number] = start, end
+        return {number: span for number, span in spans.items() if number not in repeated}
+
+
+@dataclass(frozen=True)
+class Encoded:
+    rendering: Rendering
+    ids: list[int]
+    # Set where the ids are not simply those of the text, since a message spells a control token.
+    guarded: Encoding | None
+
+
+def render(
+    request: Request, messages: Sequence[Message], numbers: Sequence[int | None] | None = None
+) -> Rendering:
+    """`numbers` are the messages' places in the caller's list, where some were dropped."""
+    shown, continued = list(messages), ""
+    if request.continued_field:
+        shown[-1], continued = _with_end_marker(
+            shown[-1], request.continued_field, request.template
+        )
+    context = {
+        **request.variables,
+        "messages": shown,
+        "tools": request.tools,
+        "documents": request.documents,
+        "add_generation_prompt": request.add_generation_prompt,
+    }
+    run = Run(*request.size)
+    outer = CURRENT.set(run)
+    try:
+        run.pieces.extend(request.template.compiled.generate(context))
+        run.make(sum(map(len, run.pieces)))
+    except LimitError:
+        raise
+    except RecursionError:
+        raise LimitError("The chat template calls itself too deeply. Check its macros.") from None
+    except Exception as error:  # A template is a program, and can fail in any way.
+        raise _failure(error, run, shown, numbers or range(len(shown))) from error
+    finally:
+        CURRENT.reset(outer)
+    result: str = traced.concat(run.pieces)
+    if request.continued_field:
+        result = _up_to_end_marker(result, continued)
+    text = traced.plain(result)
+    find = request.tok._controls.find
+    places = [
+        (token_id, start + first, start + last)
+        for start, end in traced.own_spans(result)
+        for token_id, first, last in find(text[start:end])
+    ]
+    return Rendering(shown, result, text, places, run)
+
+
+def encode(tok: Tokenizer, rendering: Rendering) -> Encoded:
+    controls = tok._controls
+    if (ids := controls.parse_if_only(rendering.text, rendering.places)) is not None:
+        return Encoded(rendering, ids, None)
+    _refuse_lost_controls(controls, rendering.run)
+    guarded = Encoding(tok, controls.encode_around(rendering.text, rendering.places))
+    return Encoded(rendering, guarded.ids.tolist(), guarded)
+
+
+def _refuse_lost_controls(controls: Controls, run: Run) -> None:
+    seen: set[int] = set()
+    for operation, value in run.untraced:
+        if any(controls.find(text) for text in _own_texts(value, seen)):
+            raise UnsupportedError(
+                f"The chat template passes a control token through {operation}, after which it "
+                "cannot be told from a message's text. Write the token outside that operation."
+            )
+
+
+def _own_texts(value: object, seen: set[int]) -> Iterator[str]:
+    waiting = [value]
+    while waiting:
+        if id(value := waiting.pop()) in seen:
+            continue
+        seen.add(id(value))
+        if isinstance(value, traced.Traced):
+            yield from (value[start:end] for start, end in traced.own_spans(value))
+        elif isinstance(value, dict):
+            waiting += [*value, *value.values()]
+        elif isinstance(value, list | tuple):
+            waiting += value
+
+
+def _failure(
+    error: Exception, run: Run, messages: Sequence[Message], numbers: Sequence[int | None]
+) -> InputError:
+    place = hint = ""
+    for number, message in zip(numbers, messages, strict=True):
+        if run.turns and message is run.turns[-1][1]:
+            place = " at the summary" if number is None else f" at messages[{number}]"
+            if isinstance(error, TypeError) and not isinstance(message.get("content", ""), str):
+                hint = " Its content is not a string, which this template may need."
+    return InputError(f"The chat template stopped{place}: {str(error).rstrip('.'):.500}.{hint}")
+
+
+def _with_end_marker(message: Message, field: str, template: Template) -> tuple[Message, str]:
+    """The message with a marker where its text ends, and that text."""
+    value = message.get(field)
+    names = [field]
+    if field in REASONING_FIELDS:
+        names = [name for name in REASONING_FIELDS if message.get(name) == value]
+    if not any(name in template.source for name in names):
+        raise InputError(f"The chat template never reads {field!r:.80}, so it cannot be continued.")
+    if isinstance(value, str):
+        return message | dict.fromkeys(names, value + _END_MARKER), value
+    parts = list(value) if isinstance(value, list | tuple) else []
+    for number, part in reversed(list(enumerate(parts))):
+        if isinstance(part, dict) and isinstance(part.get("text"), str):
+            parts[number] = part | {"text": part["text"] + _END_MARKER}
+            return message | {field: parts}, part["text"]
+    raise InputError(f"The last message has no text in {field!r:.80} to continue. Give it some.")
+
+
+def _up_to_end_marker(text: str, continued: str) -> str:
+    end = text.rfind(_END_MARKER.strip())
+    if end < 0 or continued.strip() not in text:
+        raise InputError(
+            "The chat template leaves out or rewrites the last message, so it cannot be continued. "
+            "Use add_generation_prompt instead."
+        )
+    if not text.startswith(_END_MARKER, end):  # The template trims, so the message is trimmed too.
+        end = len(text[:end].rstrip())
+    return traced.cut(text, slice(end))

@@ -1,0 +1,137 @@
+"""The assistant mask."""
+
+import random
+
+import pytest
+from chat.material import (
+    TEMPLATES,
+    assistant,
+    chat_tokenizer,
+    masked_runs,
+    random_chat,
+    system,
+    tool_round,
+    user,
+)
+
+import tokenloom as tl
+
+CHAT = [system("Be brief."), user("ping"), assistant("pong"), user("pong"), assistant("ping")]
+CHATML = "'<|im_start|>' + m.role + '\n' + m.content + '<|im_end|>\n'"
+PROMPT = "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+
+
+def runs(tok, messages, template, **options):
+    return masked_runs(tok, tl.encode_chat(tok, messages, chat_template=template, **options))
+
+
+def test_generation_tags_give_the_mask_of_transformers(tok, reference):
+    open_ended = TEMPLATES["tagged"].replace(" + '<|im_end|>' }}", " }}")
+    for seed in range(60):
+        template = TEMPLATES["tagged"] if seed % 2 else open_ended
+        messages = random_chat(random.Random(seed), "tagged")
+        expected = reference.apply_chat_template(
+            messages, chat_template=template, return_assistant_tokens_mask=True
+        )
+        chat = tl.encode_chat(tok, messages, chat_template=template)
+        assert chat.assistant_mask == expected["assistant_masks"], messages
+
+
+def test_a_derived_mask_is_the_one_that_tags_would_give(tok):
+    untagged = "{% for m in messages %}{{ " + CHATML + " }}{% endfor %}" + PROMPT
+    for seed in range(60):
+        messages = random_chat(random.Random(seed), "tagged")
+        derived, tagged = (
+            tl.encode_chat(tok, messages, chat_template=template, add_generation_prompt=seed % 2)
+            for template in (untagged, TEMPLATES["tagged"])
+        )
+        assert (derived.ids, derived.assistant_mask) == (tagged.ids, tagged.assistant_mask)
+
+
+def test_a_template_without_tags_gets_a_mask(smol):
+    assert runs(smol, CHAT[1:3], None) == ["pong<|im_end|>"]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("llama3", ["pong<|eot_id|>", "ping<|eot_id|>"]),
+        ("qwen", ["pong<|im_end|>", "<think>\n\n</think>\n\nping<|im_end|>"]),
+        ("mistral", [" pong</s>", " ping</s>"]),
+        ("gemma", ["pong<end_of_turn>", "ping<end_of_turn>"]),
+        ("phi", ["pong<|end|>", "ping<|end|>"]),
+    ],
+)
+def test_the_mask_runs_from_the_prompt_through_the_end_of_turn(tok, name, expected):
+    assert runs(tok, CHAT, TEMPLATES[name]) == expected
+
+
+def test_the_mask_follows_the_final_rendering_of_thoughts(tok):
+    messages = [user("q"), assistant("<think>\nhm\n</think>\n\nyes")] * 2
+    expected = ["yes<|im_end|>", "<think>\nhm\n</think>\n\nyes<|im_end|>"]
+    assert runs(tok, messages, TEMPLATES["qwen"]) == expected
+    found = runs(tok, CHAT, TEMPLATES["qwen"], variables={"enable_thinking": False})
+    assert found == ["pong<|im_end|>", "ping<|im_end|>"]
+
+
+def test_tool_calls_are_masked_and_their_results_are_not(tok):
+    messages = [user("q"), *tool_round("rain"), assistant("wet")]
+    call = '<|python_tag|>weather.call(city="Köln", days="2")<|eom_id|>'
+    assert runs(tok, messages, TEMPLATES["llama3"]) == [call, "wet<|eot_id|>"]
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{% for i in range(messages | length) %}{% set m = messages[i] %}{{ $ }}{% endfor %}",
+        "{% set ns = namespace(s='') %}{% for m in messages %}{% set ns.s = ns.s + $ %}"
+        "{% endfor %}{{ ns.s }}",
+        "{% macro all() %}{% for m in messages %}{{ $ }}{% endfor %}{% endmacro %}{{ all() }}",
+    ],
+)
+def test_templates_that_write_outside_a_loop_over_messages(tok, template):
+    found = runs(tok, CHAT, template.replace("$", CHATML) + PROMPT)
+    assert found == ["pong<|im_end|>", "ping<|im_end|>"]
+
+
+def test_generation_tags_work_inside_a_macro(tok):
+    template = (
+        "{% macro f(m) %} A:{% generation %}{{ m.content }}</s>{% endgeneration %}{% endmacro %}"
+        "{% for m in messages %}{{ f(m) | trim if m.role == 'assistant' else 'Q\n' }}{% endfor %}"
+    )
+    assert runs(tok, CHAT, template) == ["pong</s>", "ping</s>"]
+
+
+def test_the_mask_stops_at_the_last_token_of_a_reply_that_ends_in_a_space():
+    template = (
+        "{% for m in messages %}{% if m.role == 'assistant' %}{% generation %}{{ m.content }}"
+        "{% endgeneration %}{% else %}{{ m.content }} {% endif %}{% endfor %}"
+    )
+    messages = [user("ping"), assistant("pong "), user("again")]
+    assert runs(chat_tokenizer("bert"), messages, template) == ["pong"]
+
+
+def test_a_header_that_takes_in_spaces_stays_unmasked():
+    tok = chat_tokenizer("mistral", lstrip=True, rstrip=True)
+    assert runs(tok, [user("a"), assistant("  b")], TEMPLATES["phi"]) == ["b<|end|>"]
+
+
+def test_a_continued_reply_is_masked_to_its_end_and_a_question_not_at_all(smol):
+    assert runs(smol, CHAT, None, continue_final_message=True) == ["pong<|im_end|>", "ping"]
+    assert runs(smol, CHAT[:2], None, add_generation_prompt=True) == []
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{% for m in messages %}{{ m.content }}\n{% endfor %}",
+        "{% for m in messages if m.role == 'user' %}{{ m.content }}</s>{% endfor %}",
+        "{{ messages | reverse | join('</s>', 'content') }}",
+        "{% for m in messages %}A:{{ m.content }}</s>{% endfor %}{{ 'B:' * add_generation_prompt }}",
+        "{% if false %}{% generation %}{% endgeneration %}{% endif %}{{ messages }}",
+    ],
+)
+def test_a_mask_that_cannot_be_derived_raises_when_asked_for(tok, template):
+    chat = tl.encode_chat(tok, CHAT, chat_template=template)
+    with pytest.raises(tl.TokenloomError, match="cannot be derived"):
+        _ = chat.assistant_mask

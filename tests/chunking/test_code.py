@@ -92,6 +92,14 @@ def test_a_function_beside_an_error_stays_whole(gpt2):
     assert sum(part.count(function) for part in parts) == 9
 
 
+def test_a_function_with_a_macro_that_does_not_parse_stays_whole(gpt2):
+    function = "int f(int a) {\n  g(a);\n  CHECK(a, >, 1)\n  g(a);\n  return a;\n}\n"
+    text = "namespace n {\n" + function * 9 + "}\n"
+    for spare in range(1, 25):
+        parts = texts_of(gpt2, text, gpt2.count(function) + spare, language="cpp")
+        assert sum(part.count(function) for part in parts) == 9
+
+
 def test_deep_nesting(gpt2):
     function = "function f(a) { return a + 1; }"
     text = "x = " + "[" * 20_000 + function + "]" * 20_000

@@ -1,5 +1,6 @@
 """From source code to units: the largest pieces of its syntax tree that fit a chunk."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -9,6 +10,9 @@ from tokenloom.prompts.chunking.languages import parse
 from tokenloom.prompts.ruler import Ruler, token_edges
 
 _DECORATORS = {"decorator", "attribute_item"}
+# Where they end a line, these stay whole with an error inside, which in C is often just a macro.
+_FUNCTION = re.compile("function|method|constructor|template_declaration|decorated_definition")
+_LINE_END = re.compile(r"[ \t;]*+(?:[\r\n]|//|/\*|#|\Z)")
 # A span that holds this many tokens too many in place is not worth counting alone.
 _HOPELESS = 32
 
@@ -61,8 +65,9 @@ def _largest_nodes(text: str, language: str, fits: Callable[[int, int], bool]) -
     while pending:
         node, depth, outermost = pending.pop()
         start, end = position(node.start_byte), position(node.end_byte)
+        broken = node.has_error and not (_FUNCTION.search(node.type) and _LINE_END.match(text, end))
         # Python's grammar leaves the comment on a block's first statement outside the block.
-        loose = node.has_error or (language == "python" and node.type == "block")
+        loose = broken or (language == "python" and node.type == "block")
         if start == end or (end - start < 8 and text[start:end].isspace()):
             continue
         if not loose and fits(start, end):

@@ -12,7 +12,7 @@ demo: .venv/installed
 	$(BIN)/tokenloom show -t demo/run/tokenizer 'def read_utf8(path): return open(path).read()'
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
 # Installs torch, and downloads about 1.5 GB of model weights.
 test-ecosystem: .venv/installed-ecosystem

@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from tokenloom.engine.converting import convert
     from tokenloom.engine.tokenizer import Tokenizer
     from tokenloom.job import run
+    from tokenloom.prompts.chat import encode_chat
+    from tokenloom.prompts.chunking import chunk
+    from tokenloom.prompts.truncating import truncate
     from tokenloom.registry.loading import load
     from tokenloom.training import compare_sizes, train
     from tokenloom.training.editing import extend, prune, rename
@@ -22,8 +25,10 @@ __all__ = [
     "Tokenizer",
     "TokenloomError",
     "build",
+    "chunk",
     "compare_sizes",
     "convert",
+    "encode_chat",
     "extend",
     "load",
     "open_dataset",
@@ -31,6 +36,7 @@ __all__ = [
     "rename",
     "run",
     "train",
+    "truncate",
 ]
 
 # Imported on first use, so that a program pays only for the parts it calls.
@@ -39,8 +45,10 @@ _HOMES = {
     "Dataset": "datasets",
     "Tokenizer": "engine.tokenizer",
     "build": "datasets",
+    "chunk": "prompts.chunking",
     "compare_sizes": "training",
     "convert": "engine.converting",
+    "encode_chat": "prompts.chat",
     "extend": "training.editing",
     "load": "registry.loading",
     "open_dataset": "datasets",
@@ -48,6 +56,7 @@ _HOMES = {
     "rename": "training.editing",
     "run": "job",
     "train": "training",
+    "truncate": "prompts.truncating",
 }
 
 if not TYPE_CHECKING:

@@ -155,6 +155,9 @@ class TrainingOptions:
         list[str] | None,
         _option("--role", takes="ROLE=TOKEN", help="Such as bos='<s>'. Repeat for more."),
     ] = None
+    chat_template: Annotated[
+        str | None, _option(takes="chatml", help="Add this template and its control tokens.")
+    ] = None
     reserved: Annotated[
         int | None, _option(takes="N", help="Special tokens to set aside for later use.")
     ] = None

@@ -18,6 +18,7 @@ from tokenloom.spec import (
 )
 from tokenloom.spec.byte_alphabet import STAND_INS
 from tokenloom.spec.pattern import Pattern
+from tokenloom.training import chatml
 from tokenloom.training.options import Recipe, checked_texts
 
 CONTINUING = "##"
@@ -49,6 +50,7 @@ def blueprint(recipe: Recipe) -> Spec:
         framing=_framing({role: specials.index(token) for role, token in roles.items()}),
         decoders=_decoders(recipe),
         roles=Roles(**roles),
+        chat_template=chatml.TEMPLATE if recipe.chat_template else None,
     )
 
 
@@ -85,7 +87,9 @@ def _special_tokens(recipe: Recipe) -> tuple[list[str], dict[str, str]]:
     if ending := roles.get("sep") or next(iter(free), None):
         roles.setdefault("eos", ending)
     reserved = [f"<|reserved_{number}|>" for number in range(recipe.reserved)]
-    specials = list(dict.fromkeys([*listed, *checked_texts("roles", roles.values()), *reserved]))
+    with_roles = checked_texts("roles", roles.values())
+    for_chat = chatml.TOKENS if recipe.chat_template else ()
+    specials = list(dict.fromkeys([*listed, *with_roles, *for_chat, *reserved]))
     for token in specials:
         if len(token) == 1 or (recipe.model == "char-bpe" and token.startswith("<0x")):
             raise InputError(

@@ -34,10 +34,16 @@ class Recipe:
     by: str | None = None
     parallel: CorpusLike | None = None
     memory_mb: int | None = None
+    chat_template: str | None = None
 
     def __post_init__(self) -> None:
         if self.model not in MODELS:
             raise InputError(f"model is {self.model!r:.80}. Give one of {', '.join(MODELS)}.")
+        if self.chat_template not in (None, "chatml"):
+            raise InputError(
+                f"chat_template (--chat-template) is {self.chat_template!r:.80}. Give 'chatml', or "
+                "put your own template in the saved folder as chat_template.jinja."
+            )
         object.__setattr__(self, "terms", checked_texts("terms", self.terms))
         for name, models in _ONLY_FOR.items():
             if getattr(self, name) not in (None, ()) and self.model not in models:

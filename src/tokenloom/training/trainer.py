@@ -30,6 +30,7 @@ def train(
     normalization: str | Sequence[str] = (),
     special_tokens: Sequence[str] | None = None,
     roles: Mapping[str, str] | None = None,
+    chat_template: str | None = None,
     reserved: int = 0,
     max_token_length: int | None = None,
     end_of_word: str | None = None,
@@ -65,6 +66,7 @@ def train(
         by,
         parallel,
         memory_mb,
+        chat_template,
     )
     return train_sizes(corpus, recipe, [vocab_size], threads, progress, trace)[0]
 

@@ -127,7 +127,7 @@ def test_a_continued_reply_is_masked_to_its_end_and_a_question_not_at_all(smol):
         "{% for m in messages %}{{ m.content }}\n{% endfor %}",
         "{% for m in messages if m.role == 'user' %}{{ m.content }}</s>{% endfor %}",
         "{{ messages | reverse | join('</s>', 'content') }}",
-        "{% for m in messages %}A:{{ m.content }}</s>{% endfor %}{{ 'B:' * add_generation_prompt }}",
+        "{% for m in messages %}A:{{ m.content }}</s>{% endfor %}{{ 'B' * add_generation_prompt }}",
         "{% if false %}{% generation %}{% endgeneration %}{% endif %}{{ messages }}",
     ],
 )
@@ -135,3 +135,22 @@ def test_a_mask_that_cannot_be_derived_raises_when_asked_for(tok, template):
     chat = tl.encode_chat(tok, CHAT, chat_template=template)
     with pytest.raises(tl.TokenloomError, match="cannot be derived"):
         _ = chat.assistant_mask
+
+
+def test_a_result_that_is_written_inside_its_calls_turn_is_not_masked(tok):
+    template = (
+        "{% for m in messages if m.role != 'tool' %}<|{{ m.role }}|>{{ m.content }}"
+        "{% for call in m.tool_calls %}{{ call.function.name }}<|eom_id|>"
+        "{% for r in messages if r.tool_call_id == call.id %}{{ r.content }}{% endfor %}"
+        "{% endfor %}<|end|>{% endfor %}{{ '<|assistant|>' if add_generation_prompt }}"
+    )
+    messages = [user("q"), *tool_round("rain"), assistant("wet")]
+    assert runs(tok, messages, template) == ["weather<|eom_id|>", "wet<|end|>"]
+
+
+def test_a_turn_may_close_with_several_tokens_and_open_the_next(tok):
+    template = (
+        "<|user|>{% for m in messages %}{{ m.content }}"
+        "{{ '<|assistant|>' if m.role == 'user' else '<|end|><|eot_id|><|user|>' }}{% endfor %}"
+    )
+    assert runs(tok, CHAT[1:], template) == ["pong<|end|><|eot_id|>", "ping<|end|><|eot_id|>"]

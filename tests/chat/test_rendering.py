@@ -51,12 +51,15 @@ def test_random_chats_render_as_in_transformers(tok, reference, smol, name):
     [
         "{{ ('  <s>' + c + '</s> ') | trim }}{{ (c ~ '</s>\n').rstrip() }}{{ ' <s>'.lstrip() }}",
         "{{ ('x<s>' + c)[1:] }}{{ '>s<'[::-1] }}{{ '</s>' * 2 }}{{ 'x<s>y'.strip('xy') }}",
-        "{{ ['<s>', c, 1] | join('</s>') }}{{ '</s>'.join([c, c]) }}{{ m | join(attribute='role') }}",
-        "{{ c | replace('b', '</s>') }}{{ ('<s>' + c).replace('a', '', 1) }}{{ 'ab'.replace('', c) }}",
+        "{{ ['<s>', c, 1] | join('</s>') }}{{ '</s>'.join([c, c]) }}"
+        "{{ m | join(attribute='role') }}",
+        "{{ c | replace('b', '</s>') }}{{ ('<s>' + c).replace('a', '', 1) }}"
+        "{{ 'ab'.replace('', c) }}",
         "{{ 'ab'.replace('', '<s>', 2) }}{{ '<s>,</s>'.split(',')[1] }}{{ 'a <s>  b'.split()[1] }}",
         "{{ 'a,b,<s>'.rsplit(',', 1)[1] }}{{ 'a <s> b'.split(maxsplit=1)[1] }}",
         "{{ 'a\r\n<s>\nb'.splitlines()[1] }}{{ 'a=<s>'.partition('=')[2] }}",
-        "{{ '<|{}|>{c}</s>{{'.format(m[0].role, c=c) }}{{ '<s>{c!r:>20}'[3:].format_map({'c': c}) }}",
+        "{{ '<|{}|>{c}</s>{{'.format(m[0].role, c=c) }}"
+        "{{ '<s>{c!r:>20}'[3:].format_map({'c': c}) }}",
         "{{ '<|%s|>%s %d</s>' % (m[0].role, c, 3) }}{{ '<s>%s' | format(c) }}{{ '%05.1f' % 2 }}",
         "{{ '[inst]' | upper }}{{ '<|USER|>'.lower() }}{{ 'ab cd' | title }}{{ c | capitalize }}",
         "{{ ('<s>\n\n' + c + '\n</s>') | indent(2, true) }}{{ c | indent('> ', blank=true) }}",
@@ -64,11 +67,15 @@ def test_random_chats_render_as_in_transformers(tok, reference, smol, name):
         "{% set x %} <s>{{ c }} {% endset %}{{ x }}{% filter trim %} </s> {% endfilter %}",
         "{{ {'user': '<|user|>'}[m[0].role] }}{{ nothing | default('<s>') }}{{ ['<s>'] | first }}",
         "{{ dict(a='<s>').a }}{{ dict.fromkeys(['<s>']) | list | last }}{{ '<s>' | string }}",
-        "{% for x in [[1, [2]], 3] recursive %}{{ loop(x) if x is iterable else x }}<s>{% endfor %}",
+        "{% for x in [[1, [2]], 3] recursive %}"
+        "{{ loop(x) if x is iterable else x }}<s>{% endfor %}",
         "{% for a, b in m[0] | dictsort if b %}{{ a }}{{ loop.cycle('<s>', '') }}{% endfor %}",
-        "{{ '<' + (c | tojson | safe) }}{{ m }}{{ none }}{{ 2 ** 8 - 7 % 4 * 1.5 }}{{ (1, 2) + (3,) }}",
-        "{{ m | tojson(true, 1, (',', ':'), true) }}{{ m | map(attribute='role') | unique | list }}",
-        "{{ c | center(20) | wordwrap(5) }}{{ range(5) | batch(2) | list }}{{ [1, 2] | sum is odd }}",
+        "{{ '<' + (c | tojson | safe) }}{{ m }}{{ none }}{{ 2 ** 8 - 7 % 4 * 1.5 }}"
+        "{{ (1, 2) + (3,) }}",
+        "{{ m | tojson(true, 1, (',', ':'), true) }}"
+        "{{ m | map(attribute='role') | unique | list }}",
+        "{{ c | center(20) | wordwrap(5) }}{{ range(5) | batch(2) | list }}"
+        "{{ [1, 2] | sum is odd }}",
         "{{ m[0].keys() | list }}{{ m[0].get('x', 1) }}{{ m[0].nothing }}{{ 1 < m | length < 3 }}",
     ],
 )

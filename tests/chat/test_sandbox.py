@@ -103,3 +103,9 @@ def test_python_is_out_of_reach(smol, template):
 def test_the_budget_grows_with_the_chat(tok, name):
     for messages in ([user("a"), assistant("b")] * 3000, [user("word " * 1_000_000)]):
         assert len(tl.encode_chat(tok, messages, chat_template=TEMPLATES[name]).ids) > 10_000
+
+
+def test_a_template_may_look_through_all_messages_for_each(tok):
+    search = "{% for other in messages %}{% if false %}" + "{{ other.role }}" * 99 + "{% endif %}"
+    template = "{% for m in messages %}" + search + "{% endfor %}a{% endfor %}"
+    assert tl.encode_chat(tok, [user("")] * 2000, chat_template=template).text == "a" * 2000

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from tokenloom.errors import InputError, UnsupportedError
-from tokenloom.prompts.chat.messages import ASSISTANT_ROLES, ROLES
+from tokenloom.prompts.chat.messages import ASSISTANT_ROLES, RESULT_ROLES, ROLES
 from tokenloom.prompts.chat.rendering import Encoded, Rendering, Request, Span, render
 from tokenloom.prompts.chat.sandbox import traced
 from tokenloom.prompts.chat.sandbox.run import LimitError
@@ -93,7 +93,9 @@ def _reply_spans(
         if request.continued_field and i == len(messages) - 1:
             spans.append((start, len(text)))
             break
-        if i not in turns:
+        # Some templates write the results of a call while they are still at the call.
+        has_result = i + 1 < len(messages) and messages[i + 1]["role"] in RESULT_ROLES
+        if i not in turns or (has_result and i + 1 not in turns):
             answered = _text_so_far(request, rendering, i + 1, prompted=False) or ""
             end = _shared_length(answered, text)
         # The turn is closed in the template's own words, after the last of the message's.
@@ -161,10 +163,12 @@ def _observe(request: Request) -> _Manner:
     prompt = "".join(prompted.run.pieces[shared:])
     # A prompt may go on to open a thinking block, which earlier replies are shown without.
     openings = (prompt, header) if prompt.startswith(header) else (prompt,)
-    return _Manner(openings, _end_of_turn(request, closing))
+    opening = whole.text.partition(_SAMPLE[0][1])[0]
+    return _Manner(openings, _end_of_turn(request, closing, opening))
 
 
-def _end_of_turn(request: Request, closing: str) -> str | None:
+def _end_of_turn(request: Request, closing: str, opening: str) -> str | None:
+    """`closing` follows a reply, and may go on to open a question as `opening` does."""
     tok = request.tok
     tokens = [closing[start:end] for _, start, end in tok._controls.find(closing)]
     if not tokens:
@@ -173,4 +177,8 @@ def _end_of_turn(request: Request, closing: str) -> str | None:
         ids = tok.encode(closing, add_special_tokens=False)
         tokens = [added[i] for i in ids if added.get(i, "").strip()]
     eos: str | None = request.variables.get("eos_token")
-    return eos if eos in tokens else next(iter(tokens), None)
+    if eos in tokens:
+        return eos
+    opener = [opening[start:end] for _, start, end in tok._controls.find(opening)][-1:]
+    closers = [token for token in tokens[1:] if token not in opener]
+    return closers[-1] if closers else next(iter(tokens), None)

@@ -39,7 +39,8 @@ class Copier:
                 if type(role) is str and type(content) is str and role in ROLES:
                     self.values += 3
                     self.characters += len(content)
-                    copies.append({**item, "role": ROLES[role]})
+                    copies.append(copy := item.copy())
+                    copy["role"] = ROLES[role]
                     continue
             copies.append(self.message(item, f"messages[{number}]"))
         return copies

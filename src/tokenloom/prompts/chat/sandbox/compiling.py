@@ -8,6 +8,7 @@ from jinja2.compiler import CodeGenerator, Frame
 
 from tokenloom.prompts.chat.sandbox import traced
 
+_SMALL_BRANCH = 24
 _DISPLAYS = (nodes.List, nodes.Tuple, nodes.Dict, nodes.Pair)
 
 
@@ -15,10 +16,24 @@ def size_of(node: nodes.Node) -> int:
     return 1 + sum(1 for _ in node.find_all(nodes.Node))
 
 
+def _own_cost(node: nodes.Node) -> int:
+    """Its size, less a branch that is large enough to pay for itself when it is taken."""
+    skipped = ("body",) if _is_large_branch(node) else ()
+    return 1 + sum(map(_own_cost, node.iter_child_nodes(exclude=skipped)))
+
+
+def _is_large_branch(node: nodes.Node) -> bool:
+    return isinstance(node, nodes.If) and sum(map(size_of, node.body)) > _SMALL_BRANCH
+
+
 def _is_literal(node: nodes.Node) -> bool:
     if isinstance(node, _DISPLAYS):
         return all(map(_is_literal, node.iter_child_nodes()))
     return isinstance(node, nodes.Const)
+
+
+def _is_text(node: nodes.Node) -> bool:
+    return isinstance(node, nodes.Const) and isinstance(node.value, str)
 
 
 class Generator(CodeGenerator):
@@ -28,15 +43,18 @@ class Generator(CodeGenerator):
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
-        # By the id of a list of statements, the loop or macro that repeats it.
-        self._repeaters: dict[int, nodes.Node] = {}
+        # By the id of a list of statements, the loop, macro or branch that it is the body of.
+        self._owners: dict[int, nodes.Node] = {}
         # By the id of an expression, the operator that it passes through, and any more arguments.
         self._wrappers: dict[int, tuple[str, str]] = {}
         self._loop_depth = 0
 
     def visit(self, node: nodes.Node, *arguments: Any, **keywords: Any) -> None:
         if isinstance(node, nodes.Macro | nodes.CallBlock):
-            self._repeaters[id(node.body)] = node
+            self._owners[id(node.body)] = node
+        elif isinstance(node, nodes.If):
+            branches = [branch for branch in (node, *node.elif_) if _is_large_branch(branch)]
+            self._owners |= {id(branch.body): branch for branch in branches}
         name, more = self._wrappers.pop(id(node), ("", ""))
         is_built = isinstance(node, _DISPLAYS) and getattr(node, "ctx", "load") == "load"
         if is_built and not name and not _is_literal(node):
@@ -48,18 +66,20 @@ class Generator(CodeGenerator):
             self.write(f"{more})")
 
     def blockvisit(self, body: Iterable[nodes.Node], frame: Frame) -> None:
-        match self._repeaters.get(id(body)):
+        match self._owners.get(id(body)):
             case nodes.For(target=nodes.Name(name=name)):
                 self.writeline(f"environment.operators.turn({frame.symbols.ref(name)})")
             case nodes.Macro() | nodes.CallBlock() as macro:
-                self.writeline(f"environment.operators.step({64 + size_of(macro)})")
+                self.writeline(f"environment.operators.step({64 + _own_cost(macro)})")
+            case nodes.If():
+                self.writeline(f"environment.operators.step({sum(map(_own_cost, body))})")
         super().blockvisit(body, frame)
 
     def visit_For(self, node: nodes.For, frame: Frame) -> None:
         is_outermost = not self._loop_depth and frame.buffer is None and not node.recursive
         if is_outermost:
-            self._repeaters[id(node.body)] = node
-        self._wrappers[id(node.iter)] = "looped", f", {size_of(node)}"
+            self._owners[id(node.body)] = node
+        self._wrappers[id(node.iter)] = "looped", f", {_own_cost(node)}"
         self._loop_depth += 1
         super().visit_For(node, frame)
         self._loop_depth -= 1
@@ -142,7 +162,7 @@ class Generator(CodeGenerator):
         self._wrappers |= {id(node): (operator, "") for node in operands if not _is_literal(node)}
 
     def _text(self, node: nodes.Expr, frame: Frame) -> None:
-        if isinstance(node, nodes.TemplateData):
+        if isinstance(node, nodes.TemplateData) or _is_text(node):
             self.visit(node, frame)
         else:
             self._call("text", [node], frame)

@@ -20,6 +20,8 @@ from tokenloom.errors import InputError
 from tokenloom.prompts.chat.sandbox import compiling, filters, methods, operators, traced
 from tokenloom.prompts.chat.sandbox.run import current
 
+# The filter behind the generation tag.
+_MARK = "generation tag"
 _LONGEST_SOURCE = 2**18
 _DICT_ATTRIBUTES = frozenset(dir(dict))
 _LOOP_COUNTERS = frozenset({"first", "last", "index", "index0", "length", "revindex", "revindex0"})
@@ -53,7 +55,8 @@ def compile_template(source: str) -> Template:
     except (RecursionError, SyntaxError, MemoryError, ValueError) as error:
         raise InputError(f"The chat template cannot be compiled: {error}. Simplify it.") from None
     compiled.globals = dict(compiled.globals)  # Each rendering copies it, and a ChainMap is slow.
-    return Template(source, compiled, names, tree.find(nodes.ExtensionAttribute) is not None)
+    has_tags = any(node.name == _MARK for node in tree.find_all(nodes.Filter))
+    return Template(source, compiled, names, has_tags)
 
 
 class _Generation(Extension):
@@ -62,10 +65,7 @@ class _Generation(Extension):
     def parse(self, parser: Parser) -> nodes.Node:
         line = next(parser.stream).lineno
         body = parser.parse_statements(("name:endgeneration",), drop_needle=True)
-        return nodes.CallBlock(self.call_method("_mark"), [], [], body).set_lineno(line)
-
-    def _mark(self, caller: Macro) -> str:
-        return traced.generated(caller())
+        return nodes.FilterBlock(body, nodes.Filter(None, _MARK, [], [], None, None), lineno=line)
 
 
 class _Namespace(Namespace):
@@ -94,6 +94,12 @@ class _Dict:
         return dict.fromkeys(keys, value)
 
 
+def _generated(text: Any) -> str:
+    text = operators.text(text)
+    current().make(len(text))
+    return traced.generated(text)
+
+
 def _raise_exception(message: Any) -> NoReturn:
     raise jinja2.TemplateError(operators.text(message))
 
@@ -119,7 +125,7 @@ class _Environment(ImmutableSandboxedEnvironment):
         self.operators = operators
         self.literals: list[str] = []
         self.template_size = 0
-        self.filters = filters.all_filters()
+        self.filters = filters.all_filters() | {_MARK: _generated}
         self.tests = filters.all_tests()  # type: ignore[assignment]
         del self.globals["lipsum"]
         self.globals.update(

@@ -28,7 +28,8 @@ class Run:
 
     def __init__(self, values: int, characters: int) -> None:
         size = characters + ENTRY * values
-        self.steps = 2_000_000 + 5_000 * values
+        # Some templates look through all the messages for each of them.
+        self.steps = 2_000_000 + 5_000 * values + min(4 * values**2, 100_000_000)
         self.largest = 2**22 + 16 * size
         self.work = 2**26 + min(64 + 4 * values, 2048) * size
         self.pieces: list[str] = []

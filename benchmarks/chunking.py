@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import inputs
-from environments import _install
+from environments import install
 from measure_chunking import OURS, SETUPS
 from processes import RunError, describe_machine, run_pinned, usable_cpus
 from report import figure, table
@@ -87,7 +87,7 @@ def compare(
 def measure_all(options: argparse.Namespace, scratch: Path) -> list[dict[str, Any]]:
     home = options.environment or Path("build/benchmark-environments/chunkers")
     if not options.environment:
-        _install(home, RIVALS + THEIR_TOKENIZERS)
+        install(home, RIVALS + THEIR_TOKENIZERS)
     file = inputs.copy_tokenizer(options.tokenizer, scratch / "tokenizer")
     tok = tokenloom.load(file)
     documents = scratch / "documents.json"

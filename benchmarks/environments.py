@@ -18,14 +18,14 @@ def prepare(peers: Iterable[str], folder: Path, existing: Mapping[str, str]) -> 
         home = Path(existing.get(name, folder / name))
         python = home / "bin" / "python"
         if name not in existing:
-            _install(home, [f"{PEERS[peer].package}=={PEERS[peer].version}" for peer in group])
+            install(home, [f"{PEERS[peer].package}=={PEERS[peer].version}" for peer in group])
         elif not python.exists():
             raise SystemExit(f"{python} does not exist. Give the folder of a virtual environment.")
         pythons |= dict.fromkeys(group, str(python))
     return pythons
 
 
-def _install(home: Path, requirements: list[str]) -> None:
+def install(home: Path, requirements: list[str]) -> None:
     print(f"{home}: installing {' '.join(requirements)}", file=sys.stderr)
     pip = home / "bin" / "pip"
     if not pip.exists():

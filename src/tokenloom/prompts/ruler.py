@@ -1,13 +1,12 @@
 """Measures stretches of one text against a limit in tokens, reading little more than fits."""
 
-import operator
 from bisect import bisect_right
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tokenloom.arguments import whole_number
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError
 
@@ -34,7 +33,7 @@ class Ruler:
         check_text("text", text)
         self._tok, self._second = tok, second
         self.text = text
-        self.limit = whole_number("max_tokens", limit)
+        self.limit = whole_number("max_tokens", limit, 0, flag=False)
         self._gauges = [Gauge(each, text) for each in self.tokenizers]
         framing = max(gauge.framing for gauge in self._gauges)
         # What the limit leaves for the text's own tokens.
@@ -141,9 +140,3 @@ def check_text(name: str, text: object) -> None:
     if not isinstance(text, str):
         remedy = "Decode it first" if isinstance(text, bytes) else "Give one string"
         raise InputError(f"{name} is {type(text).__name__}, not str. {remedy}.")
-
-
-def whole_number(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or value < 0:
-        raise InputError(f"{name} is {value!r:.80}. Give a whole number of tokens, from 0 up.")
-    return operator.index(value)

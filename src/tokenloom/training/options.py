@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
+from tokenloom.arguments import whole_number
 from tokenloom.corpus import CorpusLike
 from tokenloom.errors import InputError
 from tokenloom.spec.validation import ID_LIMIT
@@ -57,7 +58,8 @@ class Recipe:
             ("memory_mb", LEAST_MEMORY_MB),
         ):
             if name == "reserved" or getattr(self, name) is not None:
-                object.__setattr__(self, name, whole_number(name, getattr(self, name), least))
+                value = whole_number(name, getattr(self, name), least, ID_LIMIT)
+                object.__setattr__(self, name, value)
         if self.end_of_word is not None:
             checked_texts("end_of_word", [self.end_of_word])
             if self.terms:
@@ -117,19 +119,6 @@ def recipe_from(options: Mapping[str, Any]) -> Recipe:
     if unknown := options.keys() - {field.name for field in fields(Recipe)}:
         raise InputError(f"Training has no option {min(unknown)!r}. See help(tokenloom.train).")
     return Recipe(**options)
-
-
-def whole_number(name: str, value: object, least: int, most: int = ID_LIMIT) -> int:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) <= most
-    ):
-        raise InputError(
-            f"{name} (--{name.replace('_', '-')}) is {value!r:.80}. Give a whole number from "
-            f"{least} to {most}."
-        )
-    return int(value)
 
 
 def checked_texts(name: str, texts: Iterable[str]) -> tuple[str, ...]:

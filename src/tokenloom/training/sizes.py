@@ -4,13 +4,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from tokenloom.arguments import whole_number
 from tokenloom.corpus import Corpus, CorpusLike, Progress, as_corpus
 from tokenloom.corpus.counting import count_corpus
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError
 from tokenloom.training.counting import Trainable
 from tokenloom.training.merging import Trace
-from tokenloom.training.options import recipe_from, whole_number
+from tokenloom.training.options import recipe_from
 from tokenloom.training.trainer import train_sizes
 
 _ONE_IN = 50

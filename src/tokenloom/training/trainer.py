@@ -6,17 +6,19 @@ from collections.abc import Callable, Mapping, Sequence
 from msgspec import structs
 
 from tokenloom import __version__, _kernel
+from tokenloom.arguments import whole_number
 from tokenloom.corpus import CorpusLike, Progress
 from tokenloom.engine.settings import thread_count
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError
 from tokenloom.spec import Spec, models
+from tokenloom.spec.validation import ID_LIMIT
 from tokenloom.training import terms as glossary
 from tokenloom.training.blueprint import blueprint, needs_unknown
 from tokenloom.training.counting import Trainable, count_words, without_added_tokens
 from tokenloom.training.learners import Lesson, learn
 from tokenloom.training.merging import Trace
-from tokenloom.training.options import Recipe, whole_number
+from tokenloom.training.options import Recipe
 
 _log = logging.getLogger("tokenloom")
 
@@ -89,7 +91,7 @@ def train_sizes(
     entries = glossary.entries_for(recipe.terms, structs.replace(spec, model=plain.model))
     falls_back = recipe.model == "char-bpe" and not needs_unknown(recipe)
     least = len({*spec.model.tokens, *entries}) + 256 * falls_back
-    sizes = sorted({whole_number("vocab_size", size, least) for size in sizes})
+    sizes = sorted({whole_number("vocab_size", size, least, ID_LIMIT) for size in sizes})
     parallel = None
     if recipe.parallel is not None:
         parallel = count_words(recipe.parallel, plain, threads=threads, label=recipe.label)

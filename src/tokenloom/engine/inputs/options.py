@@ -3,6 +3,7 @@
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
+from tokenloom.arguments import whole_number
 from tokenloom.errors import InputError
 
 Side = Literal["left", "right"]
@@ -49,13 +50,15 @@ class Options:
             if (value := getattr(self, name)) not in choices:
                 listed = ", ".join(map(repr, choices))
                 raise InputError(f"{name} is {value!r:.80}. Give one of {listed}.")
-        _check_count("stride", self.stride, 0)
+        whole_number("stride", self.stride, 0, _LARGEST_COUNT, flag=False)
         if self.max_length is not None:
-            _check_count("max_length", self.max_length, 0)
+            whole_number("max_length", self.max_length, 0, _LARGEST_COUNT, flag=False)
             if not self._needs_length:
                 raise _idle("max_length", "truncation=True or padding='max_length'")
         if self.pad_to_multiple_of is not None:
-            _check_count("pad_to_multiple_of", self.pad_to_multiple_of, 1)
+            whole_number(
+                "pad_to_multiple_of", self.pad_to_multiple_of, 1, _LARGEST_COUNT, flag=False
+            )
             if not self.padding:
                 raise _idle("pad_to_multiple_of", "padding=True")
         if self.stride and not (self.truncation and self.return_overflowing_tokens):
@@ -85,14 +88,6 @@ def from_keywords(keywords: dict[str, Any]) -> Options:
             f"There is no option {min(unknown)}. The options are {', '.join(sorted(_NAMES))}."
         )
     return Options(**keywords)
-
-
-def _check_count(name: str, value: Any, least: int) -> None:
-    is_whole = hasattr(value, "__index__") and not isinstance(value, bool)
-    if not (is_whole and least <= value <= _LARGEST_COUNT):
-        raise InputError(
-            f"{name} is {value!r:.80}. Give a whole number from {least} to {_LARGEST_COUNT}."
-        )
 
 
 def _idle(name: str, needed: str) -> InputError:

@@ -2,11 +2,11 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
-from numbers import Integral
 from typing import Any
 
 from msgspec import structs
 
+from tokenloom.arguments import is_whole, whole_number
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError
 from tokenloom.prompts.chat import masks
@@ -133,22 +133,17 @@ def _budget(
         raise InputError(f"pinned is {pinned!r:.80}. Give a list of places in messages.")
     pinned = list(pinned)
     for number in pinned:
-        if not (_is_whole(number) and -count <= number < count):
+        if not (is_whole(number) and -count <= number < count):
             raise InputError(f"pinned has {number!r:.80}. Give places from 0 to {count - 1}.")
     if max_tokens is None:
         if reserve:
             raise InputError("reserve is a part of max_tokens. Give that too.")
         return None
-    for name, value, least in (("max_tokens", max_tokens, 1), ("reserve", reserve, 0)):
-        if not (_is_whole(value) and value >= least):
-            raise InputError(f"{name} is {value!r:.80}. Give a whole number, {least} or more.")
+    max_tokens = whole_number("max_tokens", max_tokens, 1, flag=False)
+    reserve = whole_number("reserve", reserve, 0, flag=False)
     copy = copier.data if isinstance(summary, str | None) else copier.message
     places = {int(number) % count for number in pinned}
-    return Budget(int(max_tokens), int(reserve), places, copy(summary, "summary"))
-
-
-def _is_whole(value: object) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool)
+    return Budget(max_tokens, reserve, places, copy(summary, "summary"))
 
 
 def _ignored(request: Request, text: str) -> tuple[str, ...]:

@@ -1,12 +1,13 @@
 """`chunk`: a text in parts that each fit a number of tokens."""
 
+from tokenloom.arguments import whole_number
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError
 from tokenloom.prompts.chunking.code import Code
 from tokenloom.prompts.chunking.cutting import Chunk, Cutter
 from tokenloom.prompts.chunking.languages import is_code
 from tokenloom.prompts.chunking.prose import Prose
-from tokenloom.prompts.ruler import Ruler, whole_number
+from tokenloom.prompts.ruler import Ruler
 
 __all__ = ["Chunk", "chunk"]
 
@@ -26,7 +27,7 @@ def chunk(
     `language`. A chunk repeats up to `overlap` tokens of the one before.
     """
     ruler = Ruler(tok, second_tokenizer, text, max_tokens)
-    overlap = whole_number("overlap", overlap)
+    overlap = whole_number("overlap", overlap, 0, flag=False)
     if overlap >= ruler.room:
         raise InputError(
             f"max_tokens={max_tokens} leaves no room for new text after {overlap} tokens of "

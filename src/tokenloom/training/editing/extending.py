@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import structs
 
 from tokenloom import _kernel
+from tokenloom.arguments import whole_number
 from tokenloom.corpus import Corpus, CorpusLike, Progress, as_corpus
 from tokenloom.engine.settings import thread_count
 from tokenloom.engine.tokenizer import Tokenizer
@@ -26,7 +27,7 @@ from tokenloom.training.editing.more_pieces import add_pieces, with_reachable
 from tokenloom.training.editing.parents import editable_spec, edited
 from tokenloom.training.editing.usage import cost_of, count_uses
 from tokenloom.training.editing.words import add_characters, for_learning, with_whole_words
-from tokenloom.training.options import LEAST_MEMORY_MB, checked_texts, whole_number
+from tokenloom.training.options import LEAST_MEMORY_MB, checked_texts
 
 
 def extend(
@@ -49,7 +50,7 @@ def extend(
     terms, threads = checked_texts("terms", terms), thread_count(threads)
     new_tokens = whole_number("new_tokens", new_tokens, 1, ID_LIMIT - tok.vocab_size)
     if memory_mb is not None:
-        memory_mb = whole_number("memory_mb", memory_mb, LEAST_MEMORY_MB)
+        memory_mb = whole_number("memory_mb", memory_mb, LEAST_MEMORY_MB, ID_LIMIT)
     if corpus is None and not terms:
         raise InputError("There is nothing to extend the tokenizer with. Give a corpus or terms.")
     entries = glossary.entries_for(terms, spec)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from msgspec import structs
 
+from tokenloom.arguments import whole_number
 from tokenloom.corpus import CorpusLike, Progress, as_corpus
 from tokenloom.engine.settings import thread_count
 from tokenloom.engine.tokenizer import Tokenizer
@@ -14,7 +15,6 @@ from tokenloom.spec.vocabulary import tokens_by_id
 from tokenloom.training.editing.dropping import dropping_order, product_ids
 from tokenloom.training.editing.parents import Subwords, editable_spec, edited, subword_model
 from tokenloom.training.editing.usage import cost_of, count_uses
-from tokenloom.training.options import whole_number
 
 
 def prune(

@@ -1,0 +1,21 @@
+"""Checks of the values that callers pass."""
+
+from typing import Any
+
+from tokenloom.errors import InputError
+
+
+def is_whole(value: object) -> bool:
+    """True for NumPy's integers too, but not for True and False."""
+    return hasattr(value, "__index__") and not isinstance(value, bool)
+
+
+def whole_number(
+    name: str, value: Any, least: int, most: int | None = None, *, flag: bool = True
+) -> int:
+    """`flag` says that the command line has an option of this name."""
+    if is_whole(value) and least <= value and (most is None or value <= most):
+        return int(value)
+    place = f"{name} (--{name.replace('_', '-')})" if flag else name
+    end = "up" if most is None else f"to {most}"
+    raise InputError(f"{place} is {value!r:.80}. Give a whole number from {least} {end}.")

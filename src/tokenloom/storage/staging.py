@@ -13,7 +13,7 @@ from tokenloom.errors import InputError, TokenloomError
 if TYPE_CHECKING:
     from pathlib import Path
 
-_ASIDE = ".tokenloom-partial-"
+ASIDE = ".tokenloom-partial-"
 _OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -21,7 +21,7 @@ def write_file(path: str | os.PathLike[str], data: bytes) -> None:
     """Put `data` at `path` in one step, making its folder if need be."""
     target = os.path.realpath(path)
     folder = os.path.dirname(target)
-    aside = _hidden_path(folder)
+    aside = hidden_path(folder)
     try:
         os.makedirs(folder, exist_ok=True)
         with open(aside, "xb") as file:
@@ -29,9 +29,9 @@ def write_file(path: str | os.PathLike[str], data: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         os.replace(aside, target)
-        _sync(folder)
+        sync(folder)
     except OSError as error:
-        raise _cannot_write(path, error) from error
+        raise cannot_write(path, error) from error
     finally:
         with suppress(OSError):
             os.unlink(aside)
@@ -53,27 +53,27 @@ def staged_folder(
     place = os.path.realpath(target)
     try:
         _require_free(target, overwrite)
-        workshop = _hidden_path(os.path.dirname(place) if _can_rename(place) else place)
+        workshop = hidden_path(os.path.dirname(place) if _can_rename(place) else place)
         new, old = os.path.join(workshop, "new"), os.path.join(workshop, "old")
         os.makedirs(new)
     except OSError as error:
-        raise _cannot_write(target, error) from error
+        raise cannot_write(target, error) from error
     try:
         try:
             yield Path(new)
         except OSError as error:
             if error.errno in _OUT_OF_ROOM or str(error.filename).startswith(new):
-                raise _cannot_write(target, error) from error
+                raise cannot_write(target, error) from error
             raise
         try:
             _sync_tree(new)
             # Another run may have taken the place in the meantime.
             _require_free(target, overwrite)
             _move_all(_plan_moves(new, place, old, replaces))
-            _sync(place)
-            _sync(os.path.dirname(place))
+            sync(place)
+            sync(os.path.dirname(place))
         except OSError as error:
-            raise _cannot_write(target, error) from error
+            raise cannot_write(target, error) from error
     finally:
         # If a failed swap could not be undone, `old` holds the only copy of the user's files.
         stranded = _entries(new) and _entries(old)
@@ -93,7 +93,7 @@ def _require_free(target: str | os.PathLike[str], overwrite: bool) -> None:
 
 def _entries(folder: str) -> set[str]:
     names = os.listdir(folder) if os.path.isdir(folder) else []
-    return {name for name in names if not name.startswith(_ASIDE)}
+    return {name for name in names if not name.startswith(ASIDE)}
 
 
 def _can_rename(place: str) -> bool:
@@ -138,18 +138,18 @@ def _move_all(moves: list[tuple[str, str]]) -> None:
         raise
 
 
-def _hidden_path(folder: str) -> str:
-    return os.path.join(folder, _ASIDE + os.urandom(6).hex())
+def hidden_path(folder: str) -> str:
+    return os.path.join(folder, ASIDE + os.urandom(6).hex())
 
 
 def _sync_tree(root: str) -> None:
     for folder, _, names in os.walk(root):
         for name in names:
-            _sync(os.path.join(folder, name))
-        _sync(folder)
+            sync(os.path.join(folder, name))
+        sync(folder)
 
 
-def _sync(path: str) -> None:
+def sync(path: str) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -161,7 +161,7 @@ def _sync(path: str) -> None:
         os.close(descriptor)
 
 
-def _cannot_write(path: str | os.PathLike[str], error: OSError) -> TokenloomError:
+def cannot_write(path: str | os.PathLike[str], error: OSError) -> TokenloomError:
     problem = f"Cannot write {path}: {error.strerror or error}."
     if error.errno in _OUT_OF_ROOM:
         return TokenloomError(f"{problem} Free some space, or write to another disk.")

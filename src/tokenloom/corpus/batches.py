@@ -1,7 +1,8 @@
 """The shapes in which documents leave a corpus."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 # The label that stands for the corpus argument which a document came from, and not for a field.
 BY_SOURCE = "source"
@@ -11,21 +12,93 @@ BATCH_DOCUMENTS = 100_000
 
 
 @dataclass(frozen=True)
+class Origins:
+    """Where documents came from: columns of equal length, with a row for each document."""
+
+    ids: list[str | None] = field(default_factory=list)
+    langs: list[str | None] = field(default_factory=list)
+    domains: list[str | None] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    # The corpus arguments that led to the files.
+    sources: list[str] = field(default_factory=list)
+    # The line or row, from 1. None for a whole file.
+    lines: list[int | None] = field(default_factory=list)
+
+    @classmethod
+    def bare(cls, file: str, source: str, lines: Iterable[int | None]) -> "Origins":
+        """Of documents that have a place and no fields."""
+        places = list(lines)
+        count = len(places)
+        return cls(
+            [None] * count, [None] * count, [None] * count, [file] * count, [source] * count, places
+        )
+
+    @classmethod
+    def joined(cls, parts: Iterable["Origins"]) -> "Origins":
+        whole = cls()
+        for part in parts:
+            for name, column in vars(whole).items():
+                column += getattr(part, name)
+        return whole
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def select(self, indices: Sequence[int]) -> "Origins":
+        return Origins(*([column[i] for i in indices] for column in vars(self).values()))
+
+
+@dataclass(frozen=True)
+class Chat:
+    messages: list[dict[str, Any]]
+    tools: list[Any] | None = None
+
+    @property
+    def text(self) -> str:
+        """The messages' contents, joined by newlines."""
+        contents: list[Any] = []
+        for message in self.messages:
+            content = message.get("content")
+            parts = content if isinstance(content, list) else [content]
+            contents += [part.get("text") if isinstance(part, dict) else part for part in parts]
+        return "\n".join(content for content in contents if isinstance(content, str))
+
+
+@dataclass(frozen=True)
 class Documents:
-    """A few consecutive texts, with a label for each if labels were asked for."""
+    """A few consecutive texts, with whichever other columns were asked for."""
 
     texts: list[str]
     labels: list[str] = field(default_factory=list)
+    origins: Origins | None = None
+    chats: list[Chat] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Consecutive texts, with their `size` in UTF-8 and the bytes of input `read` so far."""
+    """Consecutive texts, with their `size` in UTF-8 and the bytes of input `read` so far.
+
+    `labels`, `origins` and `chats` have a row for each text, if they were asked for.
+    """
 
     texts: list[str]
     size: int
     read: int
     labels: list[str]
+    origins: Origins | None = None
+    chats: list[Chat] = field(default_factory=list)
+
+    def select(self, indices: Sequence[int]) -> Self:
+        """Those documents alone, in that order."""
+        texts = [self.texts[i] for i in indices]
+        return replace(
+            self,
+            texts=texts,
+            size=sum(map(utf8_size, texts)),
+            labels=[self.labels[i] for i in indices] if self.labels else [],
+            origins=None if self.origins is None else self.origins.select(indices),
+            chats=[self.chats[i] for i in indices] if self.chats else [],
+        )
 
 
 @dataclass(frozen=True)
@@ -35,6 +108,7 @@ class LongDocument:
     chunks: Iterator[str]
     read: Callable[[], int]
     label: str | None = None
+    origins: Origins | None = None
 
 
 def utf8_size(text: str) -> int:
@@ -50,25 +124,37 @@ def gather(
     items: Iterable[Documents | LongDocument], read: Callable[[], int]
 ) -> Generator[Batch | LongDocument]:
     """Join short lists of documents into full batches, keeping their order."""
-    texts: list[str] = []
-    labels: list[str] = []
-    size = 0
+    held: list[Documents] = []
+    size = count = 0
     for item in items:
         if isinstance(item, Documents):
-            fresh = item.texts
             try:
-                size += sum(map(utf8_size, fresh))
+                size += sum(map(utf8_size, item.texts))
             except UnicodeEncodeError:
-                fresh = list(map(without_surrogates, fresh))
-                size += sum(map(utf8_size, fresh))
-            texts += fresh
-            labels += item.labels
-            if size < BATCH_BYTES and len(texts) < BATCH_DOCUMENTS:
+                item = replace(item, texts=list(map(without_surrogates, item.texts)))
+                size += sum(map(utf8_size, item.texts))
+            count += len(item.texts)
+            held += [item] if item.texts else []
+            if size < BATCH_BYTES and count < BATCH_DOCUMENTS:
                 continue
-        if texts:
-            yield Batch(texts, size, read(), labels)
-            texts, labels, size = [], [], 0
+        if held:
+            yield _emptied_into_batch(held, size, read())
+            size = count = 0
         if isinstance(item, LongDocument):
             yield item
-    if texts:
-        yield Batch(texts, size, read(), labels)
+    if held:
+        yield _emptied_into_batch(held, size, read())
+
+
+def _emptied_into_batch(held: list[Documents], size: int, read: int) -> Batch:
+    origins = [each.origins for each in held if each.origins is not None]
+    batch = Batch(
+        [text for each in held for text in each.texts],
+        size,
+        read,
+        [label for each in held for label in each.labels],
+        Origins.joined(origins) if origins else None,
+        [chat for each in held for chat in each.chats],
+    )
+    held.clear()
+    return batch

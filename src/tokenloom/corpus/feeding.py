@@ -5,7 +5,7 @@ from __future__ import annotations
 import queue
 import sys
 import threading
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -24,7 +24,8 @@ Progress = Callable[[str, int, int | None], None]
 class Portion(Batch):
     """Whole documents or, unless `whole`, consecutive parts of one long document.
 
-    The parts' ids, without framing, join into the document's. `last` marks its final parts.
+    The parts' ids, without framing, join into the document's. `last` marks its final parts,
+    and `origins` has one row for them all.
     """
 
     whole: bool = True
@@ -51,7 +52,7 @@ def portions(
     total = corpus.size
     size = read = 0
     report(stage, 0, total)
-    cut = _cut(corpus.batches(label=label, digest=digest), tok, longest_text)
+    cut = cut_portions(corpus.batches(label=label, digest=digest), tok, longest_text)
     # A caller's own iterator may be tied to its thread, as a database cursor is.
     with closing(cut if corpus.in_memory else _read_ahead(cut)) as stream:
         for portion in stream:
@@ -75,15 +76,20 @@ def _give_back_freed_memory() -> None:
             trim(ctypes.c_size_t(0))
 
 
-def _cut(
-    batches: Generator[Batch | LongDocument], tok: Tokenizer, longest_text: int | None
+def cut_portions(
+    items: Iterable[Batch | LongDocument], tok: Tokenizer, longest_text: int | None = None
 ) -> Generator[Portion]:
-    with closing(batches):
-        for item in batches:
+    """Batches as they are, and long documents in parts."""
+    stream = iter(items)
+    try:
+        for item in stream:
             if isinstance(item, LongDocument):
                 yield from _cut_long(item, tok, longest_text)
             else:
-                yield Portion(item.texts, item.size, item.read, item.labels)
+                yield Portion(**vars(item))
+    finally:
+        if isinstance(stream, Generator):
+            stream.close()
 
 
 def _cut_long(
@@ -102,13 +108,20 @@ def _cut_long(
 
     texts: list[str] = []
     label = [] if document.label is None else [document.label]
+
+    def portion(*, last: bool) -> Portion:
+        labels = label * len(texts)
+        return Portion(
+            texts, size, document.read(), labels, document.origins, whole=False, last=last
+        )
+
     for part in parts(tok, measured(), longest_text):
         # Handed on only once another part follows, so that the last portion is never empty.
         if texts and size >= BATCH_BYTES:
-            yield Portion(texts, size, document.read(), label * len(texts), whole=False, last=False)
+            yield portion(last=False)
             texts, size = [], 0
         texts.append(part)
-    yield Portion(texts, size, document.read(), label * len(texts), whole=False)
+    yield portion(last=True)
 
 
 def _read_ahead(source: Generator[Portion]) -> Generator[Portion]:

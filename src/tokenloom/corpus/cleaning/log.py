@@ -1,0 +1,104 @@
+"""What cleaning dropped and replaced. No text is kept, since it may be what was to be redacted."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+import weakref
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Literal
+
+import msgspec
+
+from tokenloom.corpus.batches import without_surrogates
+
+if TYPE_CHECKING:
+    from tokenloom.corpus.batches import Origins
+
+DROPPED_FILE = "dropped.jsonl"
+
+Reason = Literal["too_short", "too_long", "exact_duplicate", "near_duplicate"]
+
+
+class Place(msgspec.Struct, frozen=True, omit_defaults=True):
+    file: str
+    line: int | None = None
+    id: str | None = None
+
+
+class Dropped(msgspec.Struct, frozen=True, omit_defaults=True):
+    reason: Reason
+    document: Place
+    survivor: Place | None = None
+
+
+def place_of(origins: Origins | None, row: int) -> Place:
+    if origins is None:
+        raise ValueError("Documents can be dropped only if they were read with their origins.")
+    name = origins.ids[row]
+    # A file's name need not be valid Unicode.
+    return Place(
+        without_surrogates(origins.files[row]),
+        origins.lines[row],
+        name and without_surrogates(name),
+    )
+
+
+class CleaningCounts(msgspec.Struct):
+    """Documents dropped, by reason, and replacements made, by kind."""
+
+    dropped: dict[str, int] = {}
+    redacted: dict[str, int] = {}
+
+    @classmethod
+    def of(cls, rows: Iterable[Dropped]) -> CleaningCounts:
+        return cls(Counter(row.reason for row in rows))
+
+    def __add__(self, other: CleaningCounts) -> CleaningCounts:
+        return CleaningCounts(
+            _sum(self.dropped, other.dropped), _sum(self.redacted, other.redacted)
+        )
+
+    def __bool__(self) -> bool:
+        return bool(self.dropped or self.redacted)
+
+    def summary(self) -> str:
+        """A line for what was dropped and one for what was redacted, where anything was."""
+        return "\n".join(
+            f"{verb}: "
+            + ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items())
+            for verb, counts in (("Dropped", self.dropped), ("Redacted", self.redacted))
+            if counts
+        )
+
+
+def _sum(first: dict[str, int], second: dict[str, int]) -> dict[str, int]:
+    # Sorted, so that a manifest does not depend on the order in which tasks finish.
+    return dict(sorted((Counter(first) + Counter(second)).items()))
+
+
+class CleaningLog:
+    """One pass's counts, and its `Dropped` rows, which move to disk once they are many."""
+
+    def __init__(self) -> None:
+        self.counts = CleaningCounts()
+        self._rows = tempfile.SpooledTemporaryFile(max_size=1 << 20)  # noqa: SIM115
+        weakref.finalize(self, self._rows.close)
+
+    def add(self, rows: list[Dropped], counts: CleaningCounts) -> None:
+        self.counts += counts
+        self._rows.seek(0, os.SEEK_END)
+        self._rows.write(msgspec.json.Encoder().encode_lines(rows))
+
+    def __iter__(self) -> Iterator[Dropped]:
+        self._rows.seek(0)
+        return (msgspec.json.decode(line, type=Dropped) for line in self._rows)
+
+    def keep_in(self, folder: str | os.PathLike[str]) -> None:
+        """Write the rows into `folder`, unless there are none."""
+        if self.counts.dropped:
+            self._rows.seek(0)
+            with open(os.path.join(folder, DROPPED_FILE), "wb") as file:
+                shutil.copyfileobj(self._rows, file)

@@ -1,0 +1,84 @@
+"""All the cleaning of one pass over a corpus, in one thread."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from array import array
+from collections import deque
+from collections.abc import Generator, Iterable
+from contextlib import closing
+from itertools import accumulate
+
+import msgspec
+
+from tokenloom.corpus.batches import Batch, LongDocument
+from tokenloom.corpus.cleaning.duplicates import Duplicates, Verdicts
+from tokenloom.corpus.cleaning.log import CleaningCounts, CleaningLog, Dropped, Place, place_of
+from tokenloom.corpus.cleaning.options import Cleaning
+from tokenloom.corpus.cleaning.steps import clean
+
+
+def cleaned(
+    items: Iterable[Batch | LongDocument], cleaning: Cleaning, log: CleaningLog
+) -> Generator[Batch | LongDocument]:
+    """The surviving documents. `items` need their origins if any may be dropped."""
+    duplicates = Duplicates(cleaning)
+    with closing(_Places()) as places:
+        for raw in items:
+            result = clean(raw, cleaning)
+            log.add(result.dropped, CleaningCounts())
+            item = result.item
+            if item is not None and result.signatures is not None:
+                item = _without_repeats(item, duplicates.judge(result.signatures), places, log)
+            if item is not None:
+                yield item
+            if isinstance(item, LongDocument):
+                # Chunks that the caller left may hold more to count.
+                deque(item.chunks, maxlen=0)
+            log.add([], result.counts)
+
+
+def _without_repeats(
+    item: Batch | LongDocument, verdicts: Verdicts, places: _Places, log: CleaningLog
+) -> Batch | LongDocument | None:
+    survivors, exact = verdicts.survivors.tolist(), verdicts.exact.tolist()
+    here = [place_of(item.origins, row) for row in range(len(survivors))]
+    places.extend(here)
+    earlier = {number: places[number] for number in set(survivors) - {-1}}
+    dropped = [
+        Dropped("exact_duplicate" if is_exact else "near_duplicate", place, earlier[survivor])
+        for place, survivor, is_exact in zip(here, survivors, exact, strict=True)
+        if survivor >= 0
+    ]
+    log.add(dropped, CleaningCounts.of(dropped))
+    kept = [row for row, survivor in enumerate(survivors) if survivor < 0]
+    if not kept:
+        return None
+    return item.select(kept) if dropped and isinstance(item, Batch) else item
+
+
+class _Places:
+    """Every document's place by its number, on disk, where it adds nothing to the index."""
+
+    def __init__(self) -> None:
+        self._records = tempfile.SpooledTemporaryFile(max_size=1 << 20)  # noqa: SIM115
+        self._bounds = tempfile.SpooledTemporaryFile(max_size=1 << 20)  # noqa: SIM115
+        self._bounds.write(array("q", [0]))
+
+    def extend(self, places: list[Place]) -> None:
+        records = list(map(msgspec.json.encode, places))
+        start = self._records.seek(0, os.SEEK_END)
+        self._records.write(b"".join(records))
+        self._bounds.seek(0, os.SEEK_END)
+        self._bounds.write(array("q", accumulate(map(len, records), initial=start))[1:])
+
+    def __getitem__(self, number: int) -> Place:
+        self._bounds.seek(8 * number)
+        start, end = array("q", self._bounds.read(16))
+        self._records.seek(start)
+        return msgspec.json.decode(self._records.read(end - start), type=Place)
+
+    def close(self) -> None:
+        self._records.close()
+        self._bounds.close()

@@ -2,6 +2,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "python/bridge.h"
+#include "python/redacting.h"
 
 namespace nb = nanobind;
 
@@ -32,6 +33,7 @@ NB_MODULE(_kernel, module) {
   tokenloom::bind_cleaning(module);
   tokenloom::bind_decoding(module);
   tokenloom::bind_encoding(module);
+  tokenloom::bind_redacting(module);
   tokenloom::bind_training(module);
 
   if (const char* name = std::getenv("TOKENLOOM_BACKEND"); name && *name)

@@ -123,3 +123,9 @@ class DuplicateIndex:
     def judge(
         self, signatures: NDArray[np.uint8], /
     ) -> tuple[NDArray[np.int64], NDArray[np.bool_]]: ...
+
+class ClueScanner:
+    def __init__(
+        self, plain: bytes, prefixes: tuple[str, ...], names: tuple[str, ...], /
+    ) -> None: ...
+    def scan(self, texts: tuple[str, ...], /) -> list[tuple[int, int, int, int]]: ...

@@ -1,0 +1,55 @@
+"""The user's own patterns, under a limit on their time."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import regex
+
+from tokenloom.errors import InputError
+
+# Far more than a sound pattern needs, because the clock counts all of the process's threads.
+_SECONDS = 2.0
+_SECONDS_PER_CHARACTER = 2e-5
+
+
+class OwnPattern:
+    def __init__(self, name: str, source: str) -> None:
+        if not isinstance(name, str) or not regex.fullmatch(r"[A-Za-z]\w{0,63}", name, regex.A):
+            raise InputError(
+                f"A redaction pattern (--redact-pattern) is named {name!r:.80}. Name it with up "
+                "to 64 ASCII letters, digits and underscores, starting with a letter."
+            )
+        self.name = name
+        if not isinstance(source, str):
+            raise self._refusal(f"is {source!r:.80}. Give a regular expression as a string.")
+        try:
+            self._compiled: Any = regex.compile(source)
+        except (regex.error, ValueError, KeyError, OverflowError, RecursionError) as error:
+            raise self._refusal(f"is not a regular expression: {error}. Correct it.") from None
+        if self._compiled.flags & regex.REVERSE:
+            raise self._refusal("searches backwards. Take (?r) out of it.")
+        if self._compiled.fullmatch(""):
+            raise self._refusal("matches the empty text. Make it ask for a character at least.")
+
+    def spans(self, text: str, start: int, stop: int, *, ends: bool) -> Iterator[tuple[int, int]]:
+        """The matches that begin from `start` to `stop`. The document `ends` with `text` or not."""
+        seconds = _SECONDS + _SECONDS_PER_CHARACTER * len(text)
+        try:
+            for match in self._compiled.finditer(text, start, partial=not ends, timeout=seconds):
+                if match.start() >= stop:
+                    return
+                if not ends and match.end() == len(text):
+                    raise self._refusal(
+                        f"runs on for more than {len(text) - stop:,} characters of a long "
+                        "document. Bound its repeats, as in .{0,1000}."
+                    )
+                if match.end() > match.start():
+                    yield match.span()
+        except (TimeoutError, MemoryError):
+            raise self._refusal(
+                f"ran away on a text of {len(text):,} characters. Bound its repeats, as in "
+                r"\w{1,40}, and put no repeat or overlapping choice inside another repeat."
+            ) from None
+
+    def _refusal(self, reason: str) -> InputError:
+        return InputError(f"The redaction pattern {self.name} (--redact-pattern) {reason}")

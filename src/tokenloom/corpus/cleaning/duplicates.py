@@ -17,7 +17,7 @@ _DIGEST_BYTES = 16
 # Written without spaces, so that each character has to stand for a word.
 _UNSPACED_SCRIPTS = (
     *("Han", "Hiragana", "Katakana", "Bopomofo", "Yi", "Thai", "Lao", "Khmer", "Myanmar"),
-    *("Tai_Le", "New_Tai_Lue", "Tai_Tham", "Tai_Viet", "Javanese", "Balinese"),
+    *("TaiLe", "NewTaiLue", "TaiTham", "TaiViet", "Javanese", "Balinese"),
 )
 # The least chance that a pair right at the threshold shares a band, and so is compared.
 _CHANCE_OF_MEETING = 0.97

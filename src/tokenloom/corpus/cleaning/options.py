@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -37,10 +37,13 @@ class Cleaning:
             settle("min_chars", whole_number("min_chars", self.min_chars, 0))
         if self.max_chars is not None:
             settle("max_chars", whole_number("max_chars", self.max_chars, self.min_chars or 1))
-        settle("redact", _kinds(self.redact))
-        settle("redact_patterns", _patterns(self.redact_patterns))
-        # Making one checks the kinds and patterns.
-        self.redactor()
+        kinds: Sequence[str] = ()
+        if self.redact or self.redact_patterns:
+            from tokenloom.corpus.redaction import Redactor
+
+            kinds = Redactor(self.redact or (), self.redact_patterns or None).kinds
+        settle("redact", kinds)
+        settle("redact_patterns", dict(self.redact_patterns or {}))
 
     def __bool__(self) -> bool:
         return bool(self.dedup or self.filters_length or self.redact or self.redact_patterns)
@@ -75,32 +78,6 @@ def _similarity(value: object, dedup: str | None) -> float:
     if float(value) != SIMILARITY and dedup != "near":
         raise InputError('similarity (--similarity) needs dedup="near" (--dedup near).')
     return float(value)
-
-
-def _kinds(value: object) -> tuple[str, ...]:
-    if not value:
-        return ()
-    from tokenloom.corpus.redaction import KINDS
-
-    asked = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-    for kind in asked:
-        if kind not in (*KINDS, "all"):
-            raise InputError(
-                f"redact (--redact) has {kind!r:.80}. Give all, or any of {', '.join(KINDS)}."
-            )
-    return tuple(kind for kind in KINDS if kind in asked or "all" in asked)
-
-
-def _patterns(value: object) -> dict[str, str]:
-    if not value:
-        return {}
-    if isinstance(value, Mapping) and all(
-        isinstance(part, str) for pair in value.items() for part in pair
-    ):
-        return dict(value)
-    raise InputError(
-        f"redact_patterns is {value!r:.80}. Give a dict from names to patterns, both strings."
-    )
 
 
 @functools.lru_cache(maxsize=8)

@@ -22,6 +22,7 @@ from tokenloom.cli import (
     tokenizer_commands,
 )
 from tokenloom.cli.options import with_groups
+from tokenloom.cli.recipe_file import with_recipe_file
 from tokenloom.cli.terminal import MessageHandler, tell
 from tokenloom.errors import InputError, TokenloomError
 
@@ -73,7 +74,10 @@ def _app() -> typer.Typer:
     ):
         # So that `decode -100` is told about its id, and not about an unknown option.
         settings = {"ignore_unknown_options": command is text_commands.decode}
-        app.command(context_settings=settings)(with_groups(command))
+        shell = with_groups(command)
+        if command is corpus_commands.run:
+            shell = with_recipe_file(shell)
+        app.command(context_settings=settings)(shell)
     return app
 
 

@@ -8,6 +8,7 @@ from tokenloom.errors import TokenloomError
 if TYPE_CHECKING:
     from tokenloom.corpus import Corpus
     from tokenloom.datasets import Dataset, build, open_dataset
+    from tokenloom.datasets.loading.batching import batches
     from tokenloom.engine.converting import convert
     from tokenloom.engine.tokenizer import Tokenizer
     from tokenloom.job import run
@@ -24,6 +25,7 @@ __all__ = [
     "Dataset",
     "Tokenizer",
     "TokenloomError",
+    "batches",
     "build",
     "chunk",
     "compare_sizes",
@@ -44,6 +46,7 @@ _HOMES = {
     "Corpus": "corpus",
     "Dataset": "datasets",
     "Tokenizer": "engine.tokenizer",
+    "batches": "datasets.loading.batching",
     "build": "datasets",
     "chunk": "prompts.chunking",
     "compare_sizes": "training",

@@ -1,0 +1,75 @@
+"""`batches`, the one way from token ids to a training loop."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from tokenloom.arguments import whole_number
+from tokenloom.corpus import CorpusLike, as_corpus
+from tokenloom.datasets.dataset import Dataset
+from tokenloom.datasets.loading.plan import Plan
+from tokenloom.datasets.loading.stored import Batches
+from tokenloom.datasets.loading.streaming import BUFFER_TOKENS, BatchStream
+from tokenloom.errors import InputError
+
+if TYPE_CHECKING:
+    from tokenloom.engine.tokenizer import Tokenizer
+
+
+def batches(
+    source: Dataset | Mapping[Dataset, float] | CorpusLike,
+    batch_size: int,
+    *,
+    window: int | None = None,
+    max_length: int | None = None,
+    bucket: bool = False,
+    shuffle: int | None = None,
+    epoch: int = 0,
+    steps: int | None = None,
+    start: int = 0,
+    rank: int = 0,
+    world_size: int = 1,
+    drop_last: bool = False,
+    pad_id: int | None = None,
+    tokenizer: Tokenizer | None = None,
+    separator: str | None = None,
+    buffer_tokens: int | None = None,
+    threads: int | None = None,
+) -> Batches | BatchStream:
+    """One rank's batches of a dataset, of datasets mixed by weight, or of a corpus.
+
+    A row is `window` ids, or else a document or a packed row. `shuffle` is a seed. There is one
+    epoch, unless `steps` sets the length; `start` is the step to resume at. A corpus needs a
+    `tokenizer`, and is shuffled `buffer_tokens` at a time. See docs/loading.md.
+    """
+    plan = Plan(
+        batch_size=batch_size,
+        window=window,
+        max_length=max_length,
+        bucket=bucket,
+        shuffle=shuffle,
+        epoch=epoch,
+        steps=steps,
+        start=start,
+        rank=rank,
+        world_size=world_size,
+        drop_last=drop_last,
+        pad_id=pad_id,
+    )
+    if isinstance(source, Dataset | Mapping):
+        if any(option is not None for option in (tokenizer, separator, buffer_tokens, threads)):
+            raise InputError(
+                "A dataset is encoded already. Leave out tokenizer, separator, buffer_tokens and "
+                "threads, which are for a corpus."
+            )
+        return Batches({source: 1} if isinstance(source, Dataset) else source, plan)
+    if tokenizer is None or not hasattr(tokenizer, "spec"):
+        raise InputError(
+            f"{source!r:.80} is taken for a corpus, which needs tokenizer=load(...). "
+            "If it is a dataset, open it with open_dataset."
+        )
+    if buffer_tokens is None:
+        buffer_tokens = BUFFER_TOKENS
+    buffer_tokens = whole_number("buffer_tokens", buffer_tokens, 1, flag=False)
+    return BatchStream(as_corpus(source), tokenizer, plan, separator, buffer_tokens, threads)

@@ -4,20 +4,28 @@ Every version that was ever written must stay readable. Readers ignore fields th
 know, so a new field with a default needs no new version; one that changes how ids are read does.
 """
 
-from pathlib import Path
-from typing import Annotated, Literal
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
+from tokenloom.datasets import megatron
+from tokenloom.datasets.megatron import DType as DType
 from tokenloom.errors import InputError, UnsupportedError
+from tokenloom.storage import Folder
 
 MANIFEST_FILE = "manifest.json"
 FORMAT = "tokenloom-dataset"
-VERSION = 1
+# Version 2 is written only for what a reader of version 1 would misread or overlook.
+VERSION = 2
 
-DType = Literal["uint16", "int32"]
+Layout = Literal["megatron", "flat", "parquet"]
 _Count = Annotated[int, Meta(ge=0)]
+# A line of an .origins file: a sequence's id, language and domain, and the number of its source.
+OriginRow = tuple[str | None, str | None, str | None, _Count]
 
 
 class StoredFile(Struct, frozen=True):
@@ -27,13 +35,21 @@ class StoredFile(Struct, frozen=True):
     sha256: str
 
 
-class Shard(Struct, frozen=True):
+class Shard(Struct, frozen=True, omit_defaults=True):
     sequences: Annotated[int, Meta(ge=1)]
     tokens: _Count
     # Whether the first sequence is more of the previous shard's last document.
     continues: bool
+    # The file that holds the ids: a Parquet file in that layout, which holds the mask too.
     bin: StoredFile
     idx: StoredFile
+    mask: StoredFile | None = None
+    rows: StoredFile | None = None
+    origins: StoredFile | None = None
+
+    @property
+    def files(self) -> list[StoredFile]:
+        return [file for file in (self.bin, self.idx, self.mask, self.rows, self.origins) if file]
 
 
 class TokenizerIdentity(Struct, frozen=True):
@@ -57,16 +73,62 @@ class Counts(Struct, frozen=True):
     skipped_files: _Count
 
 
+class Tally(Struct, frozen=True):
+    documents: _Count
+    tokens: _Count
+
+
+class Input(Struct, frozen=True):
+    """A file that was read, or a range of one, with the hash of its stored bytes."""
+
+    name: str
+    start: _Count
+    size: _Count
+    sha256: str
+
+
+class Split(Struct, frozen=True):
+    counts: Counts
+    shards: tuple[Shard, ...]
+    # In the order of the manifest's `source_names`.
+    sources: tuple[Tally, ...]
+    languages: dict[str, Tally]
+
+
 class Manifest(Struct, frozen=True, kw_only=True):
     format: str = FORMAT
-    version: int = VERSION
+    version: int = 1
     created_by: str
-    layout: Literal["megatron"]
+    id: str | None = None
+    layout: Layout
     dtype: DType
     tokenizer: TokenizerIdentity
     separators: Separators
+    masked: bool = False
+    pack: Annotated[int, Meta(ge=1)] | None = None
+    options: dict[str, Any] = {}
+    cleaning: dict[str, Any] = {}
     counts: Counts
+    source_names: tuple[str, ...] = ()
+    sources: tuple[Tally, ...] = ()
+    languages: dict[str, Tally] = {}
     shards: tuple[Shard, ...]
+    validation: Split | None = None
+    inputs: tuple[Input, ...] = ()
+    # The lists of what was skipped and dropped.
+    logs: tuple[StoredFile, ...] = ()
+
+    @property
+    def splits(self) -> list[Split]:
+        training = Split(self.counts, self.shards, self.sources, self.languages)
+        return [training, self.validation] if self.validation else [training]
+
+    @property
+    def files(self) -> Iterator[StoredFile]:
+        for split in self.splits:
+            for shard in split.shards:
+                yield from shard.files
+        yield from self.logs
 
 
 class _Stamp(Struct):
@@ -74,14 +136,42 @@ class _Stamp(Struct):
     version: int = 0
 
 
-def write_manifest(folder: Path, manifest: Manifest) -> None:
-    (folder / MANIFEST_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+def dataset_id(fields: Mapping[str, Any]) -> str:
+    """A hash of a manifest's JSON, but for what tells where, and by which release, it was made."""
+    unbound = ("id", "created_by", "source_names", "logs")
+    bound = {name: value for name, value in fields.items() if value and name not in unbound}
+    bound["inputs"] = [{**entry, "name": None} for entry in fields.get("inputs", ())]
+    return hashlib.sha256(json.dumps(bound, sort_keys=True).encode()).hexdigest()
 
 
-def read_manifest(folder: Path) -> Manifest:
+def id_of(manifest: Manifest) -> str:
+    return manifest.id or dataset_id(json.loads(msgspec.json.encode(manifest)))
+
+
+def write_manifest(folder: Folder, manifest: Manifest) -> None:
+    folder.write(MANIFEST_FILE, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+
+
+def read_manifest(folder: Folder) -> Manifest:
+    return parse_manifest(folder, manifest_bytes(folder))
+
+
+def manifest_bytes(folder: Folder) -> bytes:
+    try:
+        return folder.read(MANIFEST_FILE)
+    except (FileNotFoundError, NotADirectoryError) as error:
+        inner = folder / "tokens"
+        remedy = f"Open {inner}" if inner.exists(MANIFEST_FILE) else "Check the path"
+        raise InputError(f"{folder} is not a dataset: no {MANIFEST_FILE}. {remedy}.") from error
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {folder / MANIFEST_FILE}: {error.strerror}. Check its permissions."
+        ) from error
+
+
+def parse_manifest(folder: Folder, data: bytes) -> Manifest:
     path = folder / MANIFEST_FILE
     try:
-        data = path.read_bytes()
         stamp = msgspec.json.decode(data, type=_Stamp)
         if stamp.format != FORMAT:
             raise InputError(f"{path} is not tokenloom's. Open a folder that `build` wrote.")
@@ -90,24 +180,47 @@ def read_manifest(folder: Path) -> Manifest:
                 f"{path} has dataset format version {stamp.version}, and this tokenloom reads up "
                 f"to version {VERSION}. Upgrade tokenloom."
             )
-        manifest = msgspec.json.decode(data, type=Manifest)
-    except (FileNotFoundError, NotADirectoryError) as error:
-        inner = folder / "tokens"
-        remedy = f"Open {inner}" if (inner / MANIFEST_FILE).exists() else "Check the path"
-        raise InputError(f"{folder} is not a dataset: no {MANIFEST_FILE}. {remedy}.") from error
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from error
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        return msgspec.json.decode(data, type=Manifest)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise damaged(path, str(error)) from error
-    shards, counts = manifest.shards, manifest.counts
-    if (
-        any(shard.continues for shard in shards[:1])
-        or counts.tokens != sum(shard.tokens for shard in shards)
-        or counts.documents != sum(shard.sequences - shard.continues for shard in shards)
-    ):
-        raise damaged(path, "its counts do not match its shards")
-    return manifest
 
 
-def damaged(path: Path, reason: str) -> InputError:
-    return InputError(f"{path} is damaged: {reason}. Copy the dataset again, or build it again.")
+def misfits(manifest: Manifest) -> Iterator[str]:
+    """The ways in which a manifest contradicts itself."""
+    for split in manifest.splits:
+        shards, counts = split.shards, split.counts
+        if (
+            any(shard.continues for shard in shards[:1])
+            or counts.tokens != sum(shard.tokens for shard in shards)
+            or counts.documents != sum(shard.sequences - shard.continues for shard in shards)
+        ):
+            yield "its counts do not match its shards"
+        for shard in shards:
+            if not sizes_add_up(manifest, shard):
+                yield f"the sizes of {shard.bin.name} do not add up"
+
+
+def sizes_add_up(manifest: Manifest, shard: Shard) -> bool:
+    is_bare = manifest.layout != "parquet"
+    width = megatron.stored_type(manifest.dtype).itemsize
+    return (
+        shard.idx.size == megatron.index_size(shard.sequences)
+        and (not is_bare or shard.bin.size == shard.tokens * width)
+        and (shard.mask and shard.mask.size)
+        == (shard.tokens if is_bare and manifest.masked else None)
+        and (shard.rows is None) == (manifest.pack is None)
+        and not (shard.rows and shard.rows.size % 8)
+    )
+
+
+class DamagedError(InputError):
+    """`fault` is the message without its remedy."""
+
+    fault = ""
+
+
+def damaged(path: object, reason: str) -> DamagedError:
+    fault = f"{path} is damaged: {reason}."
+    error = DamagedError(f"{fault} Copy the dataset again, or build it again.")
+    error.fault = fault
+    return error

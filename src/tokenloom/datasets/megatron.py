@@ -1,19 +1,20 @@
 """Megatron's .idx file, which says where each sequence lies in the bare ids of a .bin file."""
 
 import struct
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tokenloom.datasets.manifest import DType
+DType = Literal["uint16", "int32"]
 
 # A sequence's length is a signed 32-bit number.
 MAX_SEQUENCE_TOKENS = 2**31 - 1
 
 _HEADER = struct.Struct("<9sQBQQ")
 _DTYPE_CODES = {"uint16": 8, "int32": 4}
+_NUMBERS_AT_ONCE = 1 << 20
 
 
 def dtype_for(vocab_size: int) -> DType:
@@ -28,13 +29,23 @@ def header(dtype: DType, sequences: int) -> bytes:
     return _HEADER.pack(b"MMIDIDX", 1, _DTYPE_CODES[dtype], sequences, sequences + 1)
 
 
-def index_parts(dtype: DType, lengths: NDArray[np.int32]) -> Iterator[bytes]:
-    """The file's consecutive parts. Each sequence is a document of its own."""
-    yield header(dtype, len(lengths))
-    yield lengths.astype("<i4").tobytes()
-    starts = np.cumsum(lengths, dtype=np.int64) - lengths
-    yield (starts * stored_type(dtype).itemsize).astype("<i8").tobytes()
-    yield np.arange(len(lengths) + 1, dtype="<i8").tobytes()
+def index_parts(
+    dtype: DType, sequences: int, lengths: Callable[[], Iterable[NDArray[Any]]]
+) -> Iterator[bytes]:
+    """The file's consecutive parts, from two passes over runs of lengths.
+
+    Each sequence is a document of its own.
+    """
+    yield header(dtype, sequences)
+    for run in lengths():
+        yield run.astype("<i4").tobytes()
+    before = 0
+    for run in lengths():
+        starts = before + np.cumsum(run, dtype=np.int64) - run
+        yield (starts * stored_type(dtype).itemsize).astype("<i8").tobytes()
+        before += int(run.sum(dtype=np.int64))
+    for first in range(0, sequences + 1, _NUMBERS_AT_ONCE):
+        yield np.arange(first, min(first + _NUMBERS_AT_ONCE, sequences + 1), dtype="<i8").tobytes()
 
 
 def index_size(sequences: int) -> int:

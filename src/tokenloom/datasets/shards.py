@@ -100,7 +100,7 @@ class ShardWriter:
         self._end_sequence()
         lengths = np.concatenate(self._lengths)
         with closing(_HashedFile(self._path("idx"))) as idx:
-            for part in megatron.index_parts(self._dtype, lengths):
+            for part in megatron.index_parts(self._dtype, len(lengths), lambda: [lengths]):
                 idx.write(part)
             files = self._bin.finish(), idx.finish()
         self._shards.append(Shard(len(lengths), self._tokens, self._continues, *files))

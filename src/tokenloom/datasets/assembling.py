@@ -1,0 +1,258 @@
+"""From parts to a finished dataset: choose, shuffle, pack, write the shards, and bind them."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from tokenloom import __version__
+from tokenloom.corpus.batches import without_surrogates
+from tokenloom.datasets.files import measured
+from tokenloom.datasets.manifest import (
+    Counts,
+    DType,
+    Input,
+    Layout,
+    Manifest,
+    Separators,
+    Shard,
+    Split,
+    StoredFile,
+    TokenizerIdentity,
+    id_of,
+    write_manifest,
+)
+from tokenloom.datasets.options import Writing
+from tokenloom.datasets.packing import check_fit, packed
+from tokenloom.datasets.parts import PartInfo, write_part
+from tokenloom.datasets.planning import Choice, Plan, Planner, units
+from tokenloom.datasets.receipts import once, step_name
+from tokenloom.datasets.sharding import Job, Tallies, run_job
+from tokenloom.datasets.shuffling import shuffled
+from tokenloom.errors import InputError
+from tokenloom.storage import Folder
+
+if TYPE_CHECKING:
+    from tokenloom.datasets.running.tasks import RunTasks
+
+LOG_FILES = ("skipped.jsonl", "dropped.jsonl")
+_SUFFIXES = ("bin", "idx", "mask", "rows", "origins")
+# Every name that a dataset's shards may have, in any layout.
+SHARD_GLOBS = (
+    *(f"{s}.{end}" for s in ("shard-[0-9]*", "val-[0-9]*", "train", "val") for end in _SUFFIXES),
+    "train-[0-9]*.parquet",
+    "validation-[0-9]*.parquet",
+)
+_NUMBERED = re.compile(rf"(shard|val|train|validation)-\d{{5,}}\.({'|'.join(_SUFFIXES)}|parquet)")
+_JOB_TOKENS = 16_000_000
+_NO_LIMIT = 2**62
+
+_log = logging.getLogger("tokenloom")
+
+
+@dataclass(frozen=True)
+class Contents:
+    writing: Writing
+    dtype: DType
+    masked: bool
+    source_names: tuple[str, ...]
+    training: Split
+    validation: Split | None
+
+
+def assemble(
+    work: Folder,
+    parts: Sequence[PartInfo],
+    dropped: Mapping[str, Any],
+    writing: Writing,
+    target: Folder,
+    run_tasks: RunTasks,
+) -> Contents:
+    """Write the documents of `parts` into shards, but for the rows that `dropped` names.
+
+    To drop a streamed document, name row 0 of any of its parts. Steps that an earlier call
+    finished are not repeated.
+    """
+    choices = list(_kept(parts, dropped))
+    if all(len(choice.dropped) // 4 == choice.part.documents for choice in choices):
+        raise InputError("No document is left to write. Check the corpus and its filters.")
+    dtype, masked = parts[0].dtype, parts[0].masked
+    if writing.layout == "flat" and dtype != "uint16":
+        _log.warning(
+            "This tokenizer's ids do not fit 16 bits, so train.bin holds 32-bit ids. nanoGPT would "
+            "misread them: change its np.uint16 to np.int32, or use at most 65,536 tokens."
+        )
+    if writing.pack:
+        check_fit(work, choices, writing.pack)
+    names = tuple(dict.fromkeys(name for part in parts for name in part.sources))
+    write = partial(_write_split, work, target, writing, names, run_tasks)
+    if not writing.validation:
+        return Contents(writing, dtype, masked, names, write(choices, held_out=False), None)
+    kept, held = _sides(work, choices, writing.validation, run_tasks)
+    training, validation = write(kept, held_out=False), write(held, held_out=True)
+    for side, split in (("training", training), ("validation", validation)):
+        if not split.shards:
+            _log.warning(
+                "No document fell into the %s split, so it has no files. "
+                "Change validation (--validation), or use more documents.",
+                side,
+            )
+    return Contents(writing, dtype, masked, names, training, validation)
+
+
+def finish(
+    target: Folder,
+    contents: Contents,
+    *,
+    inputs: Iterable[Any],
+    options: Mapping[str, Any],
+    tokenizer: TokenizerIdentity,
+    separators: Separators,
+    skipped_records: int = 0,
+    skipped_files: int = 0,
+    cleaning: Mapping[str, Any] | None = None,
+) -> Manifest:
+    """Write the manifest. Any of `LOG_FILES` must be in `target` by now.
+
+    Each input has the fields of an `Input`. `options` and `cleaning` go into the dataset's id, so
+    they must hold no path, and nothing about workers.
+    """
+    writing, training = contents.writing, contents.training
+    is_plain = writing.layout == "megatron" and not (
+        contents.masked or writing.pack or writing.validation
+    )
+    manifest = Manifest(
+        version=1 if is_plain else 2,
+        created_by=f"tokenloom {__version__}",
+        layout=cast(Layout, writing.layout),
+        dtype=contents.dtype,
+        tokenizer=tokenizer,
+        separators=separators,
+        masked=contents.masked,
+        pack=writing.pack,
+        options=msgspec.json.decode(msgspec.json.encode({**options, **asdict(writing)})),
+        cleaning=dict(cleaning or {}),
+        counts=replace(
+            training.counts, skipped_records=skipped_records, skipped_files=skipped_files
+        ),
+        source_names=contents.source_names,
+        sources=training.sources,
+        languages=training.languages,
+        shards=training.shards,
+        validation=contents.validation,
+        inputs=tuple(Input(without_surrogates(i.name), i.start, i.size, i.sha256) for i in inputs),
+        logs=tuple(measured(target, name) for name in LOG_FILES if target.exists(name)),
+    )
+    manifest = replace(manifest, id=id_of(manifest))
+    # An interrupted run over a larger corpus may have left more shards than this one has.
+    for name in {*filter(_NUMBERED.fullmatch, target.names())} - {f.name for f in manifest.files}:
+        target.remove(name)
+    write_manifest(target, manifest)
+    return manifest
+
+
+def _kept(parts: Sequence[PartInfo], dropped: Mapping[str, Any]) -> Iterator[Choice]:
+    choices = (
+        Choice(part, np.unique(np.array(dropped[part.name], "<u4")).tobytes())
+        if part.name in dropped
+        else Choice(part)
+        for part in parts
+    )
+    for unit in units(choices):
+        if not (unit[0].part.streamed and any(choice.dropped for choice in unit)):
+            yield from unit
+
+
+def _sides(
+    work: Folder, choices: list[Choice], share: float, run_tasks: RunTasks
+) -> tuple[list[Choice], list[Choice]]:
+    threshold = int(share * 2**64)
+    held = [
+        replace(choice, side="validation", threshold=threshold)
+        for choice in choices
+        if not choice.part.streamed
+    ]
+    # The few that are held out are copied, or one task would read the whole corpus for them.
+    copies = iter(list(run_tasks(partial(_copy, work), held)))
+    training: list[Choice] = []
+    validation: list[Choice] = []
+    for unit in units(choices):
+        if unit[0].part.streamed:
+            is_held = int(unit[-1].table(work)["key"][0]) < threshold
+            (validation if is_held else training).extend(unit)
+        else:
+            training.append(replace(unit[0], side="training", threshold=threshold))
+            validation.append(Choice(next(copies)))
+    return training, validation
+
+
+def _copy(work: Folder, choice: Choice) -> PartInfo:
+    name = step_name("held", choice)
+    return once(work, name, PartInfo, lambda: write_part(work, name, choice.read(work)))
+
+
+def _write_split(
+    work: Folder,
+    target: Folder,
+    writing: Writing,
+    source_names: Sequence[str],
+    run_tasks: RunTasks,
+    choices: list[Choice],
+    *,
+    held_out: bool,
+) -> Split:
+    if writing.shuffle is not None:
+        choices = shuffled(work, choices, writing.shuffle, run_tasks)
+    if writing.pack:
+        choices = packed(work, choices, writing.pack, run_tasks)
+    is_flat = writing.layout == "flat"
+    planner = Planner(work, _NO_LIMIT if is_flat else writing.shard_tokens)
+    if is_flat:
+        plans = {"val" if held_out else "train": plan for plan in planner.plan(choices)}
+    else:
+        stem = "val" if held_out else "shard"
+        plans = {f"{stem}-{n:05}": plan for n, plan in enumerate(planner.plan(choices))}
+    prefix = ("validation" if held_out else "train") if writing.layout == "parquet" else None
+    numbers = {name: number for number, name in enumerate(source_names)}
+    jobs = list(_jobs(plans, prefix, writing.pack is not None, numbers))
+
+    files: dict[str, dict[str, StoredFile]] = defaultdict(dict)
+    tallies = Tallies()
+    for written in run_tasks(partial(run_job, work, target), jobs):
+        tallies.update(written.tallies)
+        for stem, stored in written.files.items():
+            files[stem] |= stored
+    shards = tuple(Shard(p.sequences, p.tokens, p.continues, **files[s]) for s, p in plans.items())
+    counts = Counts(
+        documents=sum(shard.sequences - shard.continues for shard in shards),
+        empty_documents=planner.empty_documents,
+        tokens=sum(shard.tokens for shard in shards),
+        text_bytes=planner.text_bytes,
+        skipped_records=0,
+        skipped_files=0,
+    )
+    return Split(counts, shards, *tallies.recorded(len(source_names)))
+
+
+def _jobs(
+    plans: dict[str, Plan], prefix: str | None, is_packed: bool, source_numbers: dict[str, int]
+) -> Iterator[Job]:
+    groups: dict[int, dict[str, Plan]] = defaultdict(dict)
+    before = 0
+    for stem, plan in plans.items():
+        groups[before // _JOB_TOKENS][stem] = plan
+        before += plan.tokens
+    for group in groups.values():
+        parts = [stretch.choice.part for plan in group.values() for stretch in plan.stretches]
+        numbers = {name: source_numbers[name] for part in parts for name in part.sources}
+        job = Job("ids", group, prefix, parts[0].dtype, parts[0].masked, is_packed, numbers)
+        yield from (job, replace(job, kind="index"))

@@ -1,0 +1,66 @@
+"""Writing and hashing the files that a manifest lists."""
+
+import hashlib
+import io
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+
+from tokenloom.datasets.manifest import StoredFile
+from tokenloom.storage import Folder
+
+BLOCK_BYTES = 4 << 20
+
+
+class HashedFile(io.RawIOBase):
+    def __init__(self, name: str, file: BinaryIO) -> None:
+        self._name, self._file = name, file
+        self._hash = hashlib.sha256()
+        self._size = 0
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any, /) -> int:
+        self._hash.update(data)
+        size = self._file.write(data)
+        self._size += size
+        return size
+
+    def tell(self) -> int:
+        return self._size
+
+    @property
+    def stored(self) -> StoredFile:
+        return StoredFile(self._name, self._size, self._hash.hexdigest())
+
+
+@contextmanager
+def hashed_writing(folder: Folder, name: str) -> Iterator[HashedFile]:
+    with folder.writing(name) as file:
+        yield HashedFile(name, file)
+
+
+def store(folder: Folder, name: str, blocks: Iterable[Any]) -> StoredFile:
+    with hashed_writing(folder, name) as file:
+        for block in blocks:
+            file.write(block)
+    return file.stored
+
+
+def blocks_of(folder: Folder, name: str) -> Iterator[bytes]:
+    with folder.open(name) as file:
+        while block := file.read(BLOCK_BYTES):
+            yield block
+
+
+def measured(folder: Folder, name: str) -> StoredFile:
+    digest, size = hashlib.sha256(), 0
+    for block in blocks_of(folder, name):
+        digest.update(block)
+        size += len(block)
+    return StoredFile(name, size, digest.hexdigest())
+
+
+def are_whole(folder: Folder, files: Iterable[StoredFile]) -> bool:
+    return all(folder.exists(file.name) and measured(folder, file.name) == file for file in files)

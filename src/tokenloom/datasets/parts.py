@@ -1,0 +1,222 @@
+"""Parts: runs of encoded documents, kept on disk between encoding and the shards.
+
+A part's file is four columns end to end. Each has its own checksum, so it can be read alone.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from tokenloom.corpus.batches import Origins, without_surrogates
+from tokenloom.datasets import megatron
+from tokenloom.datasets.manifest import DType
+from tokenloom.errors import TokenloomError
+from tokenloom.storage import Folder
+
+TABLE = np.dtype([("length", "<i8"), ("text_bytes", "<i8"), ("key", "<u8"), ("opens_row", "?")])
+_TABLE, _ORIGINS, _IDS, _MASK = range(4)
+# Up to this mean length, an index for every id is quicker than a slice for every document.
+_SHORT_DOCUMENT = 48
+
+
+class DamagedPartError(TokenloomError):
+    pass
+
+
+@dataclass(frozen=True)
+class Part:
+    """Whole documents or, if `streamed`, one stretch of a long document and nothing else."""
+
+    # With their separators, in the dataset's type.
+    ids: NDArray[Any]
+    lengths: NDArray[Any]
+    text_bytes: NDArray[Any]
+    origins: Origins
+    # From `text_keys`, for a validation split. A streamed document's is that of its last part.
+    keys: NDArray[np.uint64] | None = None
+    mask: NDArray[Any] | None = None
+    streamed: bool = False
+    # Whether a streamed document began in the previous part, and whether it goes on in the next.
+    continues: bool = False
+    unfinished: bool = False
+    # Which documents are the first of a packed row.
+    opens_row: NDArray[np.bool_] | None = None
+
+    def select(self, rows: NDArray[Any]) -> Part:
+        """These documents, in this order."""
+        ranges = (np.cumsum(self.lengths) - self.lengths)[rows], self.lengths[rows]
+        return replace(
+            self,
+            ids=gathered(self.ids, *ranges),
+            mask=None if self.mask is None else gathered(self.mask, *ranges),
+            lengths=self.lengths[rows],
+            text_bytes=self.text_bytes[rows],
+            origins=self.origins.select(rows.tolist()),
+            keys=None if self.keys is None else self.keys[rows],
+            opens_row=None if self.opens_row is None else self.opens_row[rows],
+        )
+
+
+class PartInfo(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    name: str
+    # Counting a stretch of a streamed document as one.
+    documents: int
+    tokens: int
+    dtype: DType
+    masked: bool
+    streamed: bool
+    continues: bool
+    unfinished: bool
+    # The corpus arguments that its documents came from.
+    sources: tuple[str, ...]
+    # Where each column ends in the file, and its CRC-32.
+    ends: tuple[int, ...]
+    checksums: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        return self.ends[-1]
+
+
+class TextKey:
+    """The number that puts a text on one side of a split, from the text in consecutive chunks."""
+
+    def __init__(self) -> None:
+        self._hash = hashlib.sha256()
+
+    def update(self, chunk: str) -> None:
+        self._hash.update(chunk.encode())
+
+    def keys(self) -> NDArray[np.uint64]:
+        return np.frombuffer(self._hash.digest()[:8], "<u8")
+
+
+def text_keys(texts: Iterable[str]) -> NDArray[np.uint64]:
+    """What `TextKey` gives, for each of many texts."""
+    return np.frombuffer(b"".join(hashlib.sha256(t.encode()).digest()[:8] for t in texts), "<u8")
+
+
+def write_part(folder: Folder, name: str, part: Part) -> PartInfo:
+    table = np.zeros(len(part.lengths), TABLE)
+    table["length"], table["text_bytes"] = part.lengths, part.text_bytes
+    table["key"] = 0 if part.keys is None else part.keys
+    table["opens_row"] = True if part.opens_row is None else part.opens_row
+    origins = vars(part.origins)
+    try:
+        encoded = msgspec.msgpack.encode(origins)
+    except UnicodeEncodeError:
+        # A file's name need not be valid Unicode.
+        origins = {
+            column: [without_surrogates(v) if isinstance(v, str) else v for v in values]
+            for column, values in origins.items()
+        }
+        encoded = msgspec.msgpack.encode(origins)
+    mask = np.empty(0, np.bool_) if part.mask is None else np.asarray(part.mask, np.bool_)
+    columns = (table.tobytes(), encoded, np.ascontiguousarray(part.ids).data, mask.tobytes())
+    with folder.writing(name) as file:
+        ends = np.cumsum([file.write(column) for column in columns])
+    return PartInfo(
+        name=name,
+        documents=len(table),
+        tokens=len(part.ids),
+        dtype="uint16" if part.ids.itemsize == 2 else "int32",
+        masked=part.mask is not None,
+        streamed=part.streamed or part.continues or part.unfinished,
+        continues=part.continues,
+        unfinished=part.unfinished,
+        sources=tuple(dict.fromkeys(origins["sources"])),
+        ends=tuple(ends.tolist()),
+        checksums=tuple(map(zlib.crc32, columns)),
+    )
+
+
+def read_part(folder: Folder, info: PartInfo) -> Part:
+    table = read_table(folder, info)
+    return Part(
+        ids=read_ids(folder, info),
+        lengths=table["length"],
+        text_bytes=table["text_bytes"],
+        origins=read_origins(folder, info),
+        keys=table["key"],
+        mask=read_mask(folder, info) if info.masked else None,
+        streamed=info.streamed,
+        continues=info.continues,
+        unfinished=info.unfinished,
+        opens_row=table["opens_row"],
+    )
+
+
+def read_table(folder: Folder, info: PartInfo) -> NDArray[Any]:
+    return np.frombuffer(_column(folder, info, _TABLE), TABLE)
+
+
+def read_origins(folder: Folder, info: PartInfo) -> Origins:
+    return Origins(**msgspec.msgpack.decode(_column(folder, info, _ORIGINS)))
+
+
+def read_ids(folder: Folder, info: PartInfo) -> NDArray[Any]:
+    return np.frombuffer(_column(folder, info, _IDS), megatron.stored_type(info.dtype))
+
+
+def read_mask(folder: Folder, info: PartInfo) -> NDArray[np.bool_]:
+    return np.frombuffer(_column(folder, info, _MASK), np.bool_)
+
+
+def is_intact(folder: Folder, info: PartInfo) -> bool:
+    try:
+        for column in range(len(info.ends)):
+            _column(folder, info, column)
+    except DamagedPartError:
+        return False
+    return True
+
+
+def _column(folder: Folder, info: PartInfo, column: int) -> bytes:
+    start, end = (0, *info.ends)[column : column + 2]
+    try:
+        data = folder.read(info.name, start, end)
+    except FileNotFoundError:
+        data = b""
+    if len(data) != end - start or zlib.crc32(data) != info.checksums[column]:
+        raise DamagedPartError(
+            f"The work file {folder}/{info.name} is missing or damaged. "
+            "Start afresh with overwrite=True (--overwrite)."
+        )
+    return data
+
+
+def joined(parts: Sequence[Part]) -> Part:
+    """Parts of whole documents, as `read_part` gives them, end to end."""
+
+    def column(name: str) -> Any:
+        arrays = [getattr(part, name) for part in parts]
+        return None if arrays[0] is None else np.concatenate(arrays)
+
+    origins = Origins.joined(part.origins for part in parts)
+    names = ("ids", "lengths", "text_bytes", "keys", "mask", "opens_row")
+    return Part(origins=origins, **{name: column(name) for name in names})
+
+
+def gathered(values: NDArray[Any], starts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[Any]:
+    """These ranges of `values`, end to end."""
+    if not len(starts):
+        return values[:0]
+    stops = starts + lengths
+    breaks = np.flatnonzero(starts[1:] != stops[:-1]) + 1
+    starts, stops = starts[np.r_[0, breaks]], stops[np.r_[breaks - 1, -1]]
+    lengths = stops - starts
+    total = int(lengths.sum())
+    if len(starts) > 1 and total < _SHORT_DOCUMENT * len(starts):
+        places = np.repeat(stops - np.cumsum(lengths), lengths)
+        places += np.arange(total)
+        return np.asarray(values[places])
+    ranges = [values[a:b] for a, b in zip(starts.tolist(), stops.tolist(), strict=True)]
+    return ranges[0] if len(ranges) == 1 else np.concatenate(ranges)

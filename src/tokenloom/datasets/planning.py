@@ -1,0 +1,141 @@
+"""Which documents go where, worked out from the parts' tables without reading any ids."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from tokenloom.datasets.parts import Part, PartInfo, gathered, read_part, read_table
+from tokenloom.storage import Folder
+
+
+class Choice(Struct, frozen=True, array_like=True, gc=False):
+    """Some of a part's documents: those that are not dropped, and are on one side of a split."""
+
+    part: PartInfo
+    # Their numbers in the part, as 32-bit integers.
+    dropped: bytes = b""
+    side: Literal["both", "training", "validation"] = "both"
+    # Documents with a lower key are held out.
+    threshold: int = 0
+
+    def rows(self, table: NDArray[Any]) -> NDArray[np.intp]:
+        kept = np.ones(len(table), np.bool_)
+        if self.side != "both":
+            kept = (table["key"] < np.uint64(self.threshold)) == (self.side == "validation")
+        kept[np.frombuffer(self.dropped, "<u4")] = False
+        return np.flatnonzero(kept)
+
+    def table(self, work: Folder) -> NDArray[Any]:
+        table = read_table(work, self.part)
+        return table[self.rows(table)]
+
+    def of(self, table: NDArray[Any], values: NDArray[Any]) -> NDArray[Any]:
+        """The chosen documents' share of a column that has a value for each id."""
+        rows, lengths = self.rows(table), table["length"]
+        return gathered(values, (np.cumsum(lengths) - lengths)[rows], lengths[rows])
+
+    def read(self, work: Folder) -> Part:
+        part, rows = read_part(work, self.part), self.rows(read_table(work, self.part))
+        return part if len(rows) == self.part.documents else part.select(rows)
+
+
+class Stretch(Struct, frozen=True, array_like=True, gc=False):
+    """The ids `start` to `stop` of a choice's documents, laid end to end."""
+
+    choice: Choice
+    start: int
+    stop: int
+    # Whether it begins inside a document.
+    continues: bool
+
+    def cut(self, lengths: NDArray[Any]) -> tuple[slice, NDArray[np.int64]]:
+        """Which of the chosen documents it touches, and how much of each."""
+        ends = np.cumsum(lengths)
+        first = int(np.searchsorted(ends, self.start, side="right"))
+        rows = slice(first, int(np.searchsorted(ends, self.stop)) + 1)
+        return rows, np.diff(ends[rows].clip(max=self.stop), prepend=self.start)
+
+
+class Plan(Struct):
+    """What one shard holds."""
+
+    stretches: list[Stretch] = []
+    sequences: int = 0
+    tokens: int = 0
+
+    @property
+    def continues(self) -> bool:
+        return self.stretches[0].continues
+
+    def add(self, stretch: Stretch, documents: int) -> None:
+        self.sequences += documents - (stretch.continues and bool(self.stretches))
+        self.tokens += stretch.stop - stretch.start
+        self.stretches.append(stretch)
+
+
+class Planner:
+    """Where shards end depends only on the documents, not on how they were cut into parts.
+
+    A document or packed row that does not fit starts the next shard. One that is streamed, or is
+    longer than a shard, runs on into further shards.
+    """
+
+    def __init__(self, work: Folder, limit: int) -> None:
+        self._work, self._limit = work, limit
+        self._plans = [Plan()]
+        self._inside_a_document = False
+        self.text_bytes = 0
+        self.empty_documents = 0
+
+    def plan(self, choices: Iterable[Choice]) -> list[Plan]:
+        for choice in choices:
+            table = choice.table(self._work)
+            self.text_bytes += int(table["text_bytes"].sum())
+            if choice.part.streamed:
+                self._run_on(choice, 0, choice.part.tokens)
+                self._inside_a_document &= choice.part.unfinished
+            else:
+                self.empty_documents += int((table["text_bytes"] == 0).sum())
+                self._add_whole(choice, table)
+        return [plan for plan in self._plans if plan.stretches]
+
+    def _add_whole(self, choice: Choice, table: NDArray[Any]) -> None:
+        rows = np.append(np.flatnonzero(table["opens_row"]), len(table))
+        bounds = np.append(0, np.cumsum(table["length"]))[rows]
+        done = 0
+        while done < len(bounds) - 1:
+            plan, start = self._plans[-1], int(bounds[done])
+            end = int(np.searchsorted(bounds, start + self._limit - plan.tokens, side="right")) - 1
+            if end > done:
+                stretch = Stretch(choice, start, int(bounds[end]), continues=False)
+                plan.add(stretch, int(rows[end] - rows[done]))
+                done = end
+            elif plan.tokens:
+                self._plans.append(Plan())
+            else:
+                self._run_on(choice, start, int(bounds[done + 1]))
+                self._inside_a_document = False
+                done += 1
+
+    def _run_on(self, choice: Choice, start: int, stop: int) -> None:
+        while start < stop:
+            if self._plans[-1].tokens == self._limit:
+                self._plans.append(Plan())
+            end = min(stop, start + self._limit - self._plans[-1].tokens)
+            self._plans[-1].add(Stretch(choice, start, end, self._inside_a_document), 1)
+            start, self._inside_a_document = end, True
+
+
+def units(choices: Iterable[Choice]) -> Iterator[list[Choice]]:
+    """Each part of whole documents alone, and the parts of each streamed document together."""
+    unit: list[Choice] = []
+    for choice in choices:
+        unit.append(choice)
+        if not choice.part.unfinished:
+            yield unit
+            unit = []

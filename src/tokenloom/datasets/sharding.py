@@ -1,0 +1,198 @@
+"""Writing planned shards. A shard's ids and its index are separate tasks, so both cores work."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from tokenloom.datasets import megatron
+from tokenloom.datasets.files import are_whole, store
+from tokenloom.datasets.manifest import DType, OriginRow, StoredFile, Tally
+from tokenloom.datasets.parts import read_ids, read_mask, read_origins, read_table
+from tokenloom.datasets.planning import Choice, Plan, Stretch
+from tokenloom.datasets.receipts import once, step_name
+from tokenloom.errors import InputError
+from tokenloom.storage import Folder
+
+
+class Job(Struct, frozen=True):
+    """A task: one kind of file for a few consecutive shards, by their names without a suffix."""
+
+    kind: Literal["ids", "index"]
+    plans: dict[str, Plan]
+    # What the names of the files of ids begin with instead, if that differs.
+    prefix: str | None
+    dtype: DType
+    masked: bool
+    packed: bool
+    source_numbers: dict[str, int]
+
+
+class Tallies(Struct):
+    """Documents and tokens, by the number of their source and by their language."""
+
+    source_documents: dict[int, int] = msgspec.field(default_factory=Counter)
+    source_tokens: dict[int, int] = msgspec.field(default_factory=Counter)
+    language_documents: dict[str, int] = msgspec.field(default_factory=Counter)
+    language_tokens: dict[str, int] = msgspec.field(default_factory=Counter)
+
+    def add(self, rows: list[OriginRow], lengths: NDArray[Any], continues: bool) -> None:
+        columns: Any = (
+            (3, self.source_documents, self.source_tokens),
+            (1, self.language_documents, self.language_tokens),
+        )
+        for place, documents, tokens in columns:
+            labels = [row[place] for row in rows]
+            documents.update(labels[continues:])
+            if len(set(labels)) == 1:
+                tokens[labels[0]] += int(lengths.sum(dtype=np.int64))
+            else:
+                for label, length in zip(labels, lengths.tolist(), strict=True):
+                    tokens[label] += length
+            del documents[None], tokens[None]
+
+    def update(self, other: Tallies) -> None:
+        for name in self.__struct_fields__:
+            getattr(self, name).update(getattr(other, name))
+
+    def recorded(self, sources: int) -> tuple[tuple[Tally, ...], dict[str, Tally]]:
+        by_source = (Tally(self.source_documents[n], self.source_tokens[n]) for n in range(sources))
+        return tuple(by_source), {
+            language: Tally(self.language_documents[language], tokens)
+            for language, tokens in sorted(self.language_tokens.items())
+        }
+
+
+class Written(Struct):
+    # For each shard, its files by their fields in the manifest.
+    files: dict[str, dict[str, StoredFile]] = {}
+    tallies: Tallies = msgspec.field(default_factory=Tallies)
+
+
+class Reader:
+    """Reads stretches. Small shards take many from one part, so the last part is remembered."""
+
+    def __init__(self, work: Folder, source_numbers: dict[str, int]) -> None:
+        self._work, self._source_numbers = work, source_numbers
+        self._table = lru_cache(1)(lambda choice: read_table(work, choice.part))
+        self._chosen = lru_cache(1)(lambda c: self._table(c)[c.rows(self._table(c))])
+        self._ids = lru_cache(1)(lambda c: c.of(self._table(c), read_ids(work, c.part)))
+        self._mask = lru_cache(1)(lambda c: c.of(self._table(c), read_mask(work, c.part)))
+        self._origins = lru_cache(1)(self._read_origins)
+
+    def ids(self, stretch: Stretch) -> NDArray[Any]:
+        """Every id of every layout passes here once, on its way into its shard."""
+        return np.asarray(self._ids(stretch.choice)[stretch.start : stretch.stop])
+
+    def mask(self, stretch: Stretch) -> NDArray[np.bool_]:
+        return np.asarray(self._mask(stretch.choice)[stretch.start : stretch.stop])
+
+    def lengths(self, stretch: Stretch) -> NDArray[np.int64]:
+        return self._cut(stretch)[1]
+
+    def opens_row(self, stretch: Stretch) -> NDArray[np.bool_]:
+        return np.asarray(self._chosen(stretch.choice)["opens_row"][self._cut(stretch)[0]])
+
+    def origins(self, stretch: Stretch) -> list[OriginRow]:
+        return self._origins(stretch.choice)[self._cut(stretch)[0]]
+
+    def _cut(self, stretch: Stretch) -> tuple[slice, NDArray[np.int64]]:
+        return stretch.cut(self._chosen(stretch.choice)["length"])
+
+    def _read_origins(self, choice: Choice) -> list[OriginRow]:
+        found = read_origins(self._work, choice.part)
+        if len(rows := choice.rows(self._table(choice))) < choice.part.documents:
+            found = found.select(rows.tolist())
+        sources = map(self._source_numbers.__getitem__, found.sources)
+        return list(zip(found.ids, found.langs, found.domains, sources, strict=True))
+
+
+def run_job(work: Folder, target: Folder, job: Job) -> Written:
+    def write() -> Written:
+        reader, written = Reader(work, job.source_numbers), Written()
+        for stem, plan in job.plans.items():
+            if job.kind == "index":
+                files = _write_index(target, stem, plan, job, reader, written.tallies)
+            elif job.prefix:
+                from tokenloom.datasets.parquet import write_parquet
+
+                name = f"{job.prefix}-{stem.partition('-')[2]}.parquet"
+                files = {"bin": write_parquet(target, name, plan, job, reader)}
+            else:
+                files = _write_ids(target, stem, plan, job, reader)
+            written.files[stem] = files
+        return written
+
+    def is_there(written: Written) -> bool:
+        return all(are_whole(target, files.values()) for files in written.files.values())
+
+    return once(work, step_name(job.kind, job), Written, write, is_there)
+
+
+def _write_ids(
+    target: Folder, stem: str, plan: Plan, job: Job, reader: Reader
+) -> dict[str, StoredFile]:
+    files = {"bin": store(target, f"{stem}.bin", (reader.ids(s).data for s in plan.stretches))}
+    if job.masked:
+        files["mask"] = store(target, f"{stem}.mask", (reader.mask(s).data for s in plan.stretches))
+    return files
+
+
+def _write_index(
+    target: Folder, stem: str, plan: Plan, job: Job, reader: Reader, tallies: Tallies
+) -> dict[str, StoredFile]:
+    index = megatron.index_parts(job.dtype, plan.sequences, lambda: _lengths(plan, reader))
+    files = {"idx": store(target, f"{stem}.idx", index)}
+    if job.packed:
+        files["rows"] = store(target, f"{stem}.rows", _row_starts(plan, reader))
+    lines = _origin_lines(plan, reader, tallies)
+    # Documents of the first source, with no id, language or domain, need no file.
+    if any({*reader.origins(stretch)} != {(None, None, None, 0)} for stretch in plan.stretches):
+        files["origins"] = store(target, f"{stem}.origins", lines)
+    else:
+        tallies.source_documents[0] += plan.sequences - plan.continues
+        tallies.source_tokens[0] += plan.tokens
+    return files
+
+
+def _lengths(plan: Plan, reader: Reader) -> Iterator[NDArray[np.int64]]:
+    """Runs of the sequences' lengths, with each streamed document's stretches added up."""
+    held = None
+    for stretch in plan.stretches:
+        lengths = reader.lengths(stretch)
+        if held is not None and stretch.continues:
+            lengths[0] += held[-1]
+            held = held[:-1]
+        if lengths[0] > megatron.MAX_SEQUENCE_TOKENS:
+            raise InputError(
+                f"A document has over {megatron.MAX_SEQUENCE_TOKENS:,} tokens, which the flat "
+                "layout cannot index. Cut it up with split= (--split), or choose another layout."
+            )
+        if held is not None:
+            yield held
+        held = lengths
+    if held is not None:
+        yield held
+
+
+def _row_starts(plan: Plan, reader: Reader) -> Iterable[bytes]:
+    before = 0
+    for stretch in plan.stretches:
+        opens = reader.opens_row(stretch)
+        yield (before + np.flatnonzero(opens)).astype("<i8").tobytes()
+        before += len(opens)
+
+
+def _origin_lines(plan: Plan, reader: Reader, tallies: Tallies) -> Iterator[bytes]:
+    encoder = msgspec.json.Encoder()
+    for number, stretch in enumerate(plan.stretches):
+        rows = reader.origins(stretch)
+        tallies.add(rows, reader.lengths(stretch), stretch.continues)
+        yield encoder.encode_lines(rows[1:] if number and stretch.continues else rows)

@@ -42,6 +42,13 @@ constexpr Search kSearch = [] {
   return search;
 }();
 
+// Inlined, it would be interleaved with its caller's loop, and then GCC does not vectorize it.
+[[gnu::noinline]] void keep_lesser(u8* __restrict kept, const u8* __restrict offered) {
+  for (u32 bin = 0; bin < kBins; ++bin) {
+    kept[bin] = offered[bin] < kept[bin] ? offered[bin] : kept[bin];
+  }
+}
+
 }  // namespace
 
 Sketcher::Sketcher(const u32* characters, u32 band_bins)
@@ -91,7 +98,7 @@ void Sketcher::take_words(size_t count) {
     if (i < first_whole) continue;
     const u64 hash = scramble(run);
     u64& least = least_[hash % kBins];
-    least = std::min(least, hash);
+    least = hash < least ? hash : least;
   }
   std::memmove(words_.data(), words_.data() + count, kRunWords * sizeof(u64));
   run_ = run;
@@ -109,8 +116,7 @@ void Sketcher::fill_empty_bins() {
   if (count == kBins) return;
   earliest.fill(kBins - 1);
   for (u32 i = 0; i < count; ++i) {
-    const u8* turns = kSearch.turns.data() + kBins - filled[i];
-    for (u32 bin = 0; bin < kBins; ++bin) earliest[bin] = std::min(earliest[bin], turns[bin]);
+    keep_lesser(earliest.data(), kSearch.turns.data() + kBins - filled[i]);
   }
   // A filled bin meets itself first.
   for (u32 bin = 0; bin < kBins; ++bin) {

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache, partial
 from itertools import accumulate
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 
 import msgspec
 import numpy as np
@@ -34,7 +34,6 @@ from tokenloom.errors import TokenloomError
 from tokenloom.storage import Folder
 
 if TYPE_CHECKING:
-    from tokenloom.datasets.loading.stored import Batches
     from tokenloom.datasets.loading.windows import Windows
 
 # Each map holds a file open, and some systems allow a process only 256 of those.
@@ -197,12 +196,6 @@ class Dataset:
         from tokenloom.datasets.loading.windows import Windows
 
         return Windows(self, length)
-
-    def batches(self, batch_size: int, **options: Any) -> Batches:
-        """Short for `tokenloom.batches(self, batch_size, **options)`."""
-        from tokenloom.datasets.loading.batching import batches
-
-        return cast("Batches", batches(self, batch_size, **options))
 
     def __len__(self) -> int:
         return self.manifest.counts.documents

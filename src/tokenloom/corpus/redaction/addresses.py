@@ -11,12 +11,12 @@ _LETTER = "A-Za-zÀ-ÖØ-öø-ɏ\u0300-\u036fΆ-ώЀ-ӿḀ-ỹ"
 _BACKWARD_MAILBOX = re.compile(rf"(?!\.)(?:[{_LETTER}0-9_%+-]|[.'](?!\.))*[{_LETTER}0-9_]")
 _DOMAIN = re.compile(
     rf"(?:[{_LETTER}0-9][{_LETTER}0-9-]{{0,62}}+\.)+"
-    r"(xn--[a-z0-9-]+|[a-z]{2,24}+|[A-Z]{2,24}+|Com|Org|Net|Edu|рф|рус|укр|бг|срб|ελ)"
+    r"(xn--[a-z0-9-]+|[a-z]{2,24}+|[A-Z]{2,24}+|[A-Z][a-z]|Com|Org|Net|Edu|рф|рус|укр|бг|срб|ελ)"
     r"(?![A-Za-z0-9_])"
 )
 # Images at twice the size, systemd's units and the like.
 _FILE_ENDINGS = re.compile("png|jpe?g|gif|svg|webp|js|css|json|html?|txt|service|socket|timer")
-_CALL_OR_PATH = re.compile(r"\([\w)]|:[\w~/.-]*/")
+_CALL_OR_PATH = re.compile(r"(?<!\.com|\.org|\.net|\.edu)\([\w)]|:[\w~/.-]*/")
 
 _IPV4 = re.compile(r"(?<![A-Za-z0-9_])(?<![A-Za-z0-9]\.)(?:[0-9]{1,3}\.){3}[0-9]{1,3}")
 _CONTINUED = re.compile(r"[A-Za-z0-9_]|\.[0-9]")
@@ -25,7 +25,10 @@ _NUMBERING = re.compile(
     r"|rfc ?\d+|版本|バ-ジョン|버전|верси.)[\s.,:=\"'(_]{0,6}|[a-z]-|[a-z][=<>~]=)\Z",
     re.I,
 )
-_NETWORK = re.compile(r"ip|addr|host|dns|server|ping|gateway|resolver|route|inet|//|@", re.I)
+_TITLE = re.compile(r"\.? +[^\W\d]|\. ")
+_NETWORK = re.compile(
+    r"IP|(?i:(?<![a-z])(?:ip|ping)|addr|host|dns|server|gateway|resolver|route|inet|://|@)"
+)
 _IPV6 = re.compile(r"[0-9A-Fa-f:]{2,45}(?:(?:\.[0-9]{1,3}){3})?")
 
 
@@ -49,7 +52,7 @@ def ipv4(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
         before = text[max(0, match.start() - 32) : match.start()]
         # Versions and sections have small numbers, and few addresses do.
         small = all(int(part) < 32 for part in match[0].split(".")[1:])
-        heading = text.startswith(". ", match.end()) and not before.rpartition("\n")[2].strip()
+        heading = _TITLE.match(text, match.end()) and not before.rpartition("\n")[2].strip(" /#*")
         if _NUMBERING.search(before) or (small and heading):
             continue
         common = match[0].startswith(("10.0.", "172."))

@@ -21,7 +21,7 @@ _NUMBERS = (
     ("be.nn", r"\d\d\.\d\d\.\d\d-\d{3}\.\d\d", r"\d{11}", r"rijksregister|registre national"),
     ("ch.ssn", r"756\.\d{4}\.\d{4}\.\d\d", r"756\d{10}", r"\bahv|\bavs"),
     ("pl.pesel", None, r"\d{11}", r"pesel"),
-    ("se.personnummer", r"(?:19|20)?\d{6}-\d{4}", r"(?:19|20)?\d{10}", r"personn"),
+    ("se.personnummer", None, r"(?:19|20)?\d{6}-?\d{4}", r"personn"),
     ("no.fodselsnummer", None, r"\d{6} ?\d{5}", r"fødselsn|personn"),
     ("fi.hetu", None, r"\d{6}-\d{3}[\dA-Y]", r"hetu|henkilötunnus"),
     ("tr.tckimlik", None, r"\d{11}", r"kimlik|tckn"),

@@ -1,5 +1,6 @@
 """The user's own patterns, under a limit on their time."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,8 @@ from tokenloom.errors import InputError
 # Far more than a sound pattern needs, because the clock counts all of the process's threads.
 _SECONDS = 2.0
 _SECONDS_PER_CHARACTER = 2e-5
+# Compiling writes each counted repeat out, at some 300 bytes a copy.
+_MOST_COPIES = 200_000
 
 
 class OwnPattern:
@@ -22,6 +25,8 @@ class OwnPattern:
         self.name = name
         if not isinstance(source, str):
             raise self._refusal(f"is {source!r:.80}. Give a regular expression as a string.")
+        if _copies(source) > _MOST_COPIES:
+            raise self._refusal("repeats too much to compile. Lower its counts in {}.")
         try:
             self._compiled: Any = regex.compile(source)
         except (regex.error, ValueError, KeyError, OverflowError, RecursionError) as error:
@@ -53,3 +58,10 @@ class OwnPattern:
 
     def _refusal(self, reason: str) -> InputError:
         return InputError(f"The redaction pattern {self.name} (--redact-pattern) {reason}")
+
+
+def _copies(source: str) -> int:
+    """An estimate from above, which takes all repeated groups to be nested."""
+    groups = map(int, regex.findall(r"\)\{0*([1-9][0-9]{0,9})", source))
+    singles = map(int, regex.findall(r"(?<!\))\{0*([1-9][0-9]{0,9})", source))
+    return math.prod(groups) * max(singles, default=1)

@@ -1,5 +1,6 @@
 """Payment cards and IBANs, with their checksums."""
 
+import functools
 import re
 from collections.abc import Iterator
 
@@ -7,7 +8,7 @@ _CARD = re.compile(
     r"(?<![A-Za-z0-9_])(?<![0-9][.-])(?:[2-6][0-9]{12,18}"
     r"|(?<!\b[0-9]{4} )[2-6][0-9]{3}( {1,2}|[.-]| - )"
     r"(?:[0-9]{6}\1[0-9]{4,5}|[0-9]{4}\1[0-9]{4}\1[0-9]{4}(?P<tail>\1[0-9]{3}(?![0-9]))?)"
-    r"(?!\1[0-9]{4}(?![0-9])))(?![A-Za-z0-9_]|[.-][0-9])",
+    r"(?!\1[0-9]{4}(?![0-9])))(?![A-Za-z0-9_]|[.-][0-9]|\*\w)",
     re.A,
 )
 _ISSUED = re.compile(
@@ -47,16 +48,24 @@ def _passes_luhn(digits: str) -> bool:
 
 
 def ibans(text: str, start: int, _: int) -> Iterator[tuple[int, int]]:
-    match = _IBAN.match(text, start)
+    size = _iban_size(text[start : start + 2].upper())
+    match = size and _IBAN.match(text, start)
     if not match:
         return
-    from stdnum import iban, numdb
+    from stdnum import iban
 
     # The country fixes the length, which tells the last group from the word after it.
-    country = numdb.get("iban").info(match[0][:2].upper())[0][1]
-    size = 4 + sum(map(int, re.findall("[0-9]+", country.get("bban", ""))))
     ends = [start + at + 1 for at, character in enumerate(match[0]) if character.isalnum()]
-    if 4 < size <= len(ends):
+    if size <= len(ends):
         end = ends[size - 1]
         if end + 1 not in ends and iban.is_valid(text[start:end], check_country=False):
             yield start, end
+
+
+@functools.cache
+def _iban_size(country: str) -> int:
+    """0 for a country without IBANs."""
+    from stdnum import numdb
+
+    layout = numdb.get("iban").info(country)[0][1].get("bban")
+    return 4 + sum(map(int, re.findall("[0-9]+", layout))) if layout else 0

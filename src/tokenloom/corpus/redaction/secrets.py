@@ -13,7 +13,7 @@ _PRIVATE_KEY = (
 # How each kind of key starts, and what follows.
 _KEYS = (
     ("-----BEGIN", _PRIVATE_KEY),
-    ("eyJ", r"[\w-]{10,}+\.[\w-]{2,}+\.[\w-]*+(?:\.[\w-]{16,}+){0,3}"),  # JSON Web Tokens
+    ("eyJ", r"[\w-]{10,}+\.(?:[\w-]*+(?:\.[\w-]{16,}+){3}|e[wy][\w-]++\.[\w-]*+)"),  # JWT
     ("AKIA ASIA", r"[A-Z0-9]{16}\b"),  # AWS
     ("AIza", r"[\w-]{35}"),  # Google
     ("ya29. GOCSPX-", r"[\w-]{24,}"),
@@ -46,20 +46,25 @@ _KEY_NAMES = (
 )
 NAMES = (*_PASSWORD_NAMES, *_KEY_NAMES)
 
-LONGEST_ASSIGNMENT = 600
+LONGEST_ASSIGNMENT = 2048
+# A value without quotes ends at a bracket or a list's punctuation. It holds few signs that could
+# begin another assignment, so that a chain of those is not read again and again.
+_BARE = r"(?:[!#-%*+\--9?-Z^-z|~]++|&(?!\w+=))"
 _ASSIGNMENT = re.compile(
     r"""[ \t"'\\\]]*+(?::=|=>|:|=)(?![=:])[ \t]*+(?:"""
     r"""[bu]?(?P<quote>\\?["'`])(?:(?:Bearer|Basic|[Tt]oken) )?"""
     r"""(?P<quoted>(?:(?!(?P=quote))(?:[^\n\\]|\\.)){4,})(?P=quote)"""
-    r"""|(?:(?:Bearer|Basic|[Tt]oken) )?(?P<bare>(?:(?!&\w+=)[!#-&*+\--:=?-Z^-z|~]){4,}+)(?![(\[{<]))"""
+    rf"|(?:(?:Bearer|Basic|[Tt]oken) )?(?P<bare>{_BARE}++(?:[:=]{_BARE}*+){{0,4}}+)(?![(\[{{<]))"
 )
 # Variables, templates, masks and words that stand where a secret would.
 _STAND_IN = re.compile(
     r"\$[A-Za-z_]+\Z|\$[A-Z_0-9]+\Z|.*(?:\$[{(]|\{\w*\}|\{\{|%\(|%[sv]\b)|[<\[{%].*[>\]}%]\Z|(.)\1*\Z"
     r"|(?i:your|(?:my|new|old)?[_-]?(?:pass(?:word|wd)?|pwd|secret)\Z|(?:none|null|true|false)\Z)"
 )
-_EXPRESSION = re.compile(r"[*&!-]?[A-Za-z_]\w*(?:(?:\.|->|::)[A-Za-z_]\w*)+|[a-z]+(?:_[a-z0-9]+)+")
-_URL_USER = re.compile(r"://[^\s/:@\"'<>]*:([^\s/\"<>]+)\Z")
+_EXPRESSION = re.compile(
+    r"[*&!-]?[A-Za-z_]\w*(?:(?:\.|->|::)[A-Za-z_]\w*)+|[a-z]+\d?(?:_[a-z0-9]+)+"
+)
+_URL_USER = re.compile(r"://[^\s/:,\"'<>]*:(?!\d+[?#,])([^\s/\"<>]+)\Z")
 
 
 def end_of_key(text: str, start: int, end: int) -> int | None:
@@ -86,7 +91,7 @@ def assigned(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
         return
     name, group = text[start:end], "quoted" if match["quote"] else "bare"
     value = match[group] if match["quote"] else match[group].rstrip(".:")
-    if _STAND_IN.match(value):
+    if len(value) < 4 or _STAND_IN.match(value):
         return
     mixed = bool(re.search("[0-9]", value) and re.search("[A-Za-z]", value))
     if name.lower() in _KEY_NAMES:
@@ -94,7 +99,7 @@ def assigned(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
         cases = len(re.findall("[a-z][A-Z]", value))
         random = mixed or cases > len(value) / 6
         secret = len(value) >= (8 if name.lower() == "pwd" else 16) and random
-        secret = secret and bool(re.fullmatch(r"[!-~]+", value)) and not value.startswith("/")
+        secret = secret and bool(re.fullmatch(r"(?![~.]*/[a-z]+/|\w+://)[!-~]+", value))
         secret = secret and not (_EXPRESSION.fullmatch(value) and not re.search(r"\d.*\d", value))
     elif match["quote"]:
         # A phrase is more often a label or a message.

@@ -153,8 +153,8 @@ def test_text_in_a_code_page_needs_its_name(corpus, lines):
     ("name", "content", "message"),
     [
         ("a.txt", "wide".encode("utf-16-le"), "UTF-16 without a byte-order mark"),
-        ("a.csv", "id,text\n1,a\n", "neither plain text nor JSON Lines"),
-        ("a.json", '[{"text": "a"}]', "neither plain text nor JSON Lines"),
+        ("a.csv", "id,body\n1,a\n", "no column 'text' .line 1 holds 'id', 'body'"),
+        ("a.json", '[{"body": "a"}]', "record 1: no field 'text'"),
     ],
 )
 def test_what_would_be_misread_as_text_is_refused(corpus, name, content, message):

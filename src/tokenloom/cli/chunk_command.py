@@ -1,13 +1,18 @@
 """The `chunk` command."""
 
 import functools
-from typing import Annotated
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from tokenloom.cli.options import CorpusOptions, TokenizerOptions
+from tokenloom.cli.corpus_options import CorpusOptions
+from tokenloom.cli.options import TokenizerOptions
 from tokenloom.cli.terminal import print_json
 from tokenloom.errors import InputError
+
+if TYPE_CHECKING:
+    from tokenloom.corpus import Corpus
 
 
 def chunk(
@@ -34,7 +39,6 @@ def chunk(
     as_json: Annotated[bool, Option("--json", help="The output is JSON Lines anyway.")] = False,
 ) -> None:
     """Cut documents into chunks that fit a number of tokens, and print them as JSON Lines."""
-    from tokenloom.corpus.origins import documents_by_file
     from tokenloom.prompts import chunking
     from tokenloom.prompts.chunking.languages import language_of
 
@@ -45,7 +49,7 @@ def chunk(
     )
     # So that a wrong option is not blamed on the first file.
     cut("", language=language)
-    for file, number, text in documents_by_file(corpus):
+    for file, number, text in _numbered_in_files(corpus):
         try:
             chunks = cut(text, language=language or language_of(file))
         except InputError as error:
@@ -53,3 +57,18 @@ def chunk(
         for each in chunks:
             place = {"source": file, "document": number, "start": each.start, "end": each.end}
             print_json(place | {"count": each.count, "text": each.text})
+
+
+def _numbered_in_files(corpus: "Corpus") -> Iterator[tuple[str, int, str]]:
+    """Each document's file, its number from 0 among those read from that file, and its text."""
+    from tokenloom.corpus import Batch
+
+    last_file, last_line, number = "", 0, 0
+    for item in corpus.batches(origins=True):
+        assert item.origins is not None
+        texts = item.texts if isinstance(item, Batch) else ["".join(item.chunks)]
+        for file, line, text in zip(item.origins.files, item.origins.lines, texts, strict=True):
+            # A file may be named twice in a row.
+            goes_on = file == last_file and line is not None and line >= last_line
+            last_file, last_line, number = file, line or 0, number + 1 if goes_on else 0
+            yield file, number, text

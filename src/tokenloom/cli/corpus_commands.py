@@ -8,7 +8,8 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from tokenloom.cli import options, training_report
-from tokenloom.cli.options import CorpusOptions, TokenizerOptions, TrainingOptions, given
+from tokenloom.cli.corpus_options import CorpusOptions
+from tokenloom.cli.options import TokenizerOptions, TrainingOptions, given
 from tokenloom.cli.progress import progress_bars
 from tokenloom.cli.terminal import print_json, print_line, print_rows
 from tokenloom.cli.training_report import MergeLog

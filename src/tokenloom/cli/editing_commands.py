@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from tokenloom.cli import options
-from tokenloom.cli.options import CorpusOptions, TokenizerOptions, given
+from tokenloom.cli.corpus_options import CorpusOptions
+from tokenloom.cli.options import TokenizerOptions, given
 from tokenloom.cli.progress import progress_bars
 from tokenloom.cli.terminal import print_json, print_rows
 from tokenloom.errors import InputError

@@ -10,13 +10,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 from tokenloom.cli.terminal import tell
 from tokenloom.errors import InputError
 
 if TYPE_CHECKING:
-    from tokenloom.corpus import Corpus
+    from tokenloom.cli.corpus_options import CorpusOptions
     from tokenloom.engine.tokenizer import Tokenizer
 
 
@@ -92,54 +92,6 @@ Encoding = Annotated[
 
 
 @dataclass(frozen=True)
-class CorpusOptions:
-    corpus: Annotated[
-        list[str] | None,
-        Argument(
-            metavar="CORPUS",
-            help="Files, folders or globs. Default: standard input, which is also '-'.",
-            show_default=False,
-        ),
-    ] = None
-    format: Annotated[
-        str | None, _option(takes="text|jsonl", help="Default: told from each file.")
-    ] = None
-    text_field: Annotated[
-        str | None, _option(takes="NAME", help="In JSON Lines. Default: text, or else content.")
-    ] = None
-    split: Annotated[
-        str | None,
-        _option(takes="file|line|paragraph", help="What a document is in plain text."),
-    ] = None
-    split_on: Annotated[
-        str | None, _option(takes="TEXT", help="What stands between documents in plain text.")
-    ] = None
-    encoding: Encoding = None
-    skip_bad: Annotated[
-        bool, _option("--skip-bad", help="Leave out bad records, and list them, rather than stop.")
-    ] = False
-
-    def open(self) -> "Corpus":
-        from tokenloom.corpus import Corpus
-
-        options = given(**vars(self))
-        if not self.corpus and sys.stdin and sys.stdin.isatty():
-            raise InputError("No corpus was given. Name its files or folders, or pipe it in.")
-        return Corpus(options.pop("corpus", None) or "-", **options)
-
-    def open_alike(self, names: list[str] | None) -> "Corpus | None":
-        """Another corpus, if one is named, that is read in the same way."""
-        return dataclasses.replace(self, corpus=names).open() if names else None
-
-    def word_counts(self) -> dict[str, int]:
-        from tokenloom.corpus.word_lists import read_word_counts
-
-        if not self.corpus and sys.stdin and sys.stdin.isatty():
-            raise InputError("No word counts were given. Name their files, or pipe them in.")
-        return read_word_counts(self.corpus or ["-"], self.encoding)
-
-
-@dataclass(frozen=True)
 class TrainingOptions:
     model: Annotated[
         str | None,
@@ -199,7 +151,7 @@ class TrainingOptions:
     ] = None
     trace: Annotated[bool, _option("--trace", help="Print each merge with its count.")] = False
 
-    def keywords(self, source: CorpusOptions) -> dict[str, Any]:
+    def keywords(self, source: "CorpusOptions") -> dict[str, Any]:
         """Those that were given, as `train` takes them, but for `trace`."""
         from tokenloom.corpus.word_lists import read_terms
 

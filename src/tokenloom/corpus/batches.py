@@ -6,6 +6,7 @@ from typing import Any, Self
 
 # The label that stands for the corpus argument which a document came from, and not for a field.
 BY_SOURCE = "source"
+TEXTS_IN_MEMORY = "texts in memory"
 BATCH_BYTES = 8 << 20
 # Tiny documents cost memory by their number rather than by their size.
 BATCH_DOCUMENTS = 100_000

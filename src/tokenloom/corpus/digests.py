@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tokenloom.corpus.batches import without_surrogates
+from tokenloom.corpus.sources import Source
 
 _MOST_LISTED = 100
 
@@ -34,11 +35,11 @@ class Digests:
         self._listed: list[dict[str, Any]] = []
         self._file_count = 0
 
-    def add_file(self, path: str, file: FileDigest) -> None:
+    def add_file(self, source: Source, file: FileDigest) -> None:
         self._contents.update(file.hash.digest())
         self._file_count += 1
         if len(self._listed) < _MOST_LISTED:
-            name = without_surrogates(os.path.basename(path))
+            name = without_surrogates(os.path.basename(source.name))
             self._listed.append({"name": name, "size": file.size, "sha256": file.hash.hexdigest()})
 
     def add_texts(self, texts: list[str]) -> None:

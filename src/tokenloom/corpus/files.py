@@ -1,73 +1,49 @@
-"""One pass over a corpus's files: what each file is, and the documents in it."""
+"""One pass over a corpus's files, each handed to the reader of its format."""
 
-import codecs
 import io
-import os
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing
-from dataclasses import dataclass, replace
-from functools import partial
+import shutil
+import tempfile
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from itertools import chain
+from typing import IO
 
-from tokenloom.corpus import json_lines, plain_text, streams
+from tokenloom.corpus import json_arrays, json_lines, plain_text, streams, tables
 from tokenloom.corpus.batches import BY_SOURCE, Documents, LongDocument
-from tokenloom.corpus.digests import Digests, FileDigest
+from tokenloom.corpus.digests import FileDigest
+from tokenloom.corpus.options import Options
+from tokenloom.corpus.reading import SKIP_REMEDY, Reading
+from tokenloom.corpus.recognition import USUAL_DELIMITERS, recognise
 from tokenloom.corpus.skips import Skip, Skips
 from tokenloom.corpus.sources import Source
-from tokenloom.errors import InputError, UnsupportedError
+from tokenloom.errors import InputError
 
 # A plain text file that is longer is streamed.
 WHOLE_FILE_BYTES = 4 << 20
 
-_JSON_LINES_SUFFIXES = {"jsonl", "ndjson", "jsonlines"}
-# Read as text, these would teach a tokenizer their quoting, so the user has to ask for that.
-_TABLE_SUFFIXES = {"csv", "tsv", "json", "parquet", "arrow"}
-_SKIP_REMEDY = "pass skip_bad=True (--skip-bad) to leave it out"
-
-
-@dataclass(frozen=True)
-class Options:
-    format: str | None = None
-    text_field: str | None = None
-    split: str = "file"
-    split_on: str | None = None
-    encoding: str | None = None
-    skip_bad: bool = False
-
-    def __post_init__(self) -> None:
-        if self.format not in (None, "text", "jsonl"):
-            raise InputError(f"Unknown format {self.format!r}. Choose 'text' or 'jsonl'.")
-        if self.split not in ("file", "line", "paragraph"):
-            raise InputError(
-                f"Unknown split {self.split!r}. Choose 'file', 'line' or 'paragraph', "
-                "or give the text between documents with split_on= (--split-on)."
-            )
-        if self.split_on is not None and (not self.split_on or self.split != "file"):
-            raise InputError("split_on= (--split-on) takes some text, and stands in for split.")
-        if self.encoding is not None:
-            try:
-                codecs.getincrementaldecoder(self.encoding)
-                "a".encode(self.encoding)
-            except (LookupError, ValueError) as error:
-                raise InputError(
-                    f"Unknown encoding {self.encoding!r}. Use a name such as cp1252 or utf-16-le."
-                ) from error
-
-    @property
-    def splits(self) -> bool:
-        return self.split != "file" or self.split_on is not None
-
 
 class FilePass:
+    """`on_read` is called for each file that was read to its end, with its hash."""
+
     def __init__(
-        self, options: Options, skips: Skips, label: str | None, digests: Digests | None
+        self,
+        options: Options,
+        skips: Skips,
+        *,
+        label: str | None = None,
+        origins: bool = False,
+        on_read: Callable[[Source, FileDigest], None] | None = None,
     ) -> None:
         self._options = options
         self._skips = skips
         self._by_source = label == BY_SOURCE
         self._label_field = None if self._by_source else label
-        self._digests = digests
+        self._origins = origins
+        self._on_read = on_read
         self._read = 0
+        self.lines = 0
 
     def read(self) -> int:
         """How many stored bytes have been read so far."""
@@ -79,22 +55,26 @@ class FilePass:
                 self._skips.add(source)
                 continue
             start = self._read
+            reading = Reading(source, self._options, self._skips, self._label_field, self._origins)
             with closing(streams.stored_blocks(source)) as stored:
-                for item in self._digested(source, self._counted(stored)):
+                for item in self._digested(reading, self._counted(stored)):
                     yield _labelled(item, source.argument) if self._by_source else item
             self._read = max(self._read, start + (source.size or 0))
+            self.lines += reading.lines
 
     def _digested(
-        self, source: Source, stored: Iterable[bytes]
+        self, reading: Reading, stored: Iterable[bytes]
     ) -> Iterator[Documents | LongDocument]:
-        if self._digests is None:
-            yield from self._documents_in(source, stored)
+        if self._on_read is None:
+            yield from self._documents_in(reading, stored)
             return
         digest, left_out = FileDigest(), self._skips.files
-        yield from self._documents_in(source, digest.passing(stored))
-        # Every reader goes on to the end of its file, unless it leaves the file out.
+        blocks = digest.passing(stored)
+        yield from self._documents_in(reading, blocks)
         if self._skips.files == left_out:
-            self._digests.add_file(source.name, digest)
+            # Parquet and Arrow files are read by seeking, which leaves these blocks untouched.
+            deque(blocks, maxlen=0)
+            self._on_read(reading.source, digest)
 
     def _counted(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
         for block in blocks:
@@ -102,52 +82,53 @@ class FilePass:
             yield block
 
     def _documents_in(
-        self, source: Source, stored: Iterable[bytes]
+        self, reading: Reading, stored: Iterable[bytes]
     ) -> Iterator[Documents | LongDocument]:
         options = self._options
-        stream = streams.open_utf8(source, stored, options.encoding)
-        vouched_for = options.format is not None and not source.in_folder
-        declared = _suffix(source) in _JSON_LINES_SUFFIXES
-        # Zeros further into JSON Lines are a damaged record, not the sign of a binary file.
-        if b"\0" in stream.peek()[: 4 if declared else None] and not vouched_for:
-            self._leave_out_binary(source, expected=source.in_folder and not declared)
-            return
-        kind = options.format
+        kind, stream = recognise(reading, stored)
         if kind is None:
-            kind, stream = _recognise(source, stream, options)
-        reject = partial(self._reject, source)
+            return
         if kind == "jsonl":
-            yield from json_lines.read_records(
-                stream, options.text_field, self._label_field, reject
-            )
-        elif self._label_field is not None:
-            self._leave_out_unlabelled(source)
+            yield from json_lines.read_records(stream, reading)
+        elif kind == "json":
+            yield from json_arrays.read_records(stream, reading)
+        elif kind in USUAL_DELIMITERS:
+            yield from tables.read_records(stream, reading, USUAL_DELIMITERS[kind])
+        elif kind != "text":
+            yield from _columns(kind, stream, reading)
+        elif options.chat:
+            remedy = "Name its format with format= (--format)"
+            expected = reading.source.in_folder
+            reading.leave_out("plain text, which holds no chats", remedy, expected=expected)
+        elif reading.label is not None:
+            _leave_out_unlabelled(reading)
         elif options.split_on is not None:
-            yield from map(Documents, plain_text.read_between(stream, options.split_on, reject))
+            yield from plain_text.read_between(stream, reading, options.split_on)
         elif options.split == "line":
-            yield from map(Documents, plain_text.read_lines(stream, reject))
+            yield from plain_text.read_lines(stream, reading)
         elif options.split == "paragraph":
-            yield from map(Documents, plain_text.read_paragraphs(stream, reject))
+            yield from plain_text.read_paragraphs(stream, reading)
         else:
-            yield from self._whole_file(source, stream)
+            yield from self._whole_file(reading, stream)
 
     def _whole_file(
-        self, source: Source, stream: io.BufferedReader
+        self, reading: Reading, stream: io.BufferedReader
     ) -> Iterator[Documents | LongDocument]:
+        source, origins = reading.source, reading.origins([None])
         head = stream.read(WHOLE_FILE_BYTES)
         try:
             if not stream.peek():
-                yield Documents(["".join(streams.decode_blocks(source, [head]))])
+                yield Documents(["".join(streams.decode_blocks(source, [head]))], [], origins)
                 return
             if self._options.skip_bad and source.size is not None:
                 self._check_decodable(source)
         except streams.UndecodableError as error:
             if not self._options.skip_bad:
-                raise InputError(f"{str(error).removesuffix('.')}, or {_SKIP_REMEDY}.") from error
+                raise InputError(f"{str(error).removesuffix('.')}, or {SKIP_REMEDY}.") from error
             self._skips.add(Skip(source.name, error.reason))
             return
         blocks = chain(streams.blocks_of(io.BytesIO(head)), streams.blocks_of(stream))
-        yield LongDocument(streams.decode_blocks(source, blocks), self.read)
+        yield LongDocument(streams.decode_blocks(source, blocks), self.read, None, origins)
 
     def _check_decodable(self, source: Source) -> None:
         """Read ahead, because a document cannot be skipped once its start has been handed on."""
@@ -156,69 +137,42 @@ class FilePass:
             for _ in streams.decode_blocks(source, streams.blocks_of(stream)):
                 pass
 
-    def _leave_out_binary(self, source: Source, *, expected: bool) -> None:
-        reason = "binary, or UTF-16 without a byte-order mark"
-        if not expected and not self._options.skip_bad:
-            raise InputError(
-                f"{source.name} holds zero bytes, so it is {reason}. {streams.ENCODING_REMEDY}; "
-                f"pass format='text' (--format text) to read it as it is; or {_SKIP_REMEDY}."
-            )
-        self._skips.add(Skip(source.name, reason))
 
-    def _leave_out_unlabelled(self, source: Source) -> None:
-        reason = f"plain text, which has no field {self._label_field!r}"
-        if not self._options.skip_bad:
-            raise InputError(
-                f"{source.name} is {reason}. Convert it to JSON Lines with that field; mix with "
-                f"by='source' (--by source); or {_SKIP_REMEDY}."
-            )
-        self._skips.add(Skip(source.name, reason))
+def _columns(kind: str, stream: io.BufferedReader, reading: Reading) -> Iterator[Documents]:
+    from tokenloom.corpus import columnar
 
-    def _reject(self, source: Source, line: int, data: bytes, reason: str, remedy: str) -> None:
-        if not self._options.skip_bad:
-            raise InputError(f"{source.name}, line {line}: {reason}. {remedy}, or {_SKIP_REMEDY}.")
-        record = data.rstrip(b"\r\n").decode("utf-8", "backslashreplace")
-        self._skips.add(Skip(source.name, reason, line, record))
+    if kind == "arrow" and not stream.peek().startswith(b"ARROW1"):
+        yield from columnar.read_arrow_stream(stream, reading)
+        return
+    read = columnar.read_parquet if kind == "parquet" else columnar.read_arrow_file
+    with _seekable(reading.source, stream) as file:
+        yield from read(file, reading)
+
+
+@contextmanager
+def _seekable(source: Source, stream: io.BufferedReader) -> Iterator[IO[bytes]]:
+    """The file itself, or a copy of `stream` where the file is a pipe or is compressed."""
+    if source.size is not None:
+        with streams.opened(source) as file:
+            if stream.peek().startswith(file.read(4)):
+                yield file
+                return
+    with tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(stream, copy)
+        yield copy
+
+
+def _leave_out_unlabelled(reading: Reading) -> None:
+    reason = f"plain text, which has no field {reading.label!r}"
+    if not reading.options.skip_bad:
+        raise InputError(
+            f"{reading.source.name} is {reason}. Convert it to JSON Lines with that field; mix "
+            f"with by='source' (--by source); or {SKIP_REMEDY}."
+        )
+    reading.skips.add(Skip(reading.source.name, reason))
 
 
 def _labelled(item: Documents | LongDocument, label: str) -> Documents | LongDocument:
     if isinstance(item, LongDocument):
         return replace(item, label=label)
-    return Documents(item.texts, [label] * len(item.texts))
-
-
-def _suffix(source: Source) -> str:
-    """The suffix that tells a file's kind, looking past compression and numbered parts."""
-    suffixes = [] if source.piped else os.path.basename(source.name).lower().split(".")[1:]
-    while suffixes and (
-        suffixes[-1].isdigit() or f".{suffixes[-1]}" in streams.COMPRESSED_SUFFIXES
-    ):
-        suffixes.pop()
-    return suffixes[-1] if suffixes else ""
-
-
-def _recognise(
-    source: Source, stream: io.BufferedReader, options: Options
-) -> tuple[str, io.BufferedReader]:
-    """The file's format, and a stream that is still at its start."""
-    suffix = _suffix(source)
-    if suffix in _JSON_LINES_SUFFIXES:
-        return "jsonl", stream
-    in_doubt = suffix == "json" or options.text_field or (not suffix and not options.splits)
-    if in_doubt and stream.peek().lstrip().startswith(b"{"):
-        seen: list[bytes] = []
-        lines: list[bytes] = []
-        while len(lines) < 3 and (line := stream.readline()):
-            seen.append(line)
-            lines += [] if line.isspace() else [line]
-        stream = streams.as_stream(chain(seen, streams.blocks_of(stream)))
-        if sum(map(json_lines.is_record, lines)) > 1 or json_lines.has_text(
-            lines[0], options.text_field
-        ):
-            return "jsonl", stream
-    if suffix in _TABLE_SUFFIXES and not source.in_folder:
-        raise UnsupportedError(
-            f"{source.name} is neither plain text nor JSON Lines. Convert it to JSON Lines, or "
-            "pass format='text' (--format text) to take the file's own characters as the text."
-        )
-    return "text", stream
+    return replace(item, labels=[label] * len(item.texts))

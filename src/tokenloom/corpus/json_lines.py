@@ -4,102 +4,142 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import msgspec
 
-from tokenloom.corpus.batches import Documents, without_surrogates
-from tokenloom.corpus.streams import BLOCK, ENCODING_REMEDY, decode, undecodable
+from tokenloom.corpus.batches import Documents
+from tokenloom.corpus.fields import (
+    BadRecordError,
+    Fields,
+    Number,
+    Record,
+    find_fields,
+    record_of,
+    text_names,
+)
+from tokenloom.corpus.reading import Reading
+from tokenloom.corpus.streams import ENCODING_REMEDY, decode, undecodable
 
-# Called with a bad record's line, its bytes, the reason and the remedy. Raises, or lets it go.
-Reject = Callable[[int, bytes, str, str], None]
-
-_USUAL_FIELDS = ("text", "content")
 # Joined files leave byte-order marks between records, and DOS tools end a file with Ctrl-Z.
-_PADDING = " \t\r\n\ufeff\x1a"
-_TEXT_REMEDY = "Name the field that holds the text with text_field= (--text-field)"
-_LABEL_REMEDY = "Give every record the field that by= (--by) names"
+PADDING = " \t\r\n\ufeff\x1a"
+_SPELLED = json.JSONDecoder(parse_int=Number, parse_float=Number)
+_PLAIN = json.JSONDecoder()
 
 
-class _BadRecordError(Exception):
-    """Holds a reason and a remedy."""
+def parser(*, chat: bool) -> json.JSONDecoder:
+    """Takes the NaN and lone surrogates of json.dump. A chat's template needs real numbers."""
+    return _PLAIN if chat else _SPELLED
 
 
-@dataclass(slots=True)
-class _Number:
-    """Kept as it was written, so that the label 1 is not "1.0"."""
+class Objects:
+    """Makes records of a file's objects. The first good one settles which field holds the text."""
 
-    spelling: str
+    def __init__(self, reading: Reading, fields: Fields | None = None) -> None:
+        self._reading = reading
+        self.fields = fields
+        self._last: tuple[list[str], Fields] | None = None
+
+    def record(self, value: dict[str, Any]) -> Record:
+        keys, options = list(value), self._reading.options
+        if self._last is not None and self._last[0] == keys:
+            return record_of(value, self._last[1], chat=options.chat)
+        names = (self.fields.text,) if self.fields else text_names(options)
+        found = find_fields(keys, names, self._reading.label)
+        record = record_of(value, found, chat=options.chat)
+        self.fields, self._last = self.fields or found, (keys, found)
+        return record
 
 
 def read_records(
-    stream: io.BufferedReader, field: str | None, label: str | None, reject: Reject
+    stream: io.BufferedReader, reading: Reading, fields: Fields | None = None
 ) -> Iterator[Documents]:
-    """The records' texts, and their values of the field `label` if there is one.
+    """`fields` are those that the start of the file settled, if `stream` starts later."""
+    objects = Objects(reading, fields)
+    for block in reading.line_blocks(stream):
+        lines = io.BytesIO(block).readlines()
+        first = reading.lines + 1
+        reading.lines += len(lines)
+        try:
+            records = list(map(_quick(objects.fields, reading), lines))
+        except (ValueError, RecursionError):
+            yield _one_by_one(lines, first, objects, reading)
+        else:
+            yield reading.documents(records, range(first, first + len(lines)))
 
-    Unless it is named, the first good record settles which field holds the text.
-    """
-    done = 0
-    wanted, label_field = field, None
-    field = None if label else field
-    while lines := stream.readlines(BLOCK):
-        texts: list[str] = []
-        labels: list[str] = []
-        quick = _decoder(field or "text", label_field).decode
-        for number, line in enumerate(lines, done + 1):
-            if field:
-                try:
-                    known = quick(line)
-                    texts.append(known.text)
-                    if label:
-                        labels.append(known.label)
-                    continue
-                except (ValueError, RecursionError):
-                    pass
-            for row, data in enumerate(_records_in(line), number):
-                try:
-                    if (record := _parse(data)) is not None:
-                        found = _text_field(record, wanted)
-                        if label:
-                            label_field, value = _label_of(record, label, found)
-                            labels.append(value)
-                        field, wanted = found, wanted or found
-                        quick = _decoder(field, label_field).decode
-                        texts.append(record[field])
-                except _BadRecordError as error:
-                    reject(row, data, *error.args)
-        done += len(lines)
-        yield Documents(texts, labels)
+
+def _one_by_one(lines: list[bytes], first: int, objects: Objects, reading: Reading) -> Documents:
+    records: list[Record] = []
+    numbers: list[int] = []
+    quick = _quick(objects.fields, reading)
+    for number, line in enumerate(lines, first):
+        try:
+            records.append(quick(line))
+            numbers.append(number)
+            continue
+        except (ValueError, RecursionError):
+            pass
+        for row, data in enumerate(_records_in(line), number):
+            try:
+                if (value := parse(data, chat=reading.options.chat)) is not None:
+                    records.append(objects.record(value))
+                    numbers.append(row)
+                    quick = _quick(objects.fields, reading)
+            except BadRecordError as error:
+                reading.reject(row, data, *error.args)
+    return reading.documents(records, numbers)
+
+
+def settled_fields(lines: list[bytes], reading: Reading) -> Fields | None:
+    """Those of the first good record."""
+    objects = Objects(reading)
+    for data in (data for line in lines for data in _records_in(line)):
+        try:
+            if (value := parse(data, chat=reading.options.chat)) is not None:
+                objects.record(value)
+                break
+        except BadRecordError:
+            continue
+    return objects.fields
+
+
+def object_in(line: bytes) -> dict[str, Any] | None:
+    try:
+        return parse(line)
+    except BadRecordError:
+        return None
 
 
 def is_record(line: bytes) -> bool:
-    try:
-        return line.startswith(b"{") and _parse(line) is not None
-    except _BadRecordError:
-        return False
+    return line.startswith(b"{") and object_in(line) is not None
 
 
-def has_text(line: bytes, field: str | None) -> bool:
-    try:
-        _text_field(_parse(line) or {}, field)
-    except _BadRecordError:
-        return False
-    return True
+def _quick(fields: Fields | None, reading: Reading) -> Callable[[bytes], Record]:
+    """Reads the settled fields and builds no others. What it refuses goes to `parse`."""
+    if fields is None or reading.options.chat:
+        return _refuse
+    return _decoder(fields, reading.with_origins)
+
+
+def _refuse(line: bytes) -> Record:
+    raise ValueError
 
 
 @lru_cache(maxsize=16)
-def _decoder(field: str, label: str | None) -> msgspec.json.Decoder[Any]:
-    """Reads those fields and builds no others, but is stricter than `_parse`."""
-    keys = {"text": _masked(field)} | ({} if label is None else {"label": _masked(label)})
-    record = msgspec.defstruct("Record", [(name, str) for name in keys], rename=keys, gc=False)
-    return msgspec.json.Decoder(record)
-
-
-def _masked(field: str) -> str:
-    """msgspec refuses a name that JSON must escape. Masked, it matches no key, so `_parse` runs."""
-    return re.sub(r'["\\\x00-\x1f\ud800-\udfff]', lambda found: f"%{ord(found[0]):x}", field)
+def _decoder(fields: Fields, origins: bool) -> Callable[[bytes], Any]:
+    keys = {"text": fields.text} | ({} if fields.label is None else {"label": fields.label})
+    members: list[Any] = [(name, str) for name in keys]
+    if origins:
+        keys |= {name: getattr(fields, name) or name for name in ("id", "lang", "domain")}
+        members += [("id", str | int | None, None)]
+        members += [(name, str | None, None) for name in ("lang", "domain")]
+    names = "".join(keys.values())
+    # msgspec takes neither one key for two members, nor a name that JSON must escape.
+    if len(set(keys.values())) < len(keys) or re.search(r'["\\\x00-\x1f\ud800-\udfff]', names):
+        return _refuse
+    record = msgspec.defstruct("Record", members, rename=keys, gc=False)
+    return msgspec.json.Decoder(record).decode
 
 
 def _records_in(line: bytes) -> list[bytes]:
@@ -107,55 +147,25 @@ def _records_in(line: bytes) -> list[bytes]:
     return line.splitlines() if b"}\r" in line.rstrip() and not is_record(line) else [line]
 
 
-def _parse(line: bytes) -> dict[str, Any] | None:
-    """The line's object, or None if it is blank. Takes the NaN and lone surrogates of json.dump."""
+def parse(line: bytes, *, chat: bool = False) -> dict[str, Any] | None:
+    """The line's object, or None if it is blank."""
     try:
-        if not (source := decode(line).strip(_PADDING)):
+        if not (source := decode(line).strip(PADDING)):
             return None
-        record = json.loads(source, parse_int=_Number, parse_float=_Number)
+        record = parser(chat=chat).decode(source)
     except UnicodeDecodeError as error:
-        raise _BadRecordError(undecodable(error), ENCODING_REMEDY) from error
+        raise BadRecordError(undecodable(error), ENCODING_REMEDY) from error
     except json.JSONDecodeError as error:
         reason = f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})"
-        raise _BadRecordError(reason, "Make each line one JSON object") from error
+        remedy = "Make each line one JSON object"
+        if source in ("[", "{") or source.startswith("[{"):
+            remedy += "; read an array or indented JSON with format='json' (--format json)"
+        raise BadRecordError(reason, remedy) from error
+    except ValueError as error:
+        raise BadRecordError("a number has too many digits", "Write it as a string") from error
     except RecursionError as error:
-        raise _BadRecordError("nested too deeply", "Flatten the record") from error
+        raise BadRecordError("nested too deeply", "Flatten the record") from error
     if not isinstance(record, dict):
-        raise _BadRecordError("not a JSON object", 'Write each line as {"text": "..."}')
+        remedy = 'Write each line as {"text": "..."}; read an array with --format json'
+        raise BadRecordError("not a JSON object", remedy)
     return record
-
-
-def _text_field(record: dict[str, Any], wanted: str | None) -> str:
-    found = _field(record, (wanted,) if wanted else _USUAL_FIELDS, "text", _TEXT_REMEDY)
-    if not isinstance(record[found], str):
-        raise _BadRecordError(f"the field {found!r} is not a string", _TEXT_REMEDY)
-    return found
-
-
-def _label_of(record: dict[str, Any], wanted: str, text_field: str) -> tuple[str, str]:
-    """The field's name as this record spells it, and its value."""
-    found = _field(record, (wanted,), "label", _LABEL_REMEDY)
-    if found == text_field:
-        raise _BadRecordError(f"the field {found!r} is the text", "Name another with by= (--by)")
-    match record[found]:
-        case str(value):
-            return found, without_surrogates(value)
-        case bool(value):
-            return found, json.dumps(value)
-        case _Number(spelling):
-            return found, spelling
-    raise _BadRecordError(f"the field {found!r} is not a string, number or boolean", _LABEL_REMEDY)
-
-
-def _field(record: dict[str, Any], names: tuple[str, ...], purpose: str, remedy: str) -> str:
-    """The key for the first of `names` that the record has, in any letter case."""
-    for name in names:
-        alike = [key for key in record if key.strip().casefold() == name.casefold()]
-        found = [name] if name in record else alike
-        if len(found) > 1:
-            reason = f"both {found[0]!r} and {found[1]!r} could be the {purpose}"
-            raise _BadRecordError(reason, remedy)
-        if found:
-            return found[0]
-    present = ", ".join(map(repr, list(record)[:8])) or "none"
-    raise _BadRecordError(f"no field {names[0]!r} (its fields: {present})", remedy)

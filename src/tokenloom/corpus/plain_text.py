@@ -4,42 +4,44 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 
-from tokenloom.corpus.json_lines import Reject
-from tokenloom.corpus.streams import BLOCK, ENCODING_REMEDY, blocks_of, decode, undecodable
+from tokenloom.corpus.batches import Documents
+from tokenloom.corpus.reading import Reading
+from tokenloom.corpus.streams import ENCODING_REMEDY, blocks_of, decode, undecodable
 
 # Documents not yet decoded, each with the line on which it starts.
 _Pieces = list[tuple[int, bytes]]
 
 
-def read_lines(stream: io.BufferedReader, reject: Reject) -> Iterator[list[str]]:
-    done = 0
-    while lines := b"".join(stream.readlines(BLOCK)).splitlines():
-        yield _decoded(enumerate(lines, done + 1), reject)
-        done += len(lines)
+def read_lines(stream: io.BufferedReader, reading: Reading) -> Iterator[Documents]:
+    for lines in map(bytes.splitlines, reading.line_blocks(stream)):
+        yield _decoded(enumerate(lines, reading.lines + 1), reading)
+        reading.lines += len(lines)
 
 
-def read_paragraphs(stream: io.BufferedReader, reject: Reject) -> Iterator[list[str]]:
-    done = 0
-    paragraph: list[bytes] = []
+def read_paragraphs(stream: io.BufferedReader, reading: Reading) -> Iterator[Documents]:
+    paragraph = bytearray()
+    start = 1
 
-    def finish(last_line: int) -> tuple[int, bytes]:
-        piece = last_line - len(paragraph) + 1, b"".join(paragraph).rstrip(b"\r\n")
+    def finish() -> tuple[int, bytes]:
+        piece = start, bytes(paragraph).rstrip(b"\r\n")
         paragraph.clear()
         return piece
 
-    while lines := b"".join(stream.readlines(BLOCK)).splitlines(keepends=True):
+    for block in reading.line_blocks(stream):
         pieces: _Pieces = []
-        for line in lines:
+        for line in block.splitlines(keepends=True):
+            reading.lines += 1
             if not line.isspace():
-                paragraph.append(line)
+                start = start if paragraph else reading.lines
+                paragraph += line
             elif paragraph:
-                pieces.append(finish(done))
-            done += 1
-        yield _decoded(pieces, reject)
-    yield _decoded([finish(done)], reject)
+                pieces.append(finish())
+        reading.check_size(start, len(paragraph))
+        yield _decoded(pieces, reading)
+    yield _decoded([finish()], reading)
 
 
-def read_between(stream: io.BufferedReader, marker: str, reject: Reject) -> Iterator[list[str]]:
+def read_between(stream: io.BufferedReader, reading: Reading, marker: str) -> Iterator[Documents]:
     spelling = marker.encode("utf-8", "surrogatepass")
     search = re.compile(rb"\r?\n".join(map(re.escape, spelling.split(b"\n")))).search
     held = bytearray()
@@ -54,17 +56,19 @@ def read_between(stream: io.BufferedReader, marker: str, reject: Reject) -> Iter
             line += held.count(b"\n", start, found.end())
             start = found.end()
         del held[:start]
-        yield _decoded(pieces, reject)
-    yield _decoded([(line, bytes(held))], reject)
+        reading.check_size(line, len(held))
+        yield _decoded(pieces, reading)
+    yield _decoded([(line, bytes(held))], reading)
 
 
-def _decoded(pieces: Iterable[tuple[int, bytes]], reject: Reject) -> list[str]:
-    texts = []
+def _decoded(pieces: Iterable[tuple[int, bytes]], reading: Reading) -> Documents:
+    texts, lines = [], []
     for line, data in pieces:
         if data and not data.isspace():
             try:
                 texts.append(decode(data))
+                lines.append(line)
             except UnicodeDecodeError as error:
                 line += data.count(b"\n", 0, error.start)
-                reject(line, data, undecodable(error), ENCODING_REMEDY)
-    return texts
+                reading.reject(line, data, undecodable(error), ENCODING_REMEDY)
+    return Documents(texts, [], reading.origins(lines))

@@ -6,18 +6,33 @@ import copy
 import logging
 import os
 import tempfile
-from collections.abc import Collection, Generator, Iterable, Iterator
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import msgspec
 
-from tokenloom.corpus.batches import Batch, Documents, LongDocument, gather
+from tokenloom.corpus import urls
+from tokenloom.corpus.batches import (
+    TEXTS_IN_MEMORY,
+    Batch,
+    Documents,
+    LongDocument,
+    Origins,
+    gather,
+)
+from tokenloom.corpus.cleaning import Cleaning, CleaningCounts, CleaningLog, cleaned
+from tokenloom.corpus.cleaning.options import SIMILARITY
 from tokenloom.corpus.digests import Digests
-from tokenloom.corpus.files import FilePass, Options
+from tokenloom.corpus.files import FilePass
+from tokenloom.corpus.options import Options
+from tokenloom.corpus.recognition import warn_of_data_read_as_text
+from tokenloom.corpus.section_planning import SECTION_BYTES, plan
+from tokenloom.corpus.sections import Section
 from tokenloom.corpus.skips import Skip, Skips
-from tokenloom.corpus.sources import Source, find
+from tokenloom.corpus.sources import Source, find, pinned
 from tokenloom.corpus.streams import BLOCK, stored_blocks
 from tokenloom.errors import InputError
 
@@ -26,25 +41,56 @@ _log = logging.getLogger("tokenloom")
 
 
 class Corpus:
-    """Documents in files, folders and globs, or on standard input ("-"), in that order.
+    """Documents in files, folders, globs and URLs, or on standard input ("-"), in that order.
 
-    A line of JSON Lines is a document, whose text is in `text_field`. A plain text file is one
-    document, unless `split` or `split_on` cuts it. `encoding` applies to files that have no
-    byte-order mark. A bad record is an error, or with `skip_bad` an entry in `skipped`.
+    A record of JSON, CSV, TSV, Parquet or Arrow is a document, whose text is in `text_field`. A
+    plain text file is one document, unless `split` or `split_on` cuts it. `encoding` applies to
+    files that have no byte-order mark. A bad record is an error, or with `skip_bad` an entry in
+    `skipped`. The options from `dedup` on clean the documents: `cleaned` counts what they did,
+    and `dropped` lists what they removed.
     """
 
     def __init__(
         self,
         sources: _Path | Iterable[_Path],
         *,
-        format: Literal["text", "jsonl"] | None = None,
+        format: Literal["text", "jsonl", "json", "csv", "tsv", "parquet", "arrow"] | None = None,
         text_field: str | None = None,
         split: Literal["file", "line", "paragraph"] = "file",
         split_on: str | None = None,
         encoding: str | None = None,
         skip_bad: bool = False,
+        delimiter: str | None = None,
+        quoting: Literal["csv", "none"] | None = None,
+        header_line: int | None = None,
+        chat: bool = False,
+        dedup: Literal["exact", "near"] | None = None,
+        similarity: float = SIMILARITY,
+        min_chars: int | None = None,
+        max_chars: int | None = None,
+        redact: Sequence[str] = (),
+        redact_patterns: Mapping[str, str] | None = None,
     ) -> None:
-        self._options = Options(format, text_field, split, split_on, encoding, skip_bad)
+        self._options = Options(
+            format=format,
+            text_field=text_field,
+            split=split,
+            split_on=split_on,
+            encoding=encoding,
+            skip_bad=skip_bad,
+            delimiter=delimiter,
+            quoting=quoting,
+            header_line=header_line,
+            chat=chat,
+        )
+        self.cleaning = Cleaning(
+            dedup=dedup,
+            similarity=similarity,
+            min_chars=min_chars,
+            max_chars=max_chars,
+            redact=redact,
+            redact_patterns=redact_patterns or {},
+        )
         self._names = _names(sources)
         # Listed once, so that every pass reads the same files.
         self._sources = [source for name in self._names for source in find(name)]
@@ -53,16 +99,36 @@ class Corpus:
         self._reported = 0
         self._digests: Digests | None = None
         self.skipped = Skips()
+        self.dropped = CleaningLog()
+        warn_of_data_read_as_text(self._sources, self._options)
 
     @classmethod
-    def from_texts(cls, texts: Iterable[str]) -> Corpus:
+    def from_texts(
+        cls,
+        texts: Iterable[str],
+        *,
+        dedup: Literal["exact", "near"] | None = None,
+        similarity: float = SIMILARITY,
+        min_chars: int | None = None,
+        max_chars: int | None = None,
+        redact: Sequence[str] = (),
+        redact_patterns: Mapping[str, str] | None = None,
+    ) -> Corpus:
         """Documents that are in memory, or that an iterator makes."""
         if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
             raise InputError(
                 f"from_texts takes an iterable of texts, not one {type(texts).__name__}. "
                 "Put a single text in a list."
             )
-        corpus = cls([])
+        corpus = cls(
+            [],
+            dedup=dedup,
+            similarity=similarity,
+            min_chars=min_chars,
+            max_chars=max_chars,
+            redact=redact,
+            redact_patterns=redact_patterns,
+        )
         corpus._texts = texts
         return corpus
 
@@ -79,74 +145,114 @@ class Corpus:
         return self._texts is not None
 
     @property
+    def options(self) -> Options:
+        return self._options
+
+    @property
+    def chat(self) -> bool:
+        return self._options.chat
+
+    @property
+    def cleaned(self) -> CleaningCounts:
+        """What cleaning did in the last pass."""
+        return self.dropped.counts
+
+    @property
     def size(self) -> int | None:
         """The stored bytes that one pass reads, where that is known."""
         sizes = [source.size for source in self._sources if isinstance(source, Source)]
         return None if self.in_memory or None in sizes else sum(size or 0 for size in sizes)
 
     def batches(
-        self, *, label: str | None = None, digest: bool = False
+        self, *, label: str | None = None, digest: bool = False, origins: bool = False
     ) -> Generator[Batch | LongDocument]:
         """One pass over the documents, in bounded memory.
 
         `label` is "source", for the path or glob that each came from, or a field of the records.
-        With `digest`, the pass makes what `digests` returns.
+        With `digest`, the pass makes what `digests` returns. Cleaning implies `origins`.
         """
         if self.in_memory and label is not None:
             raise InputError(
                 f"Texts in memory have no {label!r:.80} to tell them apart by. Write them to a "
                 "file for each source, or to JSON Lines with a field that by= names."
             )
+        self._spend()
+        self.skipped, self.dropped = Skips(), CleaningLog()
+        digests = Digests() if digest else None
+        with closing(self._raw(label, digests, origins or bool(self.cleaning))) as items:
+            yield from cleaned(items, self.cleaning, self.dropped) if self.cleaning else items
+        self._digests = digests or self._digests
+        if len(self.skipped) > self._reported:
+            self._reported = len(self.skipped)
+            _log.warning("%s", self.skipped.summary())
+
+    def sections(self, section_bytes: int = SECTION_BYTES) -> list[Section]:
+        """Parts of about that many stored bytes. Read in order, they are one pass, not cleaned."""
+        self._spend()
+        if self._texts is not None:
+            return [Section((), self._options, texts=partial(_batches_of, self._texts, None, True))]
+        return plan(pinned(self._sources, self._names), self._options, section_bytes)
+
+    def _spend(self) -> None:
         if self._spent:
             raise InputError(
                 "This corpus reads a pipe or an iterator, and has been read already. "
                 "Save it to a file, or pass a list of texts."
             )
         self._spent = isinstance(self._texts, Iterator) or any(map(_is_pipe, self._sources))
-        self.skipped = Skips()
-        digests = Digests() if digest else None
+
+    def _raw(
+        self, label: str | None, digests: Digests | None, origins: bool
+    ) -> Generator[Batch | LongDocument]:
         if self._texts is not None:
-            yield from _batches_of(self._texts, digests)
-        else:
-            files = FilePass(self._options, self.skipped, label, digests)
-            with closing(files.documents(self._sources)) as documents:
-                yield from gather(documents, files.read)
-        self._digests = digests or self._digests
-        if len(self.skipped) > self._reported:
-            self._reported = len(self.skipped)
-            _log.warning("%s", self.skipped.summary())
+            yield from _batches_of(self._texts, digests, origins)
+            return
+        on_read = digests.add_file if digests else None
+        files = FilePass(self._options, self.skipped, label=label, origins=origins, on_read=on_read)
+        with closing(files.documents(self._sources)) as documents:
+            yield from gather(documents, files.read)
 
     def digests(self) -> dict[str, Any]:
-        """The hashes from the last complete pass that was asked for them, as JSON holds them."""
+        """The hashes from the last complete pass that was asked for them, as JSON holds them.
+
+        They are of the input as it is stored, so any cleaning is recorded beside them.
+        """
         if self._digests is None:
             raise InputError("This corpus has no hashes yet. Read it with digest=True first.")
-        return self._digests.record()
+        record = self._digests.record()
+        if self.cleaning:
+            record["cleaning"] = self.cleaning.recorded() | msgspec.to_builtins(self.cleaned)
+        return record
 
     def empty_error(self) -> InputError:
-        names = ", ".join("standard input" if name == "-" else name for name in self._names[:3])
+        names = ", ".join(
+            "standard input" if name == "-" else urls.shown(name) for name in self._names[:3]
+        )
         place = f" ({names}{', ...' * (len(self._names) > 3)})" if names else ""
         remedy = (
             "Everything else was skipped, as the warning says."
             if self.skipped
             else "Give it at least one document that is not empty."
         )
+        if self.cleaned.dropped:
+            remedy = f"{self.cleaned.summary().splitlines()[0]}. Loosen the length filters."
         return InputError(f"The corpus{place} holds no text. {remedy}")
 
     @contextmanager
     def apart_from(self, out: _Path) -> Iterator[Corpus]:
         """The corpus without `out`, so that one run's output is not the next one's input."""
-        inside = os.path.join(os.path.realpath(out), "")
+        inside = _resolved(os.fspath(out))
         view = copy.copy(self)
-        if os.path.isdir(out) and os.listdir(out):
+        if urls.is_url(inside) or (os.path.isdir(out) and os.listdir(out)):
             for name in self._names:
-                if name != "-" and os.path.join(os.path.realpath(name), "").startswith(inside):
+                if name != "-" and _resolved(name).startswith(inside):
                     raise InputError(
                         f"The corpus {name} lies in the output folder {out}. "
                         "Choose an output folder of its own."
                     )
             view._sources = [
                 Skip(source.name, "in the output folder")
-                if isinstance(source, Source) and os.path.realpath(source.path).startswith(inside)
+                if isinstance(source, Source) and _resolved(source.path).startswith(inside)
                 else source
                 for source in self._sources
             ]
@@ -162,8 +268,11 @@ class Corpus:
         with tempfile.TemporaryDirectory(dir=scratch) as folder:
             if self._texts is not None and not isinstance(self._texts, Collection):
                 path = os.path.join(folder, "texts.jsonl")
+                self._spend()
                 with open(path, "wb") as file:
-                    file.writelines(msgspec.json.encode({"text": text}) + b"\n" for text in self)
+                    for batch in _batches_of(self._texts, None, False):
+                        records = [{"text": text} for text in batch.texts]
+                        file.write(msgspec.json.Encoder().encode_lines(records))
                 # Still texts, so that their hash is that of the same texts in a list.
                 view._texts = Corpus(path)
             elif any(map(_is_pipe, self._sources)) and not self._spent:
@@ -179,6 +288,7 @@ class Corpus:
 
     def _follow(self, view: Corpus) -> None:
         self.skipped, self._reported, self._digests = view.skipped, view._reported, view._digests
+        self.dropped = view.dropped
         self._spent |= view._spent
 
 
@@ -199,6 +309,13 @@ def _names(sources: _Path | Iterable[_Path]) -> list[str]:
         ) from error
 
 
+def _resolved(name: str) -> str:
+    """Ends with a separator, so that it is a prefix only of what lies inside it."""
+    if urls.is_url(name) and not name.startswith("file://"):
+        return name.rstrip("/") + "/"
+    return os.path.join(os.path.realpath(name.removeprefix("file://")), "")
+
+
 def _is_pipe(source: Source | Skip) -> bool:
     return isinstance(source, Source) and source.size is None
 
@@ -211,14 +328,17 @@ def _copied(source: Source | Skip, path: str) -> Source | Skip:
         return replace(source, path=path, size=file.tell())
 
 
-def _batches_of(texts: Iterable[str], digests: Digests | None) -> Iterator[Batch]:
-    read = 0
+def _batches_of(texts: Iterable[str], digests: Digests | None, origins: bool) -> Iterator[Batch]:
+    read = done = 0
     for batch in gather(map(Documents, _grouped(texts)), lambda: 0):
         assert isinstance(batch, Batch)
         if digests:
             digests.add_texts(batch.texts)
         read += batch.size
-        yield replace(batch, read=read)
+        numbers = range(done + 1, done + len(batch.texts) + 1)
+        done += len(numbers)
+        places = Origins.bare(TEXTS_IN_MEMORY, TEXTS_IN_MEMORY, numbers) if origins else None
+        yield replace(batch, read=read, origins=places)
 
 
 def _grouped(texts: Iterable[str]) -> Iterator[list[str]]:

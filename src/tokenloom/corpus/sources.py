@@ -2,14 +2,22 @@
 
 import glob
 import os
+import re
 import stat
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
+from tokenloom.corpus import urls
 from tokenloom.corpus.skips import Skip
-from tokenloom.errors import InputError, UnsupportedError
+from tokenloom.errors import InputError
 
 STANDARD_INPUT = "-"
+_COLUMNAR = (".parquet", ".arrow")
+# What the datasets library, the hub and Spark keep beside a dataset's files.
+_COMPANION = re.compile(
+    r"dataset_(?:infos?|dict)\.json|state\.json|cache-[0-9a-f]{16}\w*\.arrow|README\.md|LICENSE"
+    r"|_SUCCESS|_(?:common_)?metadata|_(?:started|committed)_\d+"
+)
 
 
 @dataclass(frozen=True)
@@ -24,6 +32,8 @@ class Source:
     piped: bool = False
     # The path or glob that led to it, as the user gave it.
     argument: str = STANDARD_INPUT
+    # Changes when the file does: its times, or its store's tag.
+    version: str = ""
 
 
 def find(name: str) -> Iterator[Source | Skip]:
@@ -31,17 +41,63 @@ def find(name: str) -> Iterator[Source | Skip]:
     if name == STANDARD_INPUT:
         yield Source("standard input", STANDARD_INPUT, None, piped=True)
         return
+    if urls.is_url(name):
+        yield from _without_companions([_remote(found, name) for found in urls.find(name)])
+        return
     try:
         for path in _expand(name):
             status = os.stat(path)
             if stat.S_ISDIR(status.st_mode):
-                yield from _walk(path, name)
+                yield from _without_companions(list(_walk(path, name)))
             elif stat.S_ISREG(status.st_mode):
                 yield Source(path, path, status.st_size, argument=name)
             else:
                 yield Source(path, path, None, piped=True, argument=name)
     except OSError as error:
         raise cannot_read(error.filename or name, error) from error
+
+
+def pinned(sources: Sequence[Source | Skip], names: Sequence[str]) -> Iterator[Source | Skip]:
+    """The same files with absolute paths, and the sizes and versions that they have now."""
+    remote = {found.url: found for name in filter(urls.is_url, names) for found in urls.find(name)}
+    for source in sources:
+        if isinstance(source, Skip) or source.size is None:
+            yield source
+        elif urls.is_url(source.path):
+            now = remote.get(source.path)
+            yield replace(source, size=now.size, version=now.version) if now else source
+        else:
+            try:
+                status = os.stat(source.path)
+            except OSError as error:
+                raise cannot_read(source.name, error) from error
+            path = os.path.join(os.getcwd(), source.path)
+            version = f"{status.st_mtime_ns} {status.st_ctime_ns}"
+            yield replace(source, path=path, size=status.st_size, version=version)
+
+
+def _remote(found: urls.Found, argument: str) -> Source | Skip:
+    name = urls.shown(found.url)
+    if any(part.startswith(".") for part in found.below.split("/")):
+        return Skip(name, "hidden")
+    return Source(name, found.url, found.size, bool(found.below), argument=urls.shown(argument))
+
+
+def _without_companions(found: list[Source | Skip]) -> list[Source | Skip]:
+    """In a folder that holds a dataset and nothing else, its description is no document."""
+
+    def accompanies(source: Source) -> bool:
+        return source.in_folder and bool(_COMPANION.fullmatch(os.path.basename(source.name)))
+
+    rest = [each for each in found if isinstance(each, Source) and not accompanies(each)]
+    if not rest or not all(each.name.lower().endswith(_COLUMNAR) for each in rest):
+        return found
+    return [
+        Skip(each.name, "kept beside a dataset, and no part of it")
+        if isinstance(each, Source) and accompanies(each)
+        else each
+        for each in found
+    ]
 
 
 def cannot_read(name: str, error: OSError) -> InputError:
@@ -53,8 +109,6 @@ def cannot_read(name: str, error: OSError) -> InputError:
 def _expand(name: str) -> list[str]:
     if os.path.lexists(name):
         return [name]
-    if "://" in name:
-        raise UnsupportedError(f"Cannot read the URL {name}. Download it, or pipe it in as '-'.")
     pattern = os.path.expanduser(name)
     matches = glob.glob(pattern, recursive=True)
     if "**" in pattern:

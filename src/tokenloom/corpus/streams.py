@@ -6,16 +6,20 @@ import gzip
 import io
 import lzma
 import re
+import sys
 import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import IO, Any
 
+from tokenloom.corpus import urls
 from tokenloom.corpus.batches import without_surrogates
 from tokenloom.corpus.sources import STANDARD_INPUT, Source, cannot_read
 from tokenloom.errors import InputError
 
 BLOCK = 1 << 18
+_REMOTE_BLOCK = 8 << 20
 COMPRESSED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz")
 ENCODING_REMEDY = (
     "Name the file's encoding with encoding= (--encoding), such as cp1252 or utf-16-le"
@@ -28,6 +32,11 @@ _MAGIC = re.compile(
     rb"|(?P<xz>\xfd7zXZ\x00)"
 )
 _LONGEST_MAGIC = 10
+_SAMPLE = 1 << 14
+_USUAL_ENCODINGS = [
+    *(f"cp{number}" for number in (*range(1250, 1259), 874, 932, 949, 950)),
+    *("gb18030", "euc_jp", "koi8_r", "mac_roman"),
+]
 # UTF-32's marks come first, because one of them starts with one of UTF-16's.
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),
@@ -43,10 +52,34 @@ class UndecodableError(InputError):
 
     def __init__(self, source: Source, line: int, error: UnicodeError) -> None:
         self.reason = undecodable(error)
-        super().__init__(f"{source.name}, line {line}: {self.reason}. {ENCODING_REMEDY}.")
+        self._sample = b""
+        if isinstance(error, UnicodeDecodeError):
+            self._sample = error.object[max(0, error.start - _SAMPLE) : error.start + _SAMPLE]
+        super().__init__(f"{source.name}, line {line}: {self.reason}.")
+
+    def __str__(self) -> str:
+        # Worked out only now, because a file that is skipped needs no suggestion.
+        return f"{self.args[0]} {encoding_remedy(self._sample)}."
 
     def __reduce__(self) -> tuple[type[InputError], tuple[object, ...]]:
-        return InputError, self.args
+        return InputError, (str(self),)
+
+
+def encoding_remedy(data: bytes) -> str:
+    """With a suggestion. Code pages are too alike for a guess to be acted on."""
+    from charset_normalizer import from_bytes
+
+    lines = b"\n".join(line for line in data.split(b"\n") if not line.isascii())
+    guesses = from_bytes(lines[:_SAMPLE], cp_isolation=_USUAL_ENCODINGS)
+    if not lines or (best := guesses.best()) is None:
+        return ENCODING_REMEDY
+    # A few accents fit many code pages equally, and this one is by far the most common.
+    western = any(
+        "cp1252" in guess.could_be_from_charset and guess.chaos <= best.chaos for guess in guesses
+    )
+    mostly_ascii = 3 * sum(byte > 127 for byte in lines[:_SAMPLE]) < len(lines[:_SAMPLE])
+    name = "cp1252" if western and mostly_ascii else best.encoding
+    return f"Name the file's encoding with encoding= (--encoding): it may be {name}"
 
 
 def undecodable(error: UnicodeError) -> str:
@@ -92,33 +125,77 @@ def blocks_of(stream: io.BufferedIOBase) -> Iterator[bytes]:
     return iter(partial(stream.read, BLOCK), b"")
 
 
-def stored_blocks(source: Source) -> Generator[bytes]:
-    standard = source.path == STANDARD_INPUT
+@contextmanager
+def read_errors(source: Source) -> Iterator[None]:
+    if urls.is_url(source.path):
+        with urls.explained(source.path):
+            yield
+        return
     try:
-        with open(0 if standard else source.path, "rb", closefd=not standard) as file:
-            # Stopping at a short block spares someone at a terminal a second Ctrl-D.
-            while len(block := file.read(BLOCK)) == BLOCK:
-                yield block
-            yield block
+        yield
     except OSError as error:
         raise cannot_read(source.name, error) from error
 
 
+def opened(source: Source) -> IO[bytes]:
+    with read_errors(source):
+        if urls.is_url(source.path):
+            filesystem, path = urls.locate(source.path)
+            file: IO[bytes] = filesystem.open(path, "rb", block_size=_REMOTE_BLOCK)
+            return file
+        standard = source.path == STANDARD_INPUT
+        return open(0 if standard else source.path, "rb", closefd=not standard)
+
+
+def stored_blocks(source: Source) -> Generator[bytes]:
+    if urls.is_url(source.path):
+        with urls.explained(source.path):
+            filesystem, path = urls.locate(source.path)
+            # Not every web server can send part of a file, but each can stream the whole.
+            block_size = 0 if urls.is_web(source.path) else _REMOTE_BLOCK
+            with filesystem.open(path, "rb", block_size=block_size) as remote:
+                yield from blocks_of(remote)
+        return
+    with read_errors(source), opened(source) as file:
+        # Stopping at a short block spares someone at a terminal a second Ctrl-D.
+        while len(block := file.read(BLOCK)) == BLOCK:
+            yield block
+        yield block
+
+
+def is_compressed(head: bytes) -> bool:
+    return _MAGIC.match(head) is not None
+
+
+def is_utf8(head: bytes, encoding: str | None) -> bool:
+    """Whether a file that starts so is read as UTF-8."""
+    marked = next((name for mark, name in _MARKS if head.startswith(mark)), encoding)
+    return marked is None or codecs.lookup(marked).name in ("utf-8", "utf-8-sig")
+
+
 def open_utf8(source: Source, stored: Iterable[bytes], encoding: str | None) -> io.BufferedReader:
-    """The source's text, without a byte-order mark. Text stored as UTF-8 is not yet validated."""
+    return as_utf8(source, decompressed(source, stored), encoding)
+
+
+def decompressed(source: Source, stored: Iterable[bytes]) -> io.BufferedReader:
     stream = as_stream(stored)
     head = stream.peek()
     if magic := _MAGIC.match(head):
-        stream = as_stream(_decompress(source, stream, str(magic.lastgroup)))
-        head = stream.peek()
-    elif len(head) < _LONGEST_MAGIC and source.name.lower().endswith(COMPRESSED_SUFFIXES):
-        raise _damaged(source, "compressed")
+        return as_stream(_decompress(source, stream, str(magic.lastgroup)))
+    if len(head) < _LONGEST_MAGIC and source.name.lower().endswith(COMPRESSED_SUFFIXES):
+        raise damaged(source, "compressed")
+    return stream
+
+
+def as_utf8(source: Source, stream: io.BufferedReader, encoding: str | None) -> io.BufferedReader:
+    """The text without a byte-order mark. Text that is stored as UTF-8 is not yet validated."""
+    head = stream.peek()
     for mark, marked in _MARKS:
         if head.startswith(mark):
             stream.read(len(mark))
             encoding = marked
             break
-    if encoding is None or codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
+    if encoding is None or is_utf8(head, encoding):
         return stream
     wide = codecs.lookup(encoding).name.startswith("utf-")
     chunks = decode_blocks(source, blocks_of(stream), encoding, surrogates=wide)
@@ -165,20 +242,30 @@ def _decompress(source: Source, stream: io.BufferedReader, codec: str) -> Iterat
         if codec == "gzip":
             yield from blocks_of(gzip.GzipFile(fileobj=stream))
         elif codec == "zstd":
-            import pyarrow
-
-            with pyarrow.CompressedInputStream(stream, "zstd") as unpacked:
-                yield from blocks_of(unpacked)
+            yield from _decompress_zstd(stream)
         else:
             start = bz2.BZ2Decompressor if codec == "bzip2" else lzma.LZMADecompressor
             yield from _decompress_members(blocks_of(stream), start)
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        raise _damaged(source, codec) from error
+        raise damaged(source, codec) from error
 
 
-def _decompress_members(
-    blocks: Iterable[bytes], start: Callable[[], bz2.BZ2Decompressor | lzma.LZMADecompressor]
-) -> Iterator[bytes]:
+def _decompress_zstd(stream: io.BufferedReader) -> Iterator[bytes]:
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+
+    # Public dumps are often packed with --long=31, which the default limit refuses.
+    limit = zstd.DecompressionParameter.window_log_max
+    start = partial(zstd.ZstdDecompressor, options={limit: limit.bounds()[1]})
+    try:
+        yield from _decompress_members(blocks_of(stream), start)
+    except zstd.ZstdError as error:
+        raise EOFError from error
+
+
+def _decompress_members(blocks: Iterable[bytes], start: Callable[[], Any]) -> Iterator[bytes]:
     # bz2.open and lzma.open take a damaged later member for the end of the file, and say nothing.
     member = None
     for data in blocks:
@@ -193,7 +280,7 @@ def _decompress_members(
         raise EOFError
 
 
-def _damaged(source: Source, codec: str) -> InputError:
+def damaged(source: Source, codec: str) -> InputError:
     return InputError(
         f"{source.name}: the {codec} data is cut short or damaged. Download or copy it again."
     )

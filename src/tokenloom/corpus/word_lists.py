@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 
 from tokenloom.corpus import streams
-from tokenloom.corpus.files import Options
+from tokenloom.corpus.options import Options
 from tokenloom.corpus.skips import Skip
 from tokenloom.corpus.sources import Source, find
 from tokenloom.errors import InputError

@@ -1,0 +1,116 @@
+"""How a corpus is read and cleaned, in every command that takes one."""
+
+import dataclasses
+import sys
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument
+
+from tokenloom.cli.options import Encoding, _named, _option, given
+from tokenloom.errors import InputError
+
+if TYPE_CHECKING:
+    from tokenloom.corpus import Corpus
+
+
+@dataclass(frozen=True)
+class CorpusOptions:
+    corpus: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="CORPUS",
+            help="Files, folders, globs or URLs. Default: standard input, which is also '-'.",
+            show_default=False,
+        ),
+    ] = None
+    format: Annotated[
+        str | None,
+        _option(
+            takes="NAME",
+            help="text, jsonl, json, csv, tsv, parquet or arrow. Default: told from each file.",
+        ),
+    ] = None
+    text_field: Annotated[
+        str | None,
+        _option(takes="NAME", help="The field or column. Default: text, or else content."),
+    ] = None
+    split: Annotated[
+        str | None,
+        _option(takes="file|line|paragraph", help="What a document is in plain text."),
+    ] = None
+    split_on: Annotated[
+        str | None, _option(takes="TEXT", help="What stands between documents in plain text.")
+    ] = None
+    encoding: Encoding = None
+    skip_bad: Annotated[
+        bool, _option("--skip-bad", help="Leave out bad records, and list them, rather than stop.")
+    ] = False
+    delimiter: Annotated[
+        str | None, _option(takes="CHARACTER", help="In a table. Default: told from its header.")
+    ] = None
+    quoting: Annotated[
+        str | None, _option(takes="csv|none", help="Whether quotes in a table enclose its cells.")
+    ] = None
+    header_line: Annotated[
+        int | None, _option(takes="N", help="The line of a table's header, or 0 if it has none.")
+    ] = None
+    chat: Annotated[
+        bool, _option("--chat", help="The records are chats, in the field messages.")
+    ] = False
+    dedup: Annotated[
+        str | None, _option(takes="exact|near", help="Drop documents that repeat an earlier one.")
+    ] = None
+    similarity: Annotated[
+        float | None, _option(takes="SHARE", help="The least for a near duplicate. Default: 0.8.")
+    ] = None
+    min_chars: Annotated[int | None, _option(takes="N", help="Drop shorter documents.")] = None
+    max_chars: Annotated[int | None, _option(takes="N", help="Drop longer documents.")] = None
+    redact: Annotated[
+        list[str] | None,
+        _option("--redact", takes="KIND|all", help="Such as email or card. Repeat for more."),
+    ] = None
+    redact_patterns: Annotated[
+        list[str] | None,
+        _option("--redact-pattern", takes="NAME=REGEX", help="Your own kind. Repeat for more."),
+    ] = None
+
+    def open(self) -> "Corpus":
+        from tokenloom.corpus import Corpus
+
+        patterns = _named("--redact-pattern", self.redact_patterns or [], _name_and_pattern)
+        options = given(**vars(self) | {"redact_patterns": patterns})
+        if not self.corpus and sys.stdin and sys.stdin.isatty():
+            raise InputError("No corpus was given. Name its files or folders, or pipe it in.")
+        return Corpus(options.pop("corpus", None) or "-", **options)
+
+    def open_alike(self, names: list[str] | None) -> "Corpus | None":
+        """Another corpus, if one is named, that is read and redacted in the same way.
+
+        None of it is dropped: held-out text is a fixed measure, and parallel text must stay so.
+        """
+        whole = dataclasses.replace(
+            self, dedup=None, similarity=None, min_chars=None, max_chars=None
+        )
+        return dataclasses.replace(whole, corpus=names).open() if names else None
+
+    def word_counts(self) -> dict[str, int]:
+        from tokenloom.corpus.word_lists import read_word_counts
+
+        if self.dedup or self.min_chars or self.max_chars or self.redact or self.redact_patterns:
+            raise InputError(
+                "Word counts hold no documents to clean. Leave out --dedup, --min-chars, "
+                "--max-chars and --redact, or train on the text itself."
+            )
+        if not self.corpus and sys.stdin and sys.stdin.isatty():
+            raise InputError("No word counts were given. Name their files, or pipe them in.")
+        return read_word_counts(self.corpus or ["-"], self.encoding)
+
+
+def _name_and_pattern(option: str) -> tuple[str, str]:
+    name, _, pattern = option.partition("=")
+    if not name or not pattern:
+        raise InputError(
+            f"--redact-pattern {option!r:.80} is not NAME=REGEX. Write it as in ticket='T-[0-9]+'."
+        )
+    return name, pattern

@@ -1,0 +1,166 @@
+"""Which of a record's fields make a document, whatever the format that holds the record."""
+
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from tokenloom.corpus.batches import Chat, without_surrogates
+from tokenloom.corpus.options import Options
+
+TEXT_REMEDY = "Name the field that holds the text with text_field= (--text-field)"
+_CHAT_REMEDY = (
+    'Give each chat as a list of {"role": ..., "content": ...}, in the field messages or the one '
+    "that text_field= (--text-field) names"
+)
+_LABEL_REMEDY = "Give every record the field that by= (--by) names"
+
+
+class BadRecordError(Exception):
+    """Holds a reason and a remedy."""
+
+
+@dataclass(slots=True)
+class Number:
+    """Kept as it was written, so that the label 1 is not "1.0"."""
+
+    spelling: str
+
+
+class Record(msgspec.Struct, gc=False):
+    text: str
+    label: str = ""
+    id: str | int | None = None
+    lang: str | None = None
+    domain: str | None = None
+    chat: Chat | None = None
+
+
+@dataclass(frozen=True)
+class Fields:
+    """The fields' names, as a file spells them."""
+
+    text: str
+    label: str | None = None
+    id: str | None = None
+    lang: str | None = None
+    domain: str | None = None
+    tools: str | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(name for name in vars(self).values() if name is not None))
+
+
+def text_names(options: Options) -> tuple[str, ...]:
+    """The names that the text may have, best first."""
+    if options.text_field:
+        return (options.text_field,)
+    return ("messages",) if options.chat else ("text", "content")
+
+
+def plain_name(name: str) -> str:
+    return name.strip().strip("\ufeff").casefold()
+
+
+def find_fields(keys: Collection[str], names: tuple[str, ...], label: str | None) -> Fields:
+    """Among `keys`, in any letter case. The text is the first of `names` that is there."""
+    alike: dict[str, list[str]] = {}
+    for key in keys:
+        alike.setdefault(plain_name(key), []).append(key)
+
+    def spellings(*wanted: str) -> list[str]:
+        for name in wanted:
+            if found := alike.get(plain_name(name)):
+                return [key for key in found if key == name] or found
+        return []
+
+    def required(wanted: tuple[str, ...], purpose: str, remedy: str) -> str:
+        if len(found := spellings(*wanted)) > 1:
+            reason = f"both {found[0]!r} and {found[1]!r} could be the {purpose}"
+            raise BadRecordError(reason, remedy if found[0] != found[1] else "Rename one of them")
+        if not found:
+            present = ", ".join(f"{key!r:.60}" for key in list(keys)[:8]) or "none"
+            raise BadRecordError(f"no field {wanted[0]!r} (its fields: {present})", remedy)
+        return found[0]
+
+    def optional(*wanted: str) -> str | None:
+        return next((key for key in spellings(*wanted) if key != text), None)
+
+    text = required(names, "text", TEXT_REMEDY)
+    label = required((label,), "label", _LABEL_REMEDY) if label else None
+    if label == text:
+        raise BadRecordError(f"the field {label!r} is the text", "Name another with by= (--by)")
+    lang = optional("lang", "language")
+    return Fields(text, label, optional("id"), lang, optional("domain"), optional("tools"))
+
+
+def has_text(record: object, options: Options) -> bool:
+    try:
+        if not isinstance(record, dict):
+            return False
+        found = find_fields(record, text_names(options), None).text
+    except BadRecordError:
+        return False
+    return isinstance(record[found], str | list if options.chat else str)
+
+
+def record_of(values: Mapping[Any, Any], fields: Fields, *, chat: bool) -> Record:
+    text = values.get(fields.text)
+    conversation = _chat(text, values.get(fields.tools), fields.text) if chat else None
+    if conversation is not None:
+        text = conversation.text
+    elif not isinstance(text, str):
+        remedy = TEXT_REMEDY + "; read chats with chat=True (--chat)" * isinstance(text, list)
+        raise BadRecordError(f"the field {fields.text!r} is not a string", remedy)
+    label = "" if fields.label is None else _scalar(values.get(fields.label))
+    if label is None:
+        reason = f"the field {fields.label!r} is not a string, number or boolean"
+        raise BadRecordError(reason, _LABEL_REMEDY)
+    id_, lang, domain = (
+        _scalar(values.get(key)) for key in (fields.id, fields.lang, fields.domain)
+    )
+    return Record(text, label, id_, lang, domain, conversation)
+
+
+def _scalar(value: object) -> str | None:
+    match value:
+        case None | list() | dict():
+            return None
+        case str():
+            return value if value.isascii() else without_surrogates(value)
+        case bool():
+            return json.dumps(value)
+        case Number(spelling):
+            return spelling
+        case bytes():
+            return value.hex()
+    return str(value)
+
+
+def _chat(messages: Any, tools: Any, field: str) -> Chat:
+    try:
+        # A table can hold a list only as its JSON.
+        messages, tools = (
+            json.loads(value or "null") if isinstance(value, str) else value
+            for value in (messages, tools)
+        )
+        source = json.dumps([messages, tools], ensure_ascii=False)
+        if (scrubbed := without_surrogates(source)) != source:
+            messages, tools = json.loads(scrubbed)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise BadRecordError(f"the field {field!r}, or tools, is not JSON", _CHAT_REMEDY) from error
+    if not isinstance(messages, list) or not messages:
+        raise BadRecordError(f"the field {field!r} is not a list of messages", _CHAT_REMEDY)
+    for number, message in enumerate(messages, 1):
+        if not isinstance(message, dict) or not isinstance(message.get("role"), str):
+            raise BadRecordError(f"message {number} has no role", _CHAT_REMEDY)
+        if not isinstance(message.get("content"), str | list) and not (
+            message.get("content") is None and message.get("tool_calls")
+        ):
+            raise BadRecordError(f"message {number} has no text as its content", _CHAT_REMEDY)
+    if not isinstance(tools, list | None):
+        raise BadRecordError("the field 'tools' is not a list", "Give the tools as a list")
+    return Chat(messages, tools or None)

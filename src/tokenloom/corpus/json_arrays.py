@@ -1,0 +1,147 @@
+"""Documents from JSON that is not one record to a line: arrays, and indented objects."""
+
+import io
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from tokenloom.corpus.batches import Documents
+from tokenloom.corpus.fields import BadRecordError, Record, has_text, plain_name
+from tokenloom.corpus.json_lines import PADDING, Objects, parser
+from tokenloom.corpus.reading import Reading
+from tokenloom.corpus.streams import BLOCK, blocks_of, decode_blocks
+from tokenloom.errors import InputError
+
+_SPACE = re.compile(f"[{PADDING}]*")
+# The keys under which exports and APIs wrap their records.
+_WRAPPERS = ("data", "records", "rows", "items", "documents", "examples")
+# A value that the end of a block cuts short fails within this many characters of that end.
+_LONGEST_TOKEN = 16
+
+
+def read_records(stream: io.BufferedReader, reading: Reading) -> Iterator[Documents]:
+    reading.unit = "record"
+    objects = Objects(reading)
+    records: list[Record] = []
+    numbers: list[int] = []
+    held = 0
+    for value, source in _values(_Scanner(stream, reading), reading):
+        reading.lines += 1
+        try:
+            records.append(_record(value, objects, reading))
+            numbers.append(reading.lines)
+            held += len(source) + len(records[-1].text) + 1
+        except BadRecordError as error:
+            spelled = source or json.dumps(value, default=lambda number: number.spelling)
+            reading.reject(reading.lines, spelled.encode(), *error.args)
+        if held >= BLOCK:
+            yield reading.documents(records, numbers)
+            records, numbers, held = [], [], 0
+    yield reading.documents(records, numbers)
+
+
+def starts_with_records(head: bytes, reading: Reading) -> bool:
+    """Whether `head` opens an array whose first element has a text."""
+    text = head.decode(errors="replace").lstrip(PADDING)
+    try:
+        first, _ = parser(chat=False).raw_decode(text[1:].lstrip(PADDING))
+    except (ValueError, RecursionError):
+        return False
+    return text.startswith("[") and has_text(first, reading.options)
+
+
+def _record(value: Any, objects: Objects, reading: Reading) -> Record:
+    if isinstance(value, dict):
+        return objects.record(value)
+    options = reading.options
+    if isinstance(value, str) and not (reading.label or options.chat or options.text_field):
+        return Record(value)
+    raise BadRecordError("not a JSON object", 'Write each record as {"text": "..."}')
+
+
+def _values(scanner: "_Scanner", reading: Reading) -> Iterator[tuple[Any, str]]:
+    """Each record, with its source unless it was wrapped."""
+    while mark := scanner.peek():
+        if mark == "{":
+            value, source = scanner.value()
+            if not has_text(value, reading.options) and (rows := _wrapped(value)) is not None:
+                yield from ((row, "") for row in rows)
+            else:
+                yield value, source
+            continue
+        scanner.take("[", "'[' or '{'")
+        while scanner.peek() != "]":
+            yield scanner.value()
+            if scanner.peek() != "]":
+                scanner.take(",", "',' or ']'")
+        scanner.take("]", "']'")
+
+
+def _wrapped(value: dict[str, Any]) -> list[Any] | None:
+    lists = [v for key, v in value.items() if plain_name(key) in _WRAPPERS and isinstance(v, list)]
+    return lists[0] if len(lists) == 1 else None
+
+
+class _Scanner:
+    """A window onto the text, which holds little more than the value being read."""
+
+    def __init__(self, stream: io.BufferedReader, reading: Reading) -> None:
+        self._chunks = decode_blocks(reading.source, blocks_of(stream))
+        self._reading = reading
+        self._decode = parser(chat=reading.options.chat).raw_decode
+        self._text = ""
+        self._at = 0
+        self._lines_dropped = 0
+
+    def peek(self) -> str:
+        """The next character that is not white space, or nothing at the end."""
+        while True:
+            space = _SPACE.match(self._text, self._at)
+            self._at = space.end() if space else self._at
+            if self._at < len(self._text) or not self._widen():
+                return self._text[self._at : self._at + 1]
+
+    def take(self, mark: str, expected: str) -> None:
+        if self.peek() != mark:
+            raise self._invalid(f"Expecting {expected}", self._at)
+        self._at += 1
+
+    def value(self) -> tuple[Any, str]:
+        self.peek()
+        while True:
+            try:
+                value, end = self._decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                near_end = len(self._text) - error.pos < _LONGEST_TOKEN
+                if not ((near_end or error.msg.startswith("Unterminated")) and self._widen()):
+                    raise self._invalid(error.msg.removesuffix(" at"), error.pos) from error
+            except (RecursionError, ValueError) as error:
+                raise self._invalid("nested too deeply, or too long a number", self._at) from error
+            else:
+                # A number may go on in the next block.
+                if len(self._text) - end >= _LONGEST_TOKEN or not self._widen():
+                    source, self._at = self._text[self._at : end], end
+                    return value, source
+
+    def _widen(self) -> bool:
+        """Doubles the window, so that a long value is parsed only a few times."""
+        left = len(self._text) - self._at
+        self._reading.check_size(self._reading.lines + 1, left)
+        fresh: list[str] = []
+        size = 0
+        while size <= left and (chunk := next(self._chunks, None)) is not None:
+            fresh.append(chunk)
+            size += len(chunk)
+        if size:
+            self._lines_dropped += self._text.count("\n", 0, self._at)
+            self._text, self._at = "".join([self._text[self._at :], *fresh]), 0
+        return size > 0
+
+    def _invalid(self, reason: str, at: int) -> InputError:
+        line = self._lines_dropped + self._text.count("\n", 0, at) + 1
+        return InputError(
+            f"{self._reading.source.name}, line {line}: not valid JSON ({reason}), after "
+            f"{self._reading.lines:,} records. Repair the file, copy it again if it is cut short, "
+            "or pass format='text' (--format text) to take its characters as the text."
+        )

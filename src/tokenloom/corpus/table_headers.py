@@ -1,0 +1,105 @@
+"""Finding the header of a CSV or TSV file, and with it the delimiter."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from tokenloom.corpus.fields import TEXT_REMEDY, BadRecordError, plain_name, text_names
+from tokenloom.corpus.options import Options
+
+_DELIMITERS = ",\t;|"
+_ROWS_SEARCHED = 30
+# Excel's way to name the delimiter, in a line of its own.
+_SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*[\r\n]*', re.IGNORECASE)
+_HEADER_REMEDY = "give the header's line with header_line= (--header-line), or 0 if there is none"
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]
+    delimiter: str
+    # How many lines come before the first row of data.
+    lines: int
+
+    @property
+    def spaced(self) -> bool:
+        """Whether a space follows each delimiter, and so is no part of a cell."""
+        return len(self.names) > 1 and all(name.startswith(" ") for name in self.names[1:])
+
+
+def rows_of(lines: Iterable[str], delimiter: str, options: Options, **dialect: Any) -> Any:
+    quoting: Any = csv.QUOTE_NONE if options.quoting == "none" else csv.QUOTE_MINIMAL
+    return csv.reader(lines, delimiter=delimiter, quoting=quoting, **dialect)
+
+
+def is_blank(row: list[str]) -> bool:
+    return not any(cell.strip(" \t\ufeff\x1a") for cell in row)
+
+
+def find_header(lines: list[str], usual: str, options: Options) -> Header:
+    """Among a file's first `lines`. `usual` is the delimiter that the file's name promises."""
+    declared = _SEP_LINE.fullmatch(lines[0])
+    start = 1 if declared else 0
+    delimiters = options.delimiter or (declared and declared[1]) or usual + _DELIMITERS
+    if options.header_line:
+        start = options.header_line - 1
+    tables = [list(_first_rows(lines, start, each, options)) for each in delimiters]
+    # Of equals, max and min take the first, which has the usual delimiter.
+    first = max((rows[0] for rows in tables if rows), key=_filled, default=None)
+    if first is None:
+        raise BadRecordError("no header", f"Check the file, or {_HEADER_REMEDY}")
+    if options.header_line == 0:
+        return _numbered(tables, start, options)
+    if options.header_line:
+        tables = [rows[:1] for rows in tables]
+    wanted = set(map(plain_name, text_names(options)))
+    candidates = [
+        (row, rows[:place])
+        for rows in tables
+        for place, row in enumerate(rows)
+        if not wanted.isdisjoint(plain_name(name).strip('"') for name in row.names)
+    ]
+    if not candidates:
+        widest = max((row for rows in tables for row in rows[:5]), key=_filled)
+        present = ", ".join(f"{name!r:.40}" for name in widest.names[:8])
+        raise BadRecordError(
+            f"no column {text_names(options)[0]!r} (line {widest.lines} holds {present})",
+            f"{TEXT_REMEDY}; name the delimiter with delimiter= (--delimiter); {_HEADER_REMEDY}",
+        )
+    header, above = min(candidates, key=lambda each: (each[0].lines, -_filled(each[0])))
+    # A title has fewer cells than the header. Any other row above it may be data.
+    if any(_filled(row) >= _filled(header) for row in above):
+        raise BadRecordError(
+            f"line {header.lines} could be the header, but the lines above it could be data",
+            f"{TEXT_REMEDY}; {_HEADER_REMEDY}",
+        )
+    return header
+
+
+def _numbered(tables: list[list[Header]], start: int, options: Options) -> Header:
+    """For a file without a header. Only the user can say that it has an unusual delimiter."""
+    first = next(rows[0] for rows in tables if rows)
+    if len(first.names) == 1 and not options.text_field:
+        return Header([text_names(options)[0]], first.delimiter, start)
+    names = [str(number) for number in range(1, len(first.names) + 1)]
+    if options.text_field not in names:
+        raise BadRecordError(
+            f"without a header, its columns are called 1 to {len(names)}",
+            f"{TEXT_REMEDY}; name the delimiter with delimiter= (--delimiter)",
+        )
+    return Header(names, first.delimiter, start)
+
+
+def _first_rows(lines: list[str], start: int, delimiter: str, options: Options) -> Iterator[Header]:
+    rows = rows_of(lines[start:], delimiter, options)
+    with suppress(csv.Error):
+        for row in islice((row for row in rows if not is_blank(row)), _ROWS_SEARCHED):
+            yield Header(row, delimiter, start + rows.line_num)
+
+
+def _filled(row: Header) -> int:
+    return sum(bool(name.strip()) for name in row.names)

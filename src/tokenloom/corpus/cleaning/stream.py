@@ -9,28 +9,32 @@ from collections import deque
 from collections.abc import Generator, Iterable
 from contextlib import closing
 from itertools import accumulate
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from tokenloom.corpus.batches import Batch, LongDocument
-from tokenloom.corpus.cleaning.duplicates import Duplicates, Verdicts
+from tokenloom.corpus.cleaning.duplicates import Duplicates
 from tokenloom.corpus.cleaning.log import CleaningCounts, CleaningLog, Dropped, Place, place_of
 from tokenloom.corpus.cleaning.options import Cleaning
 from tokenloom.corpus.cleaning.steps import clean
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 
 def cleaned(
     items: Iterable[Batch | LongDocument], cleaning: Cleaning, log: CleaningLog
 ) -> Generator[Batch | LongDocument]:
     """The surviving documents. `items` need their origins if any may be dropped."""
-    duplicates = Duplicates(cleaning)
-    with closing(_Places()) as places:
+    with closing(Judge(cleaning, log)) as judge:
         for raw in items:
             result = clean(raw, cleaning)
             log.add(result.dropped, CleaningCounts())
             item = result.item
             if item is not None and result.signatures is not None:
-                item = _without_repeats(item, duplicates.judge(result.signatures), places, log)
+                item = _without_repeats(item, result.signatures, judge)
             if item is not None:
                 yield item
             if isinstance(item, LongDocument):
@@ -40,22 +44,37 @@ def cleaned(
 
 
 def _without_repeats(
-    item: Batch | LongDocument, verdicts: Verdicts, places: _Places, log: CleaningLog
+    item: Batch | LongDocument, signatures: NDArray[np.uint8], judge: Judge
 ) -> Batch | LongDocument | None:
-    survivors, exact = verdicts.survivors.tolist(), verdicts.exact.tolist()
-    here = [place_of(item.origins, row) for row in range(len(survivors))]
-    places.extend(here)
-    earlier = {number: places[number] for number in set(survivors) - {-1}}
-    dropped = [
-        Dropped("exact_duplicate" if is_exact else "near_duplicate", place, earlier[survivor])
-        for place, survivor, is_exact in zip(here, survivors, exact, strict=True)
-        if survivor >= 0
-    ]
-    log.add(dropped, CleaningCounts.of(dropped))
-    kept = [row for row, survivor in enumerate(survivors) if survivor < 0]
+    rows = range(len(signatures))
+    repeats = set(judge.repeats(signatures, [place_of(item.origins, row) for row in rows]))
+    kept = [row for row in rows if row not in repeats]
     if not kept:
         return None
-    return item.select(kept) if dropped and isinstance(item, Batch) else item
+    return item.select(kept) if repeats and isinstance(item, Batch) else item
+
+
+class Judge:
+    """Finds the duplicates among documents that come in corpus order, and logs them."""
+
+    def __init__(self, cleaning: Cleaning, log: CleaningLog) -> None:
+        self._duplicates, self._places, self._log = Duplicates(cleaning), _Places(), log
+
+    def repeats(self, signatures: NDArray[np.uint8], places: list[Place]) -> list[int]:
+        """The rows that repeat an earlier document."""
+        survivors, exact = (column.tolist() for column in self._duplicates.judge(signatures))
+        self._places.extend(places)
+        earlier = {number: self._places[number] for number in set(survivors) - {-1}}
+        dropped = [
+            Dropped("exact_duplicate" if is_exact else "near_duplicate", place, earlier[survivor])
+            for place, survivor, is_exact in zip(places, survivors, exact, strict=True)
+            if survivor >= 0
+        ]
+        self._log.add(dropped, CleaningCounts.of(dropped))
+        return [row for row, survivor in enumerate(survivors) if survivor >= 0]
+
+    def close(self) -> None:
+        self._places.close()
 
 
 class _Places:

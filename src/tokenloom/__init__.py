@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from tokenloom.corpus import Corpus
     from tokenloom.datasets import Dataset, build, open_dataset
     from tokenloom.datasets.loading.batching import batches
+    from tokenloom.datasets.verifying import verify
     from tokenloom.engine.converting import convert
     from tokenloom.engine.tokenizer import Tokenizer
     from tokenloom.job import run
@@ -39,6 +40,7 @@ __all__ = [
     "run",
     "train",
     "truncate",
+    "verify",
 ]
 
 # Imported on first use, so that a program pays only for the parts it calls.
@@ -60,6 +62,7 @@ _HOMES = {
     "run": "job",
     "train": "training",
     "truncate": "prompts.truncating",
+    "verify": "datasets.verifying",
 }
 
 if not TYPE_CHECKING:

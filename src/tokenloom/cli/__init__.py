@@ -17,6 +17,7 @@ from tokenloom import __version__
 from tokenloom.cli import (
     chunk_command,
     corpus_commands,
+    dataset_commands,
     editing_commands,
     text_commands,
     tokenizer_commands,
@@ -62,6 +63,7 @@ def _app() -> typer.Typer:
         corpus_commands.run,
         corpus_commands.train,
         corpus_commands.build,
+        dataset_commands.verify,
         corpus_commands.count,
         text_commands.encode,
         text_commands.decode,

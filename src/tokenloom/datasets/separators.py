@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from typing import TYPE_CHECKING
 
 from tokenloom.datasets.manifest import Separators
@@ -33,6 +34,12 @@ def _separator_id(tok: Tokenizer, separator: str | None) -> int:
     if token is None and len(controls) == 1:
         return controls[0]
     if token is not None and (found := tok.token_to_id(token)) is not None:
+        if found not in controls:
+            logging.getLogger("tokenloom").warning(
+                "The separator %r is not a control token, so text can hold it too, and only the "
+                "index tells where documents end.",
+                token,
+            )
         return found
     problem = (
         "This tokenizer does not say which token ends a document"

@@ -58,6 +58,10 @@ class Tallies(Struct):
                     tokens[label] += length
             del documents[None], tokens[None]
 
+    def add_unlabelled(self, documents: int, tokens: int) -> None:
+        self.source_documents[0] += documents
+        self.source_tokens[0] += tokens
+
     def update(self, other: Tallies) -> None:
         for name in self.__struct_fields__:
             getattr(self, name).update(getattr(other, name))
@@ -157,8 +161,7 @@ def _write_index(
     if any({*reader.origins(stretch)} != {(None, None, None, 0)} for stretch in plan.stretches):
         files["origins"] = store(target, f"{stem}.origins", lines)
     else:
-        tallies.source_documents[0] += plan.sequences - plan.continues
-        tallies.source_tokens[0] += plan.tokens
+        tallies.add_unlabelled(plan.sequences - plan.continues, plan.tokens)
     return files
 
 

@@ -60,7 +60,7 @@ class _Cut(Struct, frozen=True):
 
 
 def order_keys(numbers: NDArray[np.uint64], seed: int) -> NDArray[np.uint64]:
-    """Two keyed rounds of SplitMix64's mixer. Every step can be undone, so no two keys are equal."""
+    """Two keyed rounds of SplitMix64's mixer. Each step can be undone, so keys differ."""
     keys = numbers.astype(np.uint64)
     for salt in np.frombuffer(hashlib.sha256(b"shuffle %d" % seed).digest()[:16], "<u8"):
         keys = keys * np.uint64(0x9E3779B97F4A7C15) + salt

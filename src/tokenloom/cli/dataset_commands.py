@@ -1,0 +1,55 @@
+"""The commands that work on a finished dataset: verify."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from tokenloom.cli import options
+from tokenloom.cli.options import given
+from tokenloom.cli.terminal import inert, print_json, print_line, print_rows, tell
+
+
+def verify(
+    dataset: Annotated[str, Argument(metavar="DATASET", help="A folder or URL that build wrote.")],
+    *,
+    tokenizer: options.OptionalTokenizerSource = None,
+    revision: options.Revision = None,
+    inputs: Annotated[
+        list[str] | None,
+        Option("--input", metavar="CORPUS", help="Where its inputs are now. Repeat for more."),
+    ] = None,
+    threads: options.Threads = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Check every file of a dataset against its manifest, and list the faults."""
+    from tokenloom.datasets import verifying
+    from tokenloom.registry.loading import load
+
+    tok = None if tokenizer is None else load(tokenizer, **given(revision=revision))
+    found = verifying.verify(dataset, tokenizer=tok, inputs=inputs, threads=threads)
+    if as_json:
+        print_json({"dataset": dataset, "ok": found.ok, **asdict(found)})
+    elif found:
+        unchecked = len(found.unchecked_inputs)
+        hint = f", {unchecked:,} out of reach (name them with --input)" if unchecked else ""
+        recorded = found.checked_inputs or unchecked
+        print_rows(
+            {
+                "Verified": dataset,
+                "Id": str(found.id),
+                "Documents": f"{found.documents:,}",
+                "Tokens": f"{found.tokens:,}",
+                "Files": f"{found.files:,}",
+                "Inputs": f"{found.checked_inputs:,} checked{hint}"
+                if recorded
+                else "none on record",
+                "Tokenizer": "matches" if tok else "not checked (name it with -t)",
+            }
+        )
+    else:
+        for fault in found.faults:
+            print_line(inert(fault))
+        tell(f"Faults: {len(found.faults):,}. Copy the dataset again, or build it again.")
+    if not found:
+        raise Exit(1)

@@ -1,0 +1,123 @@
+"""Whether the files that a dataset was built from still have the bytes that were read."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING
+
+from tokenloom.corpus.sources import Source, find
+from tokenloom.datasets.files import BLOCK_BYTES
+from tokenloom.datasets.manifest import Input
+from tokenloom.errors import InputError, TokenloomError
+from tokenloom.storage import Folder, is_url
+
+if TYPE_CHECKING:
+    from tokenloom.datasets.running.tasks import RunTasks
+
+
+@dataclass
+class InputFindings:
+    faults: list[str] = field(default_factory=list)
+    checked: int = 0
+    unchecked: list[str] = field(default_factory=list)
+
+
+def check_inputs(
+    dataset: Folder,
+    recorded: Sequence[Input],
+    named: Iterable[str | os.PathLike[str]] | None,
+    run_tasks: RunTasks,
+) -> InputFindings:
+    files: dict[str, list[Input]] = defaultdict(list)
+    for entry in recorded:
+        files[entry.name].append(entry)
+    if named is not None:
+        return _check_named(files, named, run_tasks)
+    found = InputFindings()
+    outcomes = run_tasks(partial(_check_in_place, dataset), files.values())
+    for name, is_same in zip(files, outcomes, strict=True):
+        if is_same is None:
+            found.unchecked.append(name)
+            continue
+        found.checked += 1
+        if not is_same:
+            found.faults.append(f"The input {name} has changed since the dataset was built.")
+    return found
+
+
+def _check_in_place(dataset: Folder, ranges: list[Input]) -> bool | None:
+    """None if the file is out of reach."""
+    name = ranges[0].name
+    # A manifest may come from anyone, so it leads to no server but the dataset's own.
+    if not (_server(name) == _server(dataset.location) if is_url(name) else os.path.isfile(name)):
+        return None
+    try:
+        return _matches(name, ranges)
+    except (OSError, TokenloomError):
+        return None
+
+
+def _server(url: str) -> list[str]:
+    return [] if "::" in url else url.split("/")[:3]
+
+
+def _check_named(
+    files: dict[str, list[Input]], named: Iterable[str | os.PathLike[str]], run_tasks: RunTasks
+) -> InputFindings:
+    if not files:
+        raise InputError("This dataset has no record of its inputs. Leave out inputs (--input).")
+    sources = [s for name in named for s in find(os.fspath(name)) if isinstance(s, Source)]
+    if any(source.piped for source in sources):
+        raise InputError("Inputs are checked as files. Save what was piped in, and name that file.")
+    # Files are known by their content. Most are one range, which its size and hash look up.
+    whole: dict[tuple[int, str], list[str]] = defaultdict(list)
+    cut: dict[int, list[str]] = defaultdict(list)
+    for name, ranges in files.items():
+        if len({(entry.start, entry.size, entry.sha256) for entry in ranges}) == 1:
+            whole[_size(ranges), ranges[0].sha256].append(name)
+        else:
+            cut[_size(ranges)].append(name)
+
+    def namesakes(source: Source) -> list[str]:
+        size = source.size or 0
+        same = [name for name in cut.get(size, ()) if _matches(source.path, files[name])]
+        return same or whole.get((size, _hash(source.path, 0, size)), [])
+
+    found, missing = InputFindings(checked=len(files)), dict.fromkeys(files)
+    for source, names in zip(sources, run_tasks(namesakes, sources), strict=True):
+        for name in names:
+            missing.pop(name, None)
+        # A folder may hold files that the build passed over.
+        if not names and not source.in_folder:
+            found.faults.append(f"{source.name} is not an input of this dataset, or has changed.")
+    found.faults += [f"No named file has the bytes of the input {name}." for name in missing]
+    return found
+
+
+def _size(ranges: list[Input]) -> int:
+    return max(entry.start + entry.size for entry in ranges)
+
+
+def _matches(path: str, ranges: list[Input]) -> bool:
+    folder, name = _split(path)
+    return folder.size(name) == _size(ranges) and all(
+        _hash(path, entry.start, entry.size) == entry.sha256 for entry in ranges
+    )
+
+
+def _hash(path: str, start: int, size: int) -> str:
+    folder, name = _split(path)
+    digest = hashlib.sha256()
+    for place in range(start, start + size, BLOCK_BYTES):
+        digest.update(folder.read(name, place, min(place + BLOCK_BYTES, start + size)))
+    return digest.hexdigest()
+
+
+def _split(path: str) -> tuple[Folder, str]:
+    folder, name = os.path.split(path)
+    return Folder(folder), name

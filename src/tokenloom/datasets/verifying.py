@@ -1,0 +1,151 @@
+"""`verify`: whether a dataset is all that its manifest says."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from tokenloom.arguments import whole_number
+from tokenloom.corpus.skips import SKIPPED_FILE
+from tokenloom.datasets.files import blocks_of
+from tokenloom.datasets.input_checks import check_inputs
+from tokenloom.datasets.manifest import (
+    MANIFEST_FILE,
+    DamagedError,
+    Manifest,
+    Split,
+    dataset_id,
+    id_of,
+    manifest_bytes,
+    misfits,
+    parse_manifest,
+)
+from tokenloom.datasets.running.tasks import RunTasks, on_threads
+from tokenloom.datasets.shard_checks import Checker, ShardChecker
+from tokenloom.datasets.sharding import Tallies
+from tokenloom.errors import InputError
+from tokenloom.storage import Folder
+
+if TYPE_CHECKING:
+    from tokenloom.engine.tokenizer import Tokenizer
+
+_Name = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Verification:
+    """True if there is no fault. The counts are the manifest's, for both splits together."""
+
+    faults: tuple[str, ...]
+    id: str | None = None
+    documents: int = 0
+    tokens: int = 0
+    files: int = 0
+    checked_inputs: int = 0
+    # The names of those that could not be reached.
+    unchecked_inputs: tuple[str, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return not self.faults
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+def verify(
+    path: _Name,
+    *,
+    tokenizer: Tokenizer | None = None,
+    inputs: _Name | Iterable[_Name] | None = None,
+    threads: int | None = None,
+) -> Verification:
+    """Read every file of the dataset at `path`, and list all that is wrong with it.
+
+    Its inputs are checked where they still lie, or against the files that `inputs` names.
+    """
+    if isinstance(tokenizer, str | os.PathLike):
+        raise InputError(f"verify takes a Tokenizer, not its name. Pass load({str(tokenizer)!r}).")
+    cores = os.cpu_count() or 1
+    run_tasks = on_threads(cores if threads is None else whole_number("threads", threads, 1))
+    folder = Folder(path)
+    data = manifest_bytes(folder)
+    try:
+        manifest = parse_manifest(folder, data)
+    except DamagedError as error:
+        return Verification((error.fault,))
+    checker = Checker(folder)
+    for reason in misfits(manifest):
+        checker.fault(MANIFEST_FILE, reason)
+    # The first release wrote neither an id nor options.
+    if (manifest.id or manifest.options) and manifest.id != dataset_id(json.loads(data)):
+        checker.fault(MANIFEST_FILE, "its id is not the hash of what it says")
+    for split in manifest.splits:
+        _check_split(checker, manifest, split, run_tasks)
+    _check_logs(checker, manifest)
+    if tokenizer is not None:
+        checker.faults += _tokenizer_faults(manifest, tokenizer)
+    named = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    found = check_inputs(folder, manifest.inputs, named, run_tasks)
+    return Verification(
+        faults=(*checker.faults, *found.faults),
+        id=id_of(manifest),
+        documents=sum(split.counts.documents for split in manifest.splits),
+        tokens=sum(split.counts.tokens for split in manifest.splits),
+        files=sum(1 for _ in manifest.files),
+        checked_inputs=found.checked,
+        unchecked_inputs=tuple(found.unchecked),
+    )
+
+
+def _check_split(checker: Checker, manifest: Manifest, split: Split, run_tasks: RunTasks) -> None:
+    shards = [ShardChecker(checker.folder, manifest, shard) for shard in split.shards]
+    _measure_overhangs(split, shards)
+    tallies, is_complete = Tallies(), True
+    for checked in run_tasks(ShardChecker.run, shards):
+        checker.faults += checked.faults
+        if checked.tallies:
+            tallies.update(checked.tallies)
+        else:
+            is_complete = False
+    if is_complete and manifest.source_names:
+        sources, languages = tallies.recorded(len(manifest.source_names))
+        if sources != split.sources or sum(s.tokens for s in sources) != split.counts.tokens:
+            checker.fault(MANIFEST_FILE, "its counts by source do not match its shards")
+        if languages != split.languages:
+            checker.fault(MANIFEST_FILE, "its counts by language do not match its shards")
+
+
+def _measure_overhangs(split: Split, shards: list[ShardChecker]) -> None:
+    """A document that spans shards has its separators in the first and the last of them."""
+    cuts = [n for n, shard in enumerate(split.shards) if n and shard.continues]
+    edges = {n: shards[n].edge_lengths() for n in {*cuts, *(n - 1 for n in cuts)}}
+    for n in cuts:
+        edge = edges[n - 1]
+        more = shards[n - 1].earlier if split.shards[n - 1].sequences == 1 else 0
+        shards[n].earlier = None if edge is None or more is None else edge[1] + more
+    for n in reversed(cuts):
+        edge = edges[n]
+        more = shards[n].later if split.shards[n].sequences == 1 else 0
+        shards[n - 1].later = None if edge is None or more is None else edge[0] + more
+
+
+def _check_logs(checker: Checker, manifest: Manifest) -> None:
+    skips = manifest.counts.skipped_records + manifest.counts.skipped_files
+    for file in manifest.logs:
+        if checker.check_file(file) and file.name == SKIPPED_FILE:
+            lines = sum(block.count(b"\n") for block in blocks_of(checker.folder, file.name))
+            if lines != skips:
+                checker.fault(file.name, f"it lists {lines:,} skips, and the manifest {skips:,}")
+
+
+def _tokenizer_faults(manifest: Manifest, tok: Tokenizer) -> Iterator[str]:
+    made_by = manifest.tokenizer
+    if (tok.fingerprint, tok.vocab_size) != (made_by.fingerprint, made_by.vocab_size):
+        yield (
+            f"Another tokenizer made this dataset: {made_by.fingerprint:.16} with "
+            f"{made_by.vocab_size:,} tokens, not {tok.fingerprint:.16} with {tok.vocab_size:,}."
+        )

@@ -58,7 +58,9 @@ def test_planted_copies_go_by_their_true_similarity(script, similarity):
     assert left >= set(map(join, originals))
     # Two and a half standard errors of an estimate from 256 bins of four bits.
     margin = 2.5 * ((1 - similarity) * (similarity + 1 / 15) / 256) ** 0.5
-    pairs = [(jaccard(a, b), join(b) in left) for a, b in zip(originals, copies, strict=True)]
+    # An edit may put back the letter that it took out.
+    changed = [(a, b) for a, b in zip(originals, copies, strict=True) if a != b]
+    pairs = [(jaccard(a, b), join(b) in left) for a, b in changed]
     above = [stayed for true, stayed in pairs if true > similarity + margin]
     below = [stayed for true, stayed in pairs if true < similarity - margin]
     assert min(len(above), len(below)) >= 15

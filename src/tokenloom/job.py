@@ -1,22 +1,35 @@
 """The main job: a corpus in; a tokenizer and token shards out."""
 
 import os
+import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, fields
-from pathlib import Path
 from typing import Any
 
-from tokenloom.corpus import CorpusLike, Progress, as_corpus
+import msgspec
+
+from tokenloom.corpus import Corpus, CorpusLike, Progress, as_corpus
+from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.datasets import Dataset, open_dataset
-from tokenloom.datasets.building import SHARD_TOKENS, check_shard_tokens, write_dataset
-from tokenloom.datasets.separators import separators_for
+from tokenloom.datasets.options import SHARD_TOKENS, Writing
+from tokenloom.datasets.running.coordinator import (
+    Settings,
+    cluster_for,
+    filling,
+    frame_for,
+    identity_of,
+    write_dataset,
+)
+from tokenloom.datasets.running.crews import pack_tokenizer, unpack_tokenizer
+from tokenloom.datasets.running.workshop import TRAINED, key_of, workshop
+from tokenloom.engine.settings import thread_count
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError
 from tokenloom.registry.loading import load
 from tokenloom.spec import Spec
 from tokenloom.spec.vocabulary import control_ids
-from tokenloom.storage import staged_folder
+from tokenloom.storage import Folder
 from tokenloom.training import train
 from tokenloom.training.blueprint import blueprint
 from tokenloom.training.merging import Trace
@@ -40,6 +53,11 @@ def run(
     vocab_size: int | None = None,
     separator: str | None = None,
     shard_tokens: int = SHARD_TOKENS,
+    layout: str = "megatron",
+    shuffle: int | None = None,
+    validation: float = 0.0,
+    pack: int | None = None,
+    scheduler: str | None = None,
     threads: int | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
@@ -49,7 +67,7 @@ def run(
     """Learn a tokenizer from `corpus`, or take the given one, and encode the corpus with it.
 
     Leaves `out`/tokenizer and `out`/tokens, both or neither. The options are those of `train`
-    and `build`, with the same defaults.
+    and `build`, with the same defaults. The same call resumes a run that was cut short.
     """
     # They are read twice: to be checked here, and to train.
     shape: dict[str, Any] = {
@@ -66,39 +84,82 @@ def run(
             "Leave out one or the other."
         )
     recipe = recipe_from(shape)
-    if tokenizer is None:
-        _check_separator_will_exist(separator, blueprint(recipe))
-    check_shard_tokens(shard_tokens)
+    writing = Writing(shard_tokens, layout, shuffle, validation, pack)
+    settings = Settings(separator, writing, scheduler, thread_count(threads), progress)
+    tok = tokenizer if tokenizer is None or isinstance(tokenizer, Tokenizer) else load(tokenizer)
 
     with ExitStack() as stack:
         source = stack.enter_context(as_corpus(corpus).apart_from(out))
-        folder = stack.enter_context(staged_folder(out, overwrite=overwrite))
-        if tokenizer is None:
-            source = stack.enter_context(source.replayable(folder))
-            tok = train(source, **training, threads=threads, progress=progress)
+        inputs = Snapshot(source)
+        if tok is None:
+            _check_frame_will_exist(separator, blueprint(recipe), source)
+            origin = _training_record(recipe, vocab_size)
         else:
-            tok = tokenizer if isinstance(tokenizer, Tokenizer) else load(tokenizer)
-        separators = separators_for(tok, separator)
-        tok.save(folder / TOKENIZER_FOLDER)
-        (folder / TOKENS_FOLDER).mkdir()
-        write_dataset(
-            source,
-            tok,
-            folder / TOKENS_FOLDER,
-            separators=separators,
-            shard_tokens=shard_tokens,
-            threads=threads,
-            progress=progress,
-        )
-    return RunResult(tok, open_dataset(Path(out, TOKENS_FOLDER)))
+            frame_for(tok, separator, source)
+            origin = identity_of(tok, source)
+        shaping = {"command": "run"} | settings.recorded(inputs) | origin
+        shop = stack.enter_context(workshop(out, shaping, inputs, overwrite=overwrite))
+        if shop.published:
+            tok = tok or _load_from(Folder(out) / TOKENIZER_FOLDER)
+        else:
+            with ExitStack() as working:
+                cluster = working.enter_context(cluster_for(settings, shop.folder))
+                if tok is None:
+                    scratch = shop.folder.local_path or tempfile.gettempdir()
+                    inputs = working.enter_context(inputs.replayable(scratch))
+                    tok = _trained(inputs, training, settings, shop.folder / TRAINED)
+                with filling(shop.output / TOKENIZER_FOLDER) as folder:
+                    tok.save(folder)
+                tokens = shop.output / TOKENS_FOLDER
+                write_dataset(inputs, tok, settings, cluster, shop.folder, tokens)
+            shop.publish()
+    return RunResult(tok, open_dataset((Folder(out) / TOKENS_FOLDER).location))
 
 
-def _check_separator_will_exist(separator: str | None, spec: Spec) -> None:
+def _training_record(recipe: Recipe, vocab_size: int | None) -> dict[str, Any]:
+    parallel = None
+    if recipe.parallel is not None:
+        texts = Snapshot(as_corpus(recipe.parallel))
+        parallel = key_of(texts.options(), texts.files if texts.can_resume else os.urandom(8))
+    # As text, since it is checked only once the training begins.
+    size = vocab_size if vocab_size is None or type(vocab_size) is int else str(vocab_size)
+    return recipe.recorded() | {"vocab_size": size, "parallel": parallel}
+
+
+def _trained(
+    inputs: Snapshot, training: dict[str, Any], settings: Settings, kept: Folder
+) -> Tokenizer:
+    """The tokenizer that an earlier run learned from these very inputs, or else a new one."""
+    name = key_of(inputs.files)
+    # Only training again can show its merges.
+    if "trace" not in training:
+        with suppress(FileNotFoundError, msgspec.DecodeError):
+            return unpack_tokenizer(kept.read(name))
+    tok = train(inputs.corpus, **training, threads=settings.threads, progress=settings.progress)
+    inputs.require_unchanged()
+    if inputs.can_resume:
+        kept.write(name, pack_tokenizer(tok))
+    return tok
+
+
+def _load_from(saved: Folder) -> Tokenizer:
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in saved.names():
+            Folder(scratch).write(name, saved.read(name))
+        return load(scratch)
+
+
+def _check_frame_will_exist(separator: str | None, spec: Spec, corpus: Corpus) -> None:
     """Fail now, rather than once the training is done."""
     if separator is not None and all(token.content != separator for token in spec.added_tokens):
         raise InputError(
             f"The separator {separator!r} would not be a token of the new tokenizer. "
             "Add it with special_tokens= (--special-token)."
+        )
+    if corpus.chat and spec.chat_template is None:
+        raise InputError(
+            "Chats need a template, and the new tokenizer would have none. "
+            "Give it one with chat_template='chatml' (--chat-template chatml)."
         )
     if separator is None and spec.roles.eos is None and len(control_ids(spec)) != 1:
         raise InputError(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from tokenloom.cli import options, training_report
 from tokenloom.cli.corpus_options import CorpusOptions
-from tokenloom.cli.options import TokenizerOptions, TrainingOptions, given
+from tokenloom.cli.options import BuildOptions, TokenizerOptions, TrainingOptions, given
 from tokenloom.cli.progress import progress_bars
 from tokenloom.cli.terminal import print_json, print_line, print_rows
 from tokenloom.cli.training_report import MergeLog
@@ -28,6 +28,10 @@ _ROWS = {
     "bytes": ("Bytes", "{:,}"),
     "tokens": ("Tokens", "{:,}"),
     "bytes_per_token": ("Bytes per token", "{:.2f}"),
+    "validation_documents": ("Validation documents", "{:,}"),
+    "validation_tokens": ("Validation tokens", "{:,}"),
+    "dropped": ("Dropped", "{}"),
+    "redacted": ("Redacted", "{}"),
     "vocab_size": ("Vocabulary", "{:,}"),
     "seconds": ("Time", "{:,.1f} s"),
     "megabytes_per_second": ("Speed", "{:,.1f} MB/s"),
@@ -44,8 +48,7 @@ def run(
     revision: options.Revision = None,
     recipe: TrainingOptions,
     source: CorpusOptions,
-    separator: options.Separator = None,
-    shard_tokens: options.ShardTokens = None,
+    building: BuildOptions,
     threads: options.Threads = None,
     overwrite: options.Overwrite = False,
     as_json: options.AsJson = False,
@@ -53,7 +56,7 @@ def run(
     """Turn a corpus into a tokenizer and token shards.
 
     Learns a vocabulary, or takes the one given with -t, and encodes every document.
-    Leaves FOLDER/tokenizer and FOLDER/tokens.
+    Leaves FOLDER/tokenizer and FOLDER/tokens. If it is cut short, the same command resumes it.
     """
     from tokenloom import job
 
@@ -70,7 +73,8 @@ def run(
             corpus,
             out,
             **chosen,
-            **given(vocab_size=vocab_size, separator=separator, shard_tokens=shard_tokens),
+            **given(vocab_size=vocab_size),
+            **building.keywords(),
             threads=threads,
             overwrite=overwrite,
             progress=progress,
@@ -101,7 +105,10 @@ def train(
 
     Several sizes are learned from one pass, compared on unseen text, and saved as FOLDER/SIZE.
     """
+    import msgspec
+
     from tokenloom import training
+    from tokenloom.corpus.cleaning import DROPPED_FILE
     from tokenloom.corpus.skips import SKIPPED_FILE
     from tokenloom.formats.folder import FILE_NAMES
     from tokenloom.storage import staged_folder
@@ -117,7 +124,7 @@ def train(
     with ExitStack() as stack:
         corpus = None if word_counts else stack.enter_context(source.open().apart_from(out))
         # Staged from the start, so that a folder that is taken is refused before the work.
-        earlier = (SKIPPED_FILE, *(() if comparing else FILE_NAMES))
+        earlier = (SKIPPED_FILE, DROPPED_FILE, *(() if comparing else FILE_NAMES))
         folder = stack.enter_context(staged_folder(out, overwrite=overwrite, replaces=earlier))
         material = corpus or source.word_counts()
         chosen |= {"threads": threads, "progress": stack.enter_context(progress_bars())}
@@ -132,6 +139,8 @@ def train(
             facts = _tokenizer_facts(tok, out)
         if corpus:
             corpus.skipped.keep_in(folder)
+            corpus.dropped.keep_in(folder)
+            facts |= msgspec.to_builtins(corpus.cleaned) if corpus.cleaning else {}
     facts["seconds"] = time.perf_counter() - start
     _summarise_training(facts, tok, merges if recipe.trace else None, as_json)
 
@@ -141,13 +150,15 @@ def build(
     *,
     loader: TokenizerOptions,
     source: CorpusOptions,
-    separator: options.Separator = None,
-    shard_tokens: options.ShardTokens = None,
+    building: BuildOptions,
     threads: options.Threads = None,
     overwrite: options.Overwrite = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Encode a corpus into token shards in Megatron's layout."""
+    """Encode a corpus into token shards.
+
+    If it is cut short, the same command resumes it.
+    """
     from tokenloom import datasets
 
     start = time.perf_counter()
@@ -157,7 +168,7 @@ def build(
             corpus,
             tok,
             out,
-            **given(separator=separator, shard_tokens=shard_tokens),
+            **building.keywords(),
             threads=threads,
             overwrite=overwrite,
             progress=progress,
@@ -198,14 +209,20 @@ def _size_facts(documents: int, text_bytes: int, tokens: int) -> dict[str, Any]:
 
 def _dataset_facts(dataset: Dataset, folder: str, start: float) -> dict[str, Any]:
     seconds = time.perf_counter() - start
-    counts = dataset.manifest.counts
+    counts, held_out = dataset.manifest.counts, dataset.manifest.validation
+    facts = _size_facts(len(dataset), dataset.text_bytes, dataset.tokens)
+    if held_out:
+        facts["validation_documents"] = held_out.counts.documents
+        facts["validation_tokens"] = held_out.counts.tokens
     return {
-        **_size_facts(len(dataset), dataset.text_bytes, dataset.tokens),
+        **facts,
+        **dataset.manifest.cleaning,
         "seconds": seconds,
         "megabytes_per_second": dataset.text_bytes / seconds / 1e6,
         "skipped_records": counts.skipped_records,
         "skipped_files": counts.skipped_files,
         "fingerprint": dataset.fingerprint,
+        "dataset_id": dataset.id,
         "dataset": folder,
     }
 
@@ -225,7 +242,15 @@ def _save_size(result: SizeResult, staged: Path, out: str) -> dict[str, Any]:
 
 def _rows(facts: dict[str, Any]) -> dict[str, str]:
     rows = [(*row, facts[name]) for name, row in _ROWS.items() if name in facts]
-    return {label: form.format(value) for label, form, value in rows}
+    return {
+        label: _tally(value) if isinstance(value, dict) else form.format(value)
+        for label, form, value in rows
+        if value not in (None, {})
+    }
+
+
+def _tally(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items())
 
 
 def _summarise(facts: dict[str, Any], as_json: bool) -> None:

@@ -74,12 +74,6 @@ SpecialTokens = Annotated[
         help="A control token of a new tokenizer, or TOKEN=ID for a rank file. Repeat for more.",
     ),
 ]
-Separator = Annotated[
-    str | None, _option(takes="TOKEN", help="The token after each document. Default: EOS.")
-]
-ShardTokens = Annotated[
-    int | None, _option(takes="N", help="The most ids in one shard. Default: 500000000.")
-]
 NoFraming = Annotated[
     bool, _option("--no-framing", help="Leave out what the tokenizer adds around a text, as BOS.")
 ]
@@ -89,6 +83,34 @@ ParseSpecial = Annotated[
 Encoding = Annotated[
     str | None, _option(takes="NAME", help="Of input without a byte-order mark. Default: UTF-8.")
 ]
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    separator: Annotated[
+        str | None, _option(takes="TOKEN", help="The token after each document. Default: EOS.")
+    ] = None
+    shard_tokens: Annotated[
+        int | None, _option(takes="N", help="The most ids in one shard. Default: 500000000.")
+    ] = None
+    layout: Annotated[
+        str | None, _option(takes="megatron|flat|parquet", help="Default: megatron.")
+    ] = None
+    shuffle: Annotated[
+        int | None, _option(takes="SEED", help="Shuffle the documents, with this seed.")
+    ] = None
+    validation: Annotated[
+        float | None, _option(takes="SHARE", help="Hold out this share of documents, as in 0.01.")
+    ] = None
+    pack: Annotated[
+        int | None, _option(takes="N", help="Group whole documents into rows of at most N ids.")
+    ] = None
+    scheduler: Annotated[
+        str | None, _option(takes="ADDRESS", help="Run on the Dask cluster at this address.")
+    ] = None
+
+    def keywords(self) -> dict[str, Any]:
+        return given(**vars(self))
 
 
 @dataclass(frozen=True)

@@ -118,6 +118,31 @@ class Folder:
             else:
                 os.unlink(self._at(name))
 
+    def copy(self, name: str, to: Folder, last: str) -> None:
+        """Copy a file, or a folder with all that it holds, within one remote store.
+
+        Files called `last` go after the others.
+        """
+        with self._reaching(name) as (store, path), to._reaching(name) as (_, goal):
+            for file in sorted(store.find(path), key=lambda file: file.endswith(last)):
+                if not file.rpartition("/")[2].startswith(ASIDE):
+                    copy = goal + file.removeprefix(path)
+                    if not self._holds_objects:
+                        store.makedirs(copy.rpartition("/")[0], exist_ok=True)
+                    store.cp_file(file, copy)
+
+    def sweep(self) -> None:
+        """Remove the unfinished files that killed writers left in a local folder, at any depth."""
+        for folder, _, names in () if self._remote else os.walk(self.location):
+            for name in names:
+                if name.startswith(ASIDE):
+                    with suppress(FileNotFoundError):
+                        os.unlink(os.path.join(folder, name))
+
+    @property
+    def _holds_objects(self) -> bool:
+        return self.location.partition("://")[0] in _OBJECT_STORES
+
     def _at(self, name: str) -> str:
         return f"{self.location}/{name}"
 
@@ -146,7 +171,7 @@ class Folder:
             with open(copy, "xb") as file:
                 yield file
             with self._reaching(name) as (store, path):
-                if self.location.partition("://")[0] in _OBJECT_STORES:
+                if self._holds_objects:
                     store.put_file(copy, path)
                     return
                 folder = path.rpartition("/")[0]

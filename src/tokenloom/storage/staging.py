@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
 ASIDE = ".tokenloom-partial-"
-_OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def write_file(path: str | os.PathLike[str], data: bytes) -> None:
@@ -52,8 +52,8 @@ def staged_folder(
 
     place = os.path.realpath(target)
     try:
-        _require_free(target, overwrite)
-        workshop = hidden_path(os.path.dirname(place) if _can_rename(place) else place)
+        require_free(target, overwrite)
+        workshop = hidden_path(os.path.dirname(place) if can_rename(place) else place)
         new, old = os.path.join(workshop, "new"), os.path.join(workshop, "old")
         os.makedirs(new)
     except OSError as error:
@@ -62,41 +62,53 @@ def staged_folder(
         try:
             yield Path(new)
         except OSError as error:
-            if error.errno in _OUT_OF_ROOM or str(error.filename).startswith(new):
+            if error.errno in OUT_OF_ROOM or str(error.filename).startswith(new):
                 raise cannot_write(target, error) from error
             raise
         try:
             _sync_tree(new)
             # Another run may have taken the place in the meantime.
-            _require_free(target, overwrite)
-            _move_all(_plan_moves(new, place, old, replaces))
-            sync(place)
-            sync(os.path.dirname(place))
+            require_free(target, overwrite)
+            swap_in(new, place, old, replaces)
         except OSError as error:
             raise cannot_write(target, error) from error
     finally:
         # If a failed swap could not be undone, `old` holds the only copy of the user's files.
-        stranded = _entries(new) and _entries(old)
+        stranded = entries(new) and entries(old)
         shutil.rmtree(new if stranded else workshop, ignore_errors=True)
 
 
-def _require_free(target: str | os.PathLike[str], overwrite: bool) -> None:
+def require_free(target: str | os.PathLike[str], overwrite: bool) -> None:
     place = os.path.realpath(target)
     if os.path.exists(place) and not os.path.isdir(place):
         raise InputError(f"{target} is a file, but the output is a folder. Choose another path.")
-    if not overwrite and _entries(place):
-        raise InputError(
-            f"{target} already exists and is not empty. Choose another folder, "
-            "or pass overwrite=True (--overwrite) to replace the earlier output."
-        )
+    if not overwrite and entries(place):
+        raise taken(target)
 
 
-def _entries(folder: str) -> set[str]:
+def taken(target: object) -> InputError:
+    return InputError(
+        f"{target} already exists and is not empty. Choose another folder, "
+        "or pass overwrite=True (--overwrite) to replace the earlier output."
+    )
+
+
+def swap_in(new: str, place: str, old: str, replaces: Collection[str], seal: str = "") -> None:
+    """Move what is in `new` to `place`, and what it replaces to `old`.
+
+    The entry called `seal` vouches for the others, so it leaves first and arrives last.
+    """
+    _move_all(_plan_moves(new, place, old, replaces, seal))
+    sync(place)
+    sync(os.path.dirname(place))
+
+
+def entries(folder: str) -> set[str]:
     names = os.listdir(folder) if os.path.isdir(folder) else []
     return {name for name in names if not name.startswith(ASIDE)}
 
 
-def _can_rename(place: str) -> bool:
+def can_rename(place: str) -> bool:
     """False for a mounted volume, the current folder, or one whose parent is read-only."""
     return not os.path.exists(place) or (
         not os.path.ismount(place)
@@ -105,22 +117,26 @@ def _can_rename(place: str) -> bool:
     )
 
 
-def _plan_moves(new: str, place: str, old: str, replaces: Collection[str]) -> list[tuple[str, str]]:
+def _plan_moves(
+    new: str, place: str, old: str, replaces: Collection[str], seal: str
+) -> list[tuple[str, str]]:
     from fnmatch import fnmatchcase
 
     if not os.path.exists(place):
         return [(new, place)]
-    present, incoming = _entries(place), _entries(new)
+    present, incoming = entries(place), entries(new)
     outgoing = {n for n in present if n in incoming or any(fnmatchcase(n, g) for g in replaces)}
-    if outgoing == present and _can_rename(place):
+    if outgoing == present and can_rename(place) and not new.startswith(place + os.sep):
         os.chmod(new, os.stat(place).st_mode)
         return [(place, old), (new, place)]
     # Everything old leaves before anything new arrives, so the two are never mixed.
     os.mkdir(old)
+    leaving = sorted(outgoing, key=lambda name: (name != seal, name))
+    arriving = sorted(incoming, key=lambda name: (name == seal, name))
     return [
         (os.path.join(source, name), os.path.join(destination, name))
-        for source, destination, names in ((place, old, outgoing), (new, place, incoming))
-        for name in sorted(names)
+        for source, destination, names in ((place, old, leaving), (new, place, arriving))
+        for name in names
     ]
 
 
@@ -163,6 +179,6 @@ def sync(path: str) -> None:
 
 def cannot_write(path: str | os.PathLike[str], error: OSError) -> TokenloomError:
     problem = f"Cannot write {path}: {error.strerror or error}."
-    if error.errno in _OUT_OF_ROOM:
+    if error.errno in OUT_OF_ROOM:
         return TokenloomError(f"{problem} Free some space, or write to another disk.")
     return InputError(f"{problem} Choose a path that you can write to.")

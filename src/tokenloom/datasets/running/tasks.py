@@ -1,12 +1,15 @@
 """How tasks are run: the interface that every executor has, and the local one."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Protocol, TypeVar
 
 Argument = TypeVar("Argument")
 Result = TypeVar("Result")
+
+_TASKS_PER_THREAD = 16
+_WAKE_SECONDS = 0.1
 
 
 class RunTasks(Protocol):
@@ -18,22 +21,37 @@ class RunTasks(Protocol):
 
     def __call__(
         self, function: Callable[[Argument], Result], arguments: Iterable[Argument], /
-    ) -> Iterator[Result]: ...
+    ) -> Generator[Result]: ...
 
 
-def on_threads(threads: int) -> RunTasks:
+def on_threads(
+    threads: int,
+    *,
+    waiting: Callable[[], None] = lambda: None,
+    stop: Callable[[], None] = lambda: None,
+) -> RunTasks:
+    """The caller's thread calls `waiting` now and then, and `stop` if it gives up."""
+
+    def result(future: Future[Result]) -> Result:
+        while not wait([future], _WAKE_SECONDS).done:
+            waiting()
+        return future.result()
+
     def run_tasks(
         function: Callable[[Argument], Result], arguments: Iterable[Argument], /
-    ) -> Iterator[Result]:
+    ) -> Generator[Result]:
         pool = ThreadPoolExecutor(threads, "tokenloom-task")
         begun: deque[Future[Result]] = deque()
         try:
             for argument in arguments:
                 begun.append(pool.submit(function, argument))
-                if len(begun) > 4 * threads:
-                    yield begun.popleft().result()
+                if len(begun) > _TASKS_PER_THREAD * threads:
+                    yield result(begun.popleft())
             while begun:
-                yield begun.popleft().result()
+                yield result(begun.popleft())
+        except BaseException:
+            stop()
+            raise
         finally:
             pool.shutdown(cancel_futures=True)
 

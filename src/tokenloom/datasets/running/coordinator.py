@@ -1,0 +1,260 @@
+"""One build, from its sections to a dataset in the work folder."""
+
+from __future__ import annotations
+
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from shutil import copyfileobj
+from typing import Any
+
+import msgspec
+
+from tokenloom.corpus import Corpus, Progress
+from tokenloom.corpus.sections import Section
+from tokenloom.corpus.snapshot import Snapshot
+from tokenloom.datasets.assembling import assemble, finish
+from tokenloom.datasets.manifest import Separators, TokenizerIdentity
+from tokenloom.datasets.options import Writing
+from tokenloom.datasets.parts import DamagedPartError, read_table
+from tokenloom.datasets.running.crews import Crew, LocalCrew, WorkerCrew, pack_tokenizer
+from tokenloom.datasets.running.encoding import BadChatError, Encoding, encode_section
+from tokenloom.datasets.running.ledger import Ledger
+from tokenloom.datasets.running.tasks import Argument, Result, RunTasks, on_threads
+from tokenloom.datasets.running.workshop import PARTS, key_of
+from tokenloom.datasets.separators import separators_for
+from tokenloom.engine.tokenizer import Tokenizer
+from tokenloom.errors import InputError
+from tokenloom.storage import Folder
+
+# Reading holds the GIL for much of its time, so more readers would only take more memory.
+_MOST_READERS = 4
+_SECTION = "section-"
+
+
+@dataclass(frozen=True)
+class Settings:
+    separator: str | None
+    writing: Writing
+    scheduler: str | None
+    threads: int
+    progress: Progress | None
+
+    def recorded(self, inputs: Snapshot) -> dict[str, Any]:
+        """Those that shape the output, with the corpus's own."""
+        return {**inputs.options(), **asdict(self.writing), "separator": self.separator}
+
+    def report(self, stage: str, done: int, total: int | None) -> None:
+        if self.progress:
+            self.progress(stage, done, total)
+
+
+def identity_of(tok: Tokenizer, corpus: Corpus) -> dict[str, Any]:
+    """All about a tokenizer that decides a dataset's ids."""
+    identity = {"tokenizer": tok.fingerprint, "eos": tok.spec.roles.eos}
+    if corpus.chat:
+        identity["chat_template"] = key_of(tok.spec.chat_template, tok.spec.roles)
+    return identity
+
+
+def frame_for(tok: Tokenizer, separator: str | None, corpus: Corpus) -> Separators:
+    """A chat's template frames it, so it gets a separator only if one is named."""
+    if not corpus.chat:
+        return separators_for(tok, separator)
+    if tok.spec.chat_template is None:
+        raise InputError(
+            "This tokenizer has no chat template. Load the folder or hub id of a chat model."
+        )
+    return Separators((), () if separator is None else separators_for(tok, separator).after[-1:])
+
+
+@contextmanager
+def cluster_for(settings: Settings, work: Folder) -> Iterator[RunTasks | None]:
+    if settings.scheduler is None:
+        yield None
+        return
+    from tokenloom.datasets.running.cluster import on_cluster
+
+    with on_cluster(settings.scheduler, work) as run_tasks:
+        yield run_tasks
+
+
+def write_dataset(
+    inputs: Snapshot,
+    tok: Tokenizer,
+    settings: Settings,
+    cluster: RunTasks | None,
+    work: Folder,
+    target: Folder,
+) -> None:
+    """Fill `target` with shards and their manifest, keeping what is done already."""
+    corpus, parts = inputs.corpus, work / PARTS
+    separators = frame_for(tok, settings.separator, corpus)
+    with closing(Ledger(parts, corpus.cleaning)) as ledger:
+        _encode(inputs, tok, separators, settings, cluster, parts, ledger)
+    inputs.require_unchanged()
+    for skip in inputs.left_out():
+        ledger.skips.add(skip)
+    inputs.conclude(ledger.skips, ledger.log)
+    has_text = (read_table(parts, part)["text_bytes"].any() for part in ledger.parts)
+    if not any(has_text):
+        work.remove(PARTS)
+        raise corpus.empty_error()
+    run_tasks = _reporting(cluster or on_threads(settings.threads), settings)
+    try:
+        contents = assemble(
+            parts, ledger.parts, ledger.repeats, settings.writing, target, run_tasks
+        )
+    except DamagedPartError:
+        # The next run checks the sections' parts, and makes all others from them again.
+        _remove_all(parts, lambda name: not name.startswith(_SECTION))
+        raise
+    with filling(target) as folder:
+        ledger.skips.keep_in(folder)
+        ledger.log.keep_in(folder)
+    finish(
+        target,
+        contents,
+        inputs=ledger.inputs,
+        options=settings.recorded(inputs),
+        tokenizer=TokenizerIdentity(tok.fingerprint, tok.vocab_size),
+        separators=separators,
+        skipped_records=ledger.skips.records,
+        skipped_files=ledger.skips.files,
+        cleaning=msgspec.to_builtins(ledger.log.counts) if corpus.cleaning else None,
+    )
+
+
+@contextmanager
+def filling(target: Folder) -> Iterator[Path]:
+    """A local folder, whose files are then copied to `target`."""
+    with tempfile.TemporaryDirectory() as scratch:
+        yield Path(scratch)
+        for path in Path(scratch).iterdir():
+            with path.open("rb") as source, target.writing(path.name) as copy:
+                copyfileobj(source, copy)
+
+
+def _encode(
+    inputs: Snapshot,
+    tok: Tokenizer,
+    separators: Separators,
+    settings: Settings,
+    cluster: RunTasks | None,
+    parts: Folder,
+    ledger: Ledger,
+) -> None:
+    corpus, writing = inputs.corpus, settings.writing
+    job = key_of(settings.recorded(inputs), identity_of(tok, corpus))
+    tasks = list(_named(inputs.sections(), job))
+    _remove_stale(parts, {name for name, _ in tasks})
+    meter = _Meter(settings, corpus.size)
+    meter.report()
+
+    def task_for(crew: Crew) -> Callable[..., Any]:
+        options = corpus.cleaning, corpus.options.skip_bad, writing.pack, bool(writing.validation)
+        return partial(encode_section, Encoding(parts, crew, separators, *options))
+
+    with ExitStack() as stack:
+        crew = stack.enter_context(closing(LocalCrew(tok, settings.threads, meter.note)))
+        if cluster and inputs.can_resume:
+            parts.write(stored := f"tokenizer-{job}", pack_tokenizer(tok))
+            results = cluster(task_for(WorkerCrew(parts, stored)), tasks)
+        elif inputs.can_resume:
+            readers = min(settings.threads, _MOST_READERS)
+            run_tasks = on_threads(readers, waiting=meter.report, stop=crew.stopped.set)
+            results = run_tasks(task_for(crew), tasks)
+        else:
+            # A caller's iterator may be tied to its thread, and a pipe must not hold up Ctrl-C.
+            meter.reports_at_once = True
+            results = (task_for(crew)(task) for task in tasks)
+        stack.enter_context(closing(results))
+        for name, section in tasks:
+            try:
+                ledger.add(name, section, next(results))
+            except BadChatError as error:
+                skip = ledger.placed(section, error.args[0])
+                raise InputError(
+                    f"{skip.place}: {skip.reason}. Mend the record, or leave such records out "
+                    "with skip_bad=True (--skip-bad)."
+                ) from None
+            except InputError:
+                # A file that is being rewritten looks malformed.
+                inputs.require_unchanged()
+                raise
+            meter.end(name, section.size)
+    meter.finish()
+
+
+def _named(sections: list[Section], job: str) -> Iterator[tuple[str, Section]]:
+    """A name depends on no other file, so that adding one leaves the others' work valid."""
+    # A file may be listed twice.
+    seen: Counter[str] = Counter()
+    for section in sections:
+        seen[stamp := section.stamp] += 1
+        yield _SECTION + key_of(job, stamp, seen[stamp]), section
+
+
+def _remove_stale(parts: Folder, sections: set[str]) -> None:
+    """Free the room of sections whose inputs have changed or gone."""
+    length = len(_SECTION + key_of())
+    _remove_all(parts, lambda name: name.startswith(_SECTION) and name[:length] not in sections)
+
+
+def _remove_all(folder: Folder, unwanted: Callable[[str], bool]) -> None:
+    for name in filter(unwanted, folder.names()):
+        folder.remove(name)
+
+
+class _Meter:
+    """Adds up the stored bytes that tasks have read. Only the caller's thread reports them."""
+
+    def __init__(self, settings: Settings, total: int | None) -> None:
+        self.reports_at_once = False
+        self._settings, self._total = settings, total
+        self._ended = 0
+        self._under_way: dict[str, int] = {}
+
+    def note(self, section: str, read: int) -> None:
+        self._under_way[section] = read
+        if self.reports_at_once:
+            self.report()
+
+    def end(self, section: str, size: int) -> None:
+        read = self._under_way.pop(section, 0)
+        self._ended += size or read
+        self.report()
+
+    def report(self) -> None:
+        done = self._ended + sum(self._under_way.copy().values())
+        # The total is for the end, when all is on disk.
+        if self._total is None or done < self._total:
+            self._settings.report("encoding", done, self._total)
+
+    def finish(self) -> None:
+        total = self._total or self._ended
+        self._settings.report("encoding", total, total)
+
+
+def _reporting(run_tasks: RunTasks, settings: Settings) -> RunTasks:
+    """Counts the tasks of assembly as the stage "writing", unless one shard's two are all."""
+    done = total = 0
+
+    def counted(
+        function: Callable[[Argument], Result], arguments: Iterable[Argument], /
+    ) -> Generator[Result]:
+        nonlocal done, total
+        listed = list(arguments)
+        total += len(listed)
+        with closing(run_tasks(function, listed)) as results:
+            for result in results:
+                done += 1
+                if total > 2:
+                    settings.report("writing", done, total)
+                yield result
+
+    return counted

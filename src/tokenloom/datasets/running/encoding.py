@@ -1,0 +1,202 @@
+"""The task that reads one section, cleans and encodes it, and leaves its parts on disk."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import msgspec
+
+from tokenloom.corpus.batches import Batch, LongDocument
+from tokenloom.corpus.cleaning import (
+    Cleaned,
+    Cleaning,
+    CleaningCounts,
+    Dropped,
+    Place,
+    clean,
+    place_of,
+)
+from tokenloom.corpus.feeding import Portion, cut_portions
+from tokenloom.corpus.sections import Input, Section, read_section
+from tokenloom.corpus.skips import Skip
+from tokenloom.datasets.manifest import Separators
+from tokenloom.datasets.parts import Part, PartInfo, TextKey, is_intact, text_keys, write_part
+from tokenloom.datasets.receipts import once
+from tokenloom.datasets.running import framing
+from tokenloom.datasets.running.crews import Crew
+from tokenloom.errors import InputError
+from tokenloom.storage import Folder
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """What all of a build's sections have in common."""
+
+    parts: Folder
+    crew: Crew
+    separators: Separators
+    cleaning: Cleaning
+    skip_bad: bool
+    pack: int | None
+    needs_keys: bool
+
+
+class Notes(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What the coordinator needs to know of a batch. Lines count from the section's start."""
+
+    dropped: list[Dropped] = []
+    counts: CleaningCounts = msgspec.field(default_factory=CleaningCounts)
+    bad_chats: list[Skip] = []
+    # A row and a place for each document of the part, where duplicates are sought.
+    signatures: bytes = b""
+    places: list[Place] = []
+
+
+class Step(msgspec.Struct, frozen=True, array_like=True):
+    """One batch, done. Its notes can be large, so they wait in a file."""
+
+    name: str
+    part: PartInfo | None
+    notes_size: int
+
+    def notes(self, parts: Folder) -> Notes:
+        if not self.notes_size:
+            return Notes()
+        return msgspec.msgpack.decode(parts.read(f"{self.name}.notes"), type=Notes)
+
+
+class SectionDone(msgspec.Struct, frozen=True):
+    steps: list[Step]
+    inputs: list[Input]
+    lines: int
+    skips_size: int
+
+
+class BadChatError(InputError):
+    """Its one argument is the `Skip`, whose true line only the coordinator knows."""
+
+
+def encode_section(encoding: Encoding, task: tuple[str, Section]) -> SectionDone:
+    name, section = task
+    parts = encoding.parts
+
+    def still_holds(done: SectionDone) -> bool:
+        whole = _has_size(parts, f"{name}.skips", done.skips_size)
+        return whole and all(_is_whole(parts, step) for step in done.steps)
+
+    return once(parts, name, SectionDone, partial(_encode, encoding, name, section), still_holds)
+
+
+def skips_of(parts: Folder, name: str, done: SectionDone) -> Iterator[Skip]:
+    if done.skips_size:
+        with parts.open(f"{name}.skips") as file:
+            yield from (msgspec.json.decode(line, type=Skip) for line in file)
+
+
+def _encode(encoding: Encoding, name: str, section: Section) -> SectionDone:
+    reading = read_section(section)
+
+    def jobs() -> Generator[Callable[[], Step]]:
+        with closing(iter(reading)) as items:
+            for number, item in enumerate(items):
+                if isinstance(item, LongDocument):
+                    yield from _long_jobs(encoding, f"{name}-{number}", item, name)
+                else:
+                    encoding.crew.note(name, item.read)
+                    yield _job(encoding, f"{name}-{number}", partial(_batch, encoding, item))
+
+    steps = encoding.crew.run(jobs())
+    skips_size = 0
+    if reading.skips:
+        with encoding.parts.writing(f"{name}.skips") as file:
+            skips_size = sum(file.write(msgspec.json.encode(s) + b"\n") for s in reading.skips)
+    return SectionDone(steps, reading.inputs, reading.lines, skips_size)
+
+
+def _job(
+    encoding: Encoding, name: str, make: Callable[[], tuple[Part | None, Notes]]
+) -> Callable[[], Step]:
+    """Does nothing if an earlier run got this far in the section."""
+    parts = encoding.parts
+
+    def write() -> Step:
+        part, notes = make()
+        info = write_part(parts, name, part) if part and len(part.lengths) else None
+        if notes == Notes():
+            return Step(name, info, 0)
+        parts.write(f"{name}.notes", packed := msgspec.msgpack.encode(notes))
+        return Step(name, info, len(packed))
+
+    return partial(once, parts, name, Step, write, partial(_is_whole, parts))
+
+
+def _batch(encoding: Encoding, raw: Batch) -> tuple[Part | None, Notes]:
+    cleaned = clean(raw, encoding.cleaning)
+    if not isinstance(batch := cleaned.item, Batch):
+        return None, _notes(cleaned, None)
+    tok, separators = encoding.crew.tokenizer, encoding.separators
+    bad_chats = []
+    if batch.chats:
+        part, faults = framing.chat_part(batch, tok, separators, encoding.pack)
+        places = {row: place_of(batch.origins, row) for row in faults}
+        bad_chats = [Skip(place.file, faults[row], place.line) for row, place in places.items()]
+        if bad_chats and not encoding.skip_bad:
+            raise BadChatError(bad_chats[0])
+        kept = [row for row in range(len(batch.chats)) if row not in faults]
+        batch = batch.select(kept)
+        if cleaned.signatures is not None:
+            cleaned = replace(cleaned, signatures=cleaned.signatures[kept])
+    else:
+        part = framing.text_part(batch, tok, separators)
+    if encoding.needs_keys:
+        part = replace(part, keys=text_keys(batch.texts))
+    return part, msgspec.structs.replace(_notes(cleaned, part), bad_chats=bad_chats)
+
+
+def _long_jobs(
+    encoding: Encoding, name: str, raw: LongDocument, section_name: str
+) -> Iterator[Callable[[], Step]]:
+    cleaned = clean(raw, encoding.cleaning)
+    if not isinstance(document := cleaned.item, LongDocument):
+        yield _job(encoding, name, lambda: (None, _notes(cleaned, None)))
+        return
+    tok, key = encoding.crew.tokenizer, TextKey()
+
+    def hashed(chunks: Iterator[str]) -> Iterator[str]:
+        for chunk in chunks:
+            key.update(chunk)
+            yield chunk
+
+    def make(portion: Portion, first: bool) -> tuple[Part, Notes]:
+        part = framing.streamed_part(portion, tok, encoding.separators, first)
+        if not portion.last:
+            return part, Notes()
+        # Only now have all the chunks been hashed and their redactions counted.
+        return replace(part, keys=key.keys()), _notes(cleaned, part)
+
+    if encoding.needs_keys:
+        document = replace(document, chunks=hashed(document.chunks))
+    for number, portion in enumerate(cut_portions([document], tok)):
+        encoding.crew.note(section_name, portion.read)
+        yield _job(encoding, f"{name}-{number}", partial(make, portion, number == 0))
+
+
+def _notes(cleaned: Cleaned, part: Part | None) -> Notes:
+    if part is None or cleaned.signatures is None:
+        return Notes(cleaned.dropped, cleaned.counts)
+    places = [place_of(part.origins, row) for row in range(len(part.origins))]
+    return Notes(cleaned.dropped, cleaned.counts, [], cleaned.signatures.tobytes(), places)
+
+
+def _is_whole(parts: Folder, step: Step) -> bool:
+    has_notes = _has_size(parts, f"{step.name}.notes", step.notes_size)
+    return has_notes and (step.part is None or is_intact(parts, step.part))
+
+
+def _has_size(parts: Folder, name: str, size: int) -> bool:
+    with suppress(FileNotFoundError):
+        return not size or parts.size(name) == size
+    return False

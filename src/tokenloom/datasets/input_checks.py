@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -10,8 +9,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
 
+from tokenloom.corpus import sections
 from tokenloom.corpus.sources import Source, find
-from tokenloom.datasets.files import BLOCK_BYTES
 from tokenloom.datasets.manifest import Input
 from tokenloom.errors import InputError, TokenloomError
 from tokenloom.storage import Folder, is_url
@@ -54,16 +53,20 @@ def _check_in_place(dataset: Folder, ranges: list[Input]) -> bool | None:
     """None if the file is out of reach."""
     name = ranges[0].name
     # A manifest may come from anyone, so it leads to no server but the dataset's own.
-    if not (_server(name) == _server(dataset.location) if is_url(name) else os.path.isfile(name)):
+    if is_url(name) and ("::" in name or _server(name) != _server(dataset.location)):
+        return None
+    # What was piped in has a name that is no path.
+    if not is_url(name) and not (os.path.isabs(name) and os.path.isfile(name)):
         return None
     try:
-        return _matches(name, ranges)
+        folder, file = os.path.split(name)
+        return Folder(folder).size(file) == _size(ranges) and _matches(name, ranges)
     except (OSError, TokenloomError):
         return None
 
 
 def _server(url: str) -> list[str]:
-    return [] if "::" in url else url.split("/")[:3]
+    return url.split("/")[:3]
 
 
 def _check_named(
@@ -104,20 +107,8 @@ def _size(ranges: list[Input]) -> int:
 
 
 def _matches(path: str, ranges: list[Input]) -> bool:
-    folder, name = _split(path)
-    return folder.size(name) == _size(ranges) and all(
-        _hash(path, entry.start, entry.size) == entry.sha256 for entry in ranges
-    )
+    return all(_hash(path, entry.start, entry.size) == entry.sha256 for entry in ranges)
 
 
 def _hash(path: str, start: int, size: int) -> str:
-    folder, name = _split(path)
-    digest = hashlib.sha256()
-    for place in range(start, start + size, BLOCK_BYTES):
-        digest.update(folder.read(name, place, min(place + BLOCK_BYTES, start + size)))
-    return digest.hexdigest()
-
-
-def _split(path: str) -> tuple[Folder, str]:
-    folder, name = os.path.split(path)
-    return Folder(folder), name
+    return sections.hash_input(sections.Input(path, start, size, ""))

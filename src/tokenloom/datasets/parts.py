@@ -134,7 +134,7 @@ def write_part(folder: Folder, name: str, part: Part) -> PartInfo:
         unfinished=part.unfinished,
         sources=tuple(dict.fromkeys(origins["sources"])),
         ends=tuple(ends.tolist()),
-        checksums=tuple(map(zlib.crc32, columns)),
+        checksums=tuple(zlib.crc32(column) for column in columns),
     )
 
 

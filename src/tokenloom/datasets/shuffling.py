@@ -87,15 +87,15 @@ def shuffled(
     streamed.sort(key=lambda entry: entry[0])
     stops = np.array([key for key, _ in streamed], np.uint64)
 
+    job = seed, stops.tolist()
     buckets = [_Bucket(0, 0, piles)] if piles else []
     while any(bucket.is_too_large for bucket in buckets):
         deal = partial(_deal, work, buckets, seed, run_tasks)
-        dealt = once(work, step_name("round", buckets, seed), list[_Bucket], deal)
+        dealt = once(work, step_name("round", buckets, *job), list[_Bucket], deal)
         _discard(work, [bucket for bucket in buckets if bucket.is_too_large])
         buckets = dealt
     sort = partial(_sort, work, buckets, seed, stops, run_tasks)
-    name = step_name("sorted", buckets, seed, stops.tolist())
-    parts = once(work, name, list[tuple[int, PartInfo]], sort)
+    parts = once(work, step_name("sorted", buckets, *job), list[tuple[int, PartInfo]], sort)
     _discard(work, buckets)
     entries = [*((key, [Choice(part)]) for key, part in parts), *streamed]
     return [choice for _, unit in sorted(entries, key=lambda entry: entry[0]) for choice in unit]
@@ -171,7 +171,11 @@ def _run_cut(work: Folder, cut: _Cut) -> list[tuple[int, PartInfo]]:
             if stop > start
         ]
 
-    return once(work, name, list[tuple[int, PartInfo]], write)
+    def are_there(parts: list[tuple[int, PartInfo]]) -> bool:
+        # A run over other inputs may have had this task too, and used its parts up.
+        return all(work.exists(part.name) for _, part in parts)
+
+    return once(work, name, list[tuple[int, PartInfo]], write, are_there)
 
 
 def _keyed(work: Folder, pile: _Pile, seed: int) -> Part:

@@ -1,0 +1,142 @@
+"""Shuffling, the validation split and packing move documents, and lose or repeat none."""
+
+import hashlib
+import struct
+from collections import Counter
+from itertools import pairwise
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+import tokenloom as tl
+from tokenloom.datasets import packing, shuffling
+
+NUMBERED = [str(number) for number in range(100)]
+
+
+def build(texts, tok, out, **options):
+    return tl.build(tl.Corpus.from_texts(texts), tok, out, **options)
+
+
+def texts_of(data, tok):
+    return [tok.decode(ids[:-1]) for ids in data]
+
+
+def documented_order(count, seed):
+    """In Python's own integers, so that it holds whatever NumPy does."""
+
+    def key(value):
+        for salt in struct.unpack("<2Q", hashlib.sha256(b"shuffle %d" % seed).digest()[:16]):
+            value = (value * 0x9E3779B97F4A7C15 + salt) % 2**64
+            value = (value ^ value >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+            value = (value ^ value >> 27) * 0x94D049BB133111EB % 2**64
+            value ^= value >> 31
+        return value
+
+    return sorted(range(count), key=key)
+
+
+def is_held_out(text, share):
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8], "little") < share * 2**64
+
+
+@pytest.mark.parametrize("seed", [0, 2**64 - 1])
+def test_a_shuffle_is_its_seeds_permutation(gpt2, tmp_path, seed):
+    order = list(map(int, texts_of(build(NUMBERED, gpt2, tmp_path, shuffle=seed), gpt2)))
+    assert order == documented_order(100, seed)
+    assert sum(place == number for place, number in enumerate(order)) < 6
+
+
+def test_every_order_is_as_likely_as_another():
+    numbers = np.arange(4, dtype=np.uint64)
+    seen = Counter(tuple(np.argsort(shuffling.order_keys(numbers, seed))) for seed in range(4800))
+    assert len(seen) == 24
+    # Chi-squared with 23 degrees of freedom passes 50 once in a thousand.
+    assert sum((count - 200) ** 2 / 200 for count in seen.values()) < 50
+
+
+def test_buckets_and_workers_leave_the_bytes_alone(gpt2, corpus, records, tmp_path, monkeypatch):
+    options = {"shuffle": 5, "shard_tokens": 2000}
+    one = tl.build(corpus, gpt2, tmp_path / "one", threads=1, **options)
+    # Small enough for two rounds of dealing.
+    monkeypatch.setattr(shuffling, "BUCKET_BYTES", 10_000)
+    many = tl.build(corpus, gpt2, tmp_path / "many", threads=3, **options)
+    assert (many.id, many.manifest.shards) == (one.id, one.manifest.shards)
+    expected = [records[number] for number in documented_order(300, 5)]
+    assert texts_of(many, gpt2) == [record["text"] for record in expected]
+    assert [many.origin(n).id for n in range(300)] == [record["id"] for record in expected]
+
+
+@pytest.mark.parametrize("layout", ["megatron", "parquet"])
+def test_a_streamed_document_is_shuffled_and_split_whole(gpt2, tmp_path, layout):
+    texts = [*NUMBERED[:5], "A rather long line of it. " * 400_000, *NUMBERED[5:10]]
+    paths = [tmp_path / f"{number}.txt" for number in range(len(texts))]
+    for path, text in zip(paths, texts, strict=True):
+        path.write_text(text)
+    options = {"shuffle": 3, "validation": 0.5, "shard_tokens": 1_500_000, "layout": layout}
+    data = tl.build(paths, gpt2, tmp_path / "out", **options)
+    for split, held in ((data, False), (data.validation, True)):
+        side = [text for text in texts if is_held_out(text, 0.5) == held]
+        expected = [side[number] for number in documented_order(len(side), 3)]
+        assert list(map(hash, texts_of(split, gpt2))) == list(map(hash, expected))
+    assert tl.verify(tmp_path / "out").faults == ()
+
+
+def test_equal_texts_land_on_one_side(gpt2, tmp_path):
+    data = build(NUMBERED * 3, gpt2, tmp_path, validation=0.2)
+    held = [text for text in NUMBERED if is_held_out(text, 0.2)]
+    assert 10 < len(held) < 30
+    assert texts_of(data.validation, gpt2) == held * 3
+    assert texts_of(data, gpt2) == [text for text in NUMBERED if text not in held] * 3
+    assert data.text_bytes + data.validation.text_bytes == 3 * len("".join(NUMBERED))
+    assert data.id != data.validation.id
+
+
+@pytest.mark.parametrize("layout", ["megatron", "flat", "parquet"])
+@pytest.mark.parametrize(("share", "sizes"), [(1e-9, (3, 0)), (0.999999, (0, 3))])
+def test_an_empty_split_is_reported(gpt2, tmp_path, caplog, layout, share, sizes):
+    data = build(["", "a", "b"], gpt2, tmp_path, validation=share, layout=layout, shuffle=1, pack=9)
+    splits = data, data.validation
+    assert tuple(len(list(split)) for split in splits) == sizes
+    assert tuple(split.packs[-1] for split in splits) == sizes
+    assert sum(split.manifest.counts.empty_documents for split in splits) == 1
+    assert "No document fell into" in caplog.text
+    assert tl.verify(tmp_path)
+
+
+@pytest.mark.parametrize("layout", ["megatron", "flat", "parquet"])
+def test_chats_are_packed_whole_with_their_masks(chatml, chats, chat_file, tmp_path, layout):
+    options = {"pack": 512, "shuffle": 1, "layout": layout, "shard_tokens": 5000}
+    data = tl.build(tl.Corpus(chat_file, chat=True), chatml, tmp_path, **options)
+    numbers = [int(data.origin(n).id) for n in range(len(data))]
+    assert sorted(numbers) == list(range(len(chats)))
+    for n, number in enumerate(numbers):
+        chat = tl.encode_chat(chatml, chats[number])
+        assert data[n].tolist() == list(chat.ids)
+        assert data.loss_mask(n).tolist() == list(map(bool, chat.assistant_mask))
+    rows = [data.lengths[start:stop].tolist() for start, stop in pairwise(data.packs)]
+    assert max(map(sum, rows)) <= 512
+    assert len(rows) <= -(-data.tokens // 512) + 1
+    assert tl.verify(tmp_path).faults == ()
+    if layout == "parquet":
+        table = pq.read_table(sorted(tmp_path.glob("*.parquet")))
+        assert table["seq_lengths"].to_pylist() == rows
+        assert table["position_ids"].to_pylist() == [
+            [place for length in row for place in range(length)] for row in rows
+        ]
+
+
+def test_packing_in_many_windows_ignores_the_buckets(gpt2, corpus, records, tmp_path, monkeypatch):
+    monkeypatch.setattr(packing, "WINDOW_TOKENS", 1)
+    monkeypatch.setattr(packing, "_LEAST_ROWS_IN_A_WINDOW", 8)
+    first = tl.build(corpus, gpt2, tmp_path / "a", pack=200, shuffle=1)
+    monkeypatch.setattr(shuffling, "BUCKET_BYTES", 50_000)
+    assert tl.build(corpus, gpt2, tmp_path / "b", pack=200, shuffle=1).id == first.id
+    assert sorted(texts_of(first, gpt2)) == sorted(record["text"] for record in records)
+
+
+def test_a_document_longer_than_a_row_is_refused_by_name(gpt2, corpus, tmp_path):
+    with pytest.raises(tl.TokenloomError, match=r"row of 50 tokens.*\(doc-\d+ in .*--pack"):
+        tl.build(corpus, gpt2, tmp_path / "out", pack=50)
+    assert not (tmp_path / "out").exists()

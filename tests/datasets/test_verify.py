@@ -1,0 +1,177 @@
+"""`verify` finds each kind of damage, even where the checksums were made to fit it."""
+
+import hashlib
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import tokenloom as tl
+
+RELEASED = Path(__file__).parent.parent / "released/stored"
+
+
+@pytest.fixture(scope="module")
+def built(gpt2, chatml, corpus, chat_file, tmp_path_factory):
+    root, chats = tmp_path_factory.mktemp("built"), tl.Corpus(chat_file, chat=True)
+    tl.build(corpus, gpt2, root / "text", shard_tokens=6000, validation=0.1)
+    tl.build(chats, chatml, root / "chats", pack=512)
+    tl.build(chats, chatml, root / "parquet", pack=512, layout="parquet")
+    return root
+
+
+@pytest.fixture
+def copy(built, tmp_path):
+    return lambda name: shutil.copytree(built / name, tmp_path / name)
+
+
+def overwrite(path, place, data):
+    with path.open("r+b") as file:
+        file.seek(place, 0 if place >= 0 else 2)
+        file.write(data)
+
+
+def edit_manifest(folder, edit):
+    manifest = json.loads((folder / "manifest.json").read_bytes())
+    edit(manifest)
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+
+
+def refit(folder, name):
+    data = (folder / name).read_bytes()
+
+    def edit(manifest):
+        for file in manifest["shards"][0].values():
+            if isinstance(file, dict) and file["name"] == name:
+                file.update(size=len(data), sha256=hashlib.sha256(data).hexdigest())
+
+    edit_manifest(folder, edit)
+
+
+def command(*arguments):
+    line = [sys.executable, "-m", "tokenloom", "verify", *arguments]
+    return subprocess.run(line, capture_output=True, text=True)
+
+
+def test_a_released_dataset_verifies():
+    found = tl.verify(RELEASED / "dataset-1", tokenizer=tl.load(RELEASED / "tokenizer-1-bpe"))
+    assert (found.faults, found.files) == ((), 8)
+    assert found.id == tl.open_dataset(RELEASED / "dataset-1").id
+
+
+@pytest.mark.parametrize("kind", ["text", "chats", "parquet"])
+def test_any_changed_short_or_missing_file_is_named(copy, kind):
+    folder, rng = copy(kind), np.random.default_rng(0)
+    assert tl.verify(folder)
+    for path in sorted({*folder.iterdir()} - {folder / "manifest.json"}):
+        whole = path.read_bytes()
+        flipped = bytearray(whole)
+        flipped[rng.integers(len(whole))] ^= 0x80
+        for damaged in (flipped, whole[:-1], b"", rng.bytes(len(whole)), None):
+            path.unlink() if damaged is None else path.write_bytes(damaged)
+            assert path.name in "".join(tl.verify(folder).faults)
+        path.write_bytes(whole)
+
+
+@pytest.mark.parametrize(
+    ("kind", "suffix", "place", "data", "message"),
+    [
+        ("text", "bin", 0, b"\xff\xff", "outside the vocabulary of 50,257 in place 0"),
+        ("text", "bin", -2, b"\0\0", "separator is missing"),
+        ("text", "idx", 34, b"\xff\xff", "lengths add up to"),
+        ("text", "idx", 17, b"\x04", "header or its offsets"),
+        ("text", "idx", -1, b"\x01", "header or its offsets"),
+        ("text", "origins", -3, b"7", "counts by source"),
+        ("text", "origins", 0, b"?", "origins is damaged"),
+        ("chats", "mask", 5, b"\x02", "neither 0 nor 1 in place 5"),
+        ("chats", "rows", 0, b"\x01", "each document once"),
+        ("chats", "rows", 8, b"\x01", "over 512"),
+    ],
+)
+def test_damage_behind_a_fitting_checksum(copy, kind, suffix, place, data, message):
+    folder, name = copy(kind), f"shard-00000.{suffix}"
+    overwrite(folder / name, place, data)
+    refit(folder, name)
+    faults = "\n".join(tl.verify(folder).faults)
+    assert message in faults
+    assert "its id is not" in faults
+    assert "checksum" not in faults
+
+
+def test_position_ids_that_run_on(copy):
+    folder, name = copy("parquet"), "train-00000.parquet"
+    table = pq.read_table(folder / name)
+    running = pa.array([list(range(len(row))) for row in table["input_ids"]])
+    pq.write_table(
+        table.drop(["position_ids"]).append_column("position_ids", running), folder / name
+    )
+    refit(folder, name)
+    assert "do not restart" in "".join(tl.verify(folder).faults)
+
+
+def test_a_missing_separator_of_a_document_that_spans_shards(gpt2, tmp_path):
+    tl.build(tl.Corpus.from_texts([" go" * 9]), gpt2, tmp_path, shard_tokens=4)
+    overwrite(tmp_path / "shard-00002.bin", -2, b"\0\0")
+    assert sum("separator is missing" in fault for fault in tl.verify(tmp_path).faults) == 1
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda manifest: manifest["options"].update(shuffle=1), "its id"),
+        (lambda manifest: manifest["counts"].update(text_bytes=1), "its id"),
+        (lambda manifest: manifest.pop("id"), "its id"),
+        (lambda manifest: manifest["validation"]["counts"].update(tokens=1), "do not match its"),
+        (lambda manifest: manifest["languages"].pop("en"), "by language"),
+        (lambda manifest: manifest.update(dtype="int32"), "do not add up"),
+        (lambda manifest: manifest.update(masked=True), "do not add up"),
+        (lambda manifest: manifest.pop("shards"), "shards"),
+    ],
+)
+def test_an_edited_manifest(copy, edit, message):
+    edit_manifest(folder := copy("text"), edit)
+    assert message in "".join(tl.verify(folder).faults)
+
+
+def test_another_tokenizer(built, chatml):
+    (fault,) = tl.verify(built / "text", tokenizer=chatml).faults
+    assert "Another tokenizer" in fault
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
+def test_inputs_in_place_moved_and_changed(gpt2, records, tmp_path, suffix):
+    source, out = tmp_path / f"a.{suffix}", tmp_path / "out"
+
+    def save(path, rows):
+        if suffix == "parquet":
+            pq.write_table(pa.Table.from_pylist(rows), path, row_group_size=100)
+        else:
+            path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+    save(source, records[:-1])
+    tl.build(source, gpt2, out)
+    assert (tl.verify(out).ok, tl.verify(out).checked_inputs) == (True, 1)
+    moved = source.rename(tmp_path / f"b.{suffix}")
+    assert (tl.verify(out).ok, tl.verify(out).unchecked_inputs) == (True, (str(source),))
+    assert tl.verify(out, inputs=moved).faults == ()
+    save(source, records)
+    assert "has changed" in tl.verify(out).faults[0]
+    assert "not an input" in tl.verify(out, inputs=[moved, source]).faults[0]
+    assert "No named file" in tl.verify(out, inputs=[source]).faults[1]
+
+
+def test_the_command_lists_every_fault_and_exits_1(copy, tmp_path):
+    folder = copy("text")
+    passed = command(folder, "--json")
+    assert (passed.returncode, json.loads(passed.stdout)["documents"]) == (0, 300)
+    overwrite(folder / "shard-00000.bin", 0, b"\1\1")
+    (folder / "val-00000.idx").unlink()
+    failed = command(folder)
+    assert (failed.returncode, len(failed.stdout.splitlines())) == (1, 2)
+    assert command(tmp_path).returncode == 2

@@ -94,6 +94,19 @@ def measure(texts: list[str], count: int, cleaning: Cleaning) -> list[str]:
     ]
 
 
+def measure_template(similarity: float, cleaning: Cleaning) -> str:
+    """Pages that are all that similar, through 300 runs that they share."""
+    rng = random.Random(0)
+
+    def words(count: int) -> str:
+        return " ".join(map(str, rng.choices(range(10**6), k=count)))
+
+    template, own = words(304), round(150 / similarity - 150)
+    pages = [f"{template} {words(own)}" for _ in range(10_000)]
+    dropped = (Duplicates(cleaning).judge(signatures_of(pages, cleaning)).survivors >= 0).sum()
+    return f"Of {len(pages):,} pages that are all {similarity:.2f} alike, {dropped:,} were dropped."
+
+
 def share(hits: list[bool]) -> str:
     return f"{sum(hits) / len(hits):.1%}" if hits else "-"
 
@@ -152,6 +165,8 @@ def main() -> None:
     for name, source in options.corpora:
         for group, texts in groups(name, source, options.languages).items():
             print("|", " | ".join([group, *measure(texts, options.pairs, cleaning)]), "|")
+    for edge in EDGES[:2]:
+        print(measure_template(cleaning.similarity + edge, cleaning))
 
 
 if __name__ == "__main__":

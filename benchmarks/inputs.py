@@ -36,7 +36,7 @@ def positive(argument: str) -> int:
 
 def add_corpus_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--megabytes", type=positive, default=100, help="read this much of a corpus (default: 100)"
+        "--megabytes", type=positive, default=100, help="how much to read (default: %(default)s)"
     )
     parser.add_argument(
         "--split",

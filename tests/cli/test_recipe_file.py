@@ -64,7 +64,7 @@ def test_a_recipe_makes_what_its_flags_make(project, tokenloom, run, monkeypatch
 
 def test_flags_override_it_and_their_paths_start_where_the_user_stands(project, run, tmp_path):
     (tmp_path / "terms.txt").write_text("bobbin\n")
-    flags = "-o here --vocab-size 290 --terms terms.txt".split()
+    flags = ["-o", "here", "--vocab-size", "290", "--terms", "terms.txt"]
     assert run("--config", project / "recipe.toml", *flags)["vocab_size"] == 290
     tok = tl.load(tmp_path / "here" / "tokenizer")
     assert tok.count("bobbin") == 1 < tok.count("shuttle")

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokenloom.datasets.manifest import Separators
+from tokenloom.datasets.packing import position_ids
 
 # The label that torch's cross-entropy leaves out.
 IGNORED = -100
@@ -60,14 +61,14 @@ def collate(rows: Sequence[Row], pad_id: int, *, width: int | None, packed: bool
     if not packed:
         mask = (columns < lengths[:, None]).astype(np.int64)
         return {"input_ids": ids, "attention_mask": mask, "labels": labels}
-    positions = np.stack([_positions(row, columns) for row in rows])
+    # The padding counts as one more example.
+    sizes = [
+        size
+        for row, padding in zip(rows, len(columns) - lengths, strict=True)
+        for size in (*(len(example.ids) for example in row), padding)
+    ]
+    positions = position_ids(np.array(sizes)).reshape(ids.shape)
     # Or an example's first id would be predicted from the example before it.
     labels[positions == 0] = IGNORED
     # Given an attention mask, transformers lets the examples of a row attend to each other.
     return {"input_ids": ids, "position_ids": positions, "labels": labels}
-
-
-def _positions(row: Row, columns: NDArray[np.int64]) -> NDArray[np.int64]:
-    """From 0 in each example, and in the padding."""
-    starts = np.cumsum([0, *(len(example.ids) for example in row)], dtype=np.int64)
-    return columns - starts.repeat(np.diff(starts, append=len(columns)))

@@ -4,14 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tokenloom.corpus import Corpus, Portion, portions
+from tokenloom.corpus import Corpus, portions
+from tokenloom.corpus.batches import Batch
+from tokenloom.corpus.skips import Skip
 from tokenloom.datasets.loading.collating import Example
 from tokenloom.datasets.manifest import Separators
+from tokenloom.datasets.running.framing import chat_part, origins_of
+from tokenloom.errors import InputError
 
 if TYPE_CHECKING:
     from tokenloom.engine.tokenizer import Tokenizer
@@ -24,13 +29,13 @@ def pieces(
     corpus: Corpus, tok: Tokenizer, separators: Separators, threads: int | None
 ) -> Generator[Piece]:
     """One pass, in which a long document comes in several pieces."""
+    if corpus.chat:
+        yield from _chats(corpus, tok, separators)
+        return
     before, after = (np.array(ids, np.int32) for ids in (separators.before, separators.after))
     inside = False
     with closing(portions(corpus, tok)) as stream:
         for portion in stream:
-            if portion.chats:
-                yield from _chats(portion, tok)
-                continue
             batch = tok.encode_batch(portion.texts, add_special_tokens=False, threads=threads)
             for ids in batch if portion.whole else [batch.ids]:
                 framed = [before] * (not inside) + [ids] + [after] * portion.last
@@ -66,9 +71,20 @@ def windows(stream: Iterable[Piece], length: int) -> Iterator[Example]:
         yield Example(np.concatenate(held))
 
 
-def _chats(portion: Portion, tok: Tokenizer) -> Iterator[Piece]:
-    from tokenloom.prompts.chat import encode_chat
-
-    for chat in portion.chats:
-        encoded = encode_chat(tok, chat.messages, tools=chat.tools)
-        yield Example(np.array(encoded.ids, np.int32), np.array(encoded.assistant_mask, bool)), True
+def _chats(corpus: Corpus, tok: Tokenizer, separators: Separators) -> Iterator[Piece]:
+    with closing(corpus.batches(origins=True)) as stream:
+        for batch in stream:
+            assert isinstance(batch, Batch), "A chat is never read in parts."
+            part, faults = chat_part(batch, tok, separators, None)
+            origins = origins_of(batch)
+            for row, fault in faults.items():
+                skip = Skip(origins.files[row], fault, origins.lines[row])
+                if not corpus.options.skip_bad:
+                    raise InputError(
+                        f"{skip.place}: {fault}. Mend the record, or leave such records out with "
+                        "skip_bad=True."
+                    )
+                corpus.skipped.add(skip)
+            assert part.mask is not None
+            for start, end in pairwise(accumulate(part.lengths.tolist(), initial=0)):
+                yield Example(part.ids[start:end], part.mask[start:end]), True

@@ -104,7 +104,7 @@ class _Rows:
                 f"{data} is packed, so its rows have their length already. "
                 "Leave out window and max_length."
             )
-        if plan.window and data.loss_mask(0) is not None:
+        if plan.window and data.manifest.masked:
             raise windows_of_chats(data)
         if plan.window:
             self.count = -(-data.tokens // plan.window)

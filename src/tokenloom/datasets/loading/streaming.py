@@ -14,7 +14,7 @@ from tokenloom.datasets.loading.collating import Arrays, Example, collate, paddi
 from tokenloom.datasets.loading.plan import Plan
 from tokenloom.datasets.loading.shuffling import row_order
 from tokenloom.datasets.loading.stored import windows_of_chats
-from tokenloom.datasets.separators import separators_for
+from tokenloom.datasets.running.coordinator import frame_for
 from tokenloom.errors import InputError, TokenloomError
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class BatchStream:
         if plan.window and corpus.chat:
             raise windows_of_chats(corpus)
         self._corpus, self._tok, self._plan = corpus, tok, plan
-        self._separators = separators_for(tok, separator)
+        self._separators = frame_for(tok, separator, corpus)
         self._buffer_tokens, self._threads = buffer_tokens, threads
         # torch iterates only over its own kind, and is too slow to import for those without it.
         if torch_data := sys.modules.get(_TORCH_DATA):
@@ -107,6 +107,9 @@ class BatchStream:
                     rows = encoding.windows(stream, plan.window)
                 else:
                     rows = encoding.documents(stream, plan.max_length)
+                if (first := next(rows, None)) is None:
+                    raise self._corpus.empty_error()
+                rows = itertools.chain([first], rows)
                 yield from rows if plan.shuffle is None else self._shuffled(rows, epoch)
 
     def _shuffled(self, rows: Iterator[Example], epoch: int) -> Iterator[Example]:

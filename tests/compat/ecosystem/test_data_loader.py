@@ -1,0 +1,95 @@
+import json
+
+import pytest
+import torch
+import transformers
+from torch.utils.data import DataLoader
+
+import tokenloom as tl
+
+TEXTS = [f"Loom {n} weaves " + "thread into cloth and " * (n % 9) for n in range(61)]
+
+
+@pytest.fixture(scope="module")
+def tok():
+    return tl.train(tl.Corpus.from_texts(TEXTS), vocab_size=290, chat_template="chatml")
+
+
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory):
+    path = tmp_path_factory.mktemp("corpus") / "texts.txt"
+    path.write_text("\n".join(TEXTS))
+    return tl.Corpus(path, split="line")
+
+
+@pytest.fixture(scope="module")
+def data(corpus, tok, tmp_path_factory):
+    return tl.build(corpus, tok, tmp_path_factory.mktemp("data"), shard_tokens=300)
+
+
+@pytest.fixture
+def llama(tok):
+    torch.manual_seed(0)
+    config = transformers.LlamaConfig(
+        vocab_size=tok.vocab_size,
+        hidden_size=32,
+        intermediate_size=64,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        use_cache=False,
+    )
+    return transformers.LlamaForCausalLM(config)
+
+
+def listed(batches):
+    return [{name: array.tolist() for name, array in batch.items()} for batch in batches]
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("encoded", [True, False])
+def test_workers_change_nothing(data, corpus, tok, method, encoded):
+    options = {"shuffle": 1, "bucket": True, "rank": 1, "world_size": 2, "start": 3}
+    expected = listed(tl.batches(data, 3, **options))
+    source = {"source": data} if encoded else {"source": corpus, "tokenizer": tok}
+    batches = tl.batches(batch_size=3, **source, **options)
+    assert listed(DataLoader(batches, batch_size=None)) == expected
+    loader = DataLoader(batches, batch_size=None, num_workers=2, multiprocessing_context=method)
+    assert listed(loader) == expected
+
+
+def test_a_loader_that_would_batch_the_batches_is_told(data):
+    with pytest.raises(tl.TokenloomError, match="batch_size=None"):
+        next(iter(DataLoader(tl.batches(data, 3))))
+
+
+def test_a_model_learns(data, llama):
+    optimizer = torch.optim.AdamW(llama.parameters(), lr=0.02)
+    losses = []
+    for batch in DataLoader(tl.batches(data, 8, window=32, shuffle=0, steps=25), batch_size=None):
+        loss = llama(**batch).loss
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        losses.append(loss.item())
+    assert losses[-1] < losses[0] / 2
+
+
+def test_a_rank_with_no_row_left_adds_no_gradient(data, llama):
+    batch = tl.batches(data, 1, rank=1, world_size=2)[-1]
+    llama(**{name: torch.from_numpy(array) for name, array in batch.items()}).loss.backward()
+    assert all((parameter.grad == 0).all() for parameter in llama.parameters())
+
+
+def test_packed_chats_have_the_loss_of_the_same_chats_apart(tok, llama, tmp_path):
+    turns = ([("user", text[:20]), ("assistant", text)] for text in TEXTS[:12])
+    records = ({"messages": [{"role": r, "content": c} for r, c in chat]} for chat in turns)
+    (tmp_path / "chats.jsonl").write_text("\n".join(map(json.dumps, records)))
+    corpus = tl.Corpus(tmp_path / "chats.jsonl", chat=True)
+    losses, heights = [], []
+    for pack in (None, 256):
+        data = tl.build(corpus, tok, tmp_path / str(pack), pack=pack)
+        (batch,) = DataLoader(tl.batches(data, 12), batch_size=None)
+        losses.append(llama(**batch).loss.item())
+        heights.append(len(batch["labels"]))
+    assert heights[1] < heights[0]
+    assert losses[1] == pytest.approx(losses[0], abs=1e-5)

@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 import torch
@@ -60,6 +61,14 @@ def test_workers_change_nothing(data, corpus, tok, method, encoded):
 def test_a_loader_that_would_batch_the_batches_is_told(data):
     with pytest.raises(tl.TokenloomError, match="batch_size=None"):
         next(iter(DataLoader(tl.batches(data, 3))))
+
+
+def test_workers_do_not_split_a_pipe_between_them(tok, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    batches = tl.batches(tmp_path / "pipe", 3, tokenizer=tok)
+    loader = DataLoader(batches, batch_size=None, num_workers=1, multiprocessing_context="fork")
+    with pytest.raises(tl.TokenloomError, match="num_workers=0"):
+        list(loader)
 
 
 def test_a_model_learns(data, llama):

@@ -3,6 +3,7 @@
 import hashlib
 import struct
 from collections import Counter
+from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 
 import tokenloom as tl
 from tokenloom.datasets import packing, shuffling
+from tokenloom.storage import Folder
 
 NUMBERED = [str(number) for number in range(100)]
 
@@ -140,3 +142,40 @@ def test_a_document_longer_than_a_row_is_refused_by_name(gpt2, corpus, tmp_path)
     with pytest.raises(tl.TokenloomError, match=r"row of 50 tokens.*\(doc-\d+ in .*--pack"):
         tl.build(corpus, gpt2, tmp_path / "out", pack=50)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_repeated_streamed_document_is_dropped_whole(gpt2, tmp_path):
+    long, short = tmp_path / "long.txt", tmp_path / "short.txt"
+    long.write_text("A rather long line of it. " * 400_000)
+    short.write_text("short")
+    again = tmp_path / "again.txt"
+    again.hardlink_to(long)
+    data = tl.build(tl.Corpus([long, again, short], dedup="exact"), gpt2, tmp_path / "out")
+    assert data.lengths.tolist() == [7 * 400_000 + 2, 2]
+    assert [tally.documents for tally in data.manifest.sources] == [1, 0, 1]
+    assert tl.verify(tmp_path / "out").faults == ()
+
+
+def test_an_interrupted_assembly_keeps_what_it_wrote(gpt2, corpus, tmp_path, monkeypatch):
+    options = {"shuffle": 1, "validation": 0.2, "pack": 200, "shard_tokens": 1500, "threads": 1}
+    expected = tl.build(corpus, gpt2, tmp_path / "whole", **options)
+    monkeypatch.setattr(shuffling, "BUCKET_BYTES", 50_000)
+    writing, budget = Folder.writing, [0]
+
+    def failing(folder, name):
+        if name.startswith(("bucket-", "packed-", "held-")) or name.endswith(".bin"):
+            budget[0] -= 1
+            if budget[0] < 0:
+                raise KeyboardInterrupt
+        return writing(folder, name)
+
+    monkeypatch.setattr(Folder, "writing", failing)
+    # No attempt may write all the files, so only keeping earlier ones can finish the build.
+    attempts, data = 0, None
+    while data is None and attempts < 20:
+        attempts, budget[0] = attempts + 1, 25
+        with suppress(KeyboardInterrupt):
+            data = tl.build(corpus, gpt2, tmp_path / "out", **options)
+    assert attempts > 2
+    assert data.id == expected.id
+    assert tl.verify(tmp_path / "out").faults == ()

@@ -3,6 +3,7 @@
 import hashlib
 import io
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
@@ -42,10 +43,16 @@ def hashed_writing(folder: Folder, name: str) -> Iterator[HashedFile]:
 
 
 def store(folder: Folder, name: str, blocks: Iterable[Any]) -> StoredFile:
-    with hashed_writing(folder, name) as file:
+    """Each block is hashed on a second thread, while it is written and the next is made."""
+    digest, size = hashlib.sha256(), 0
+    hashed: Future[None] | None = None
+    with ThreadPoolExecutor(1, "tokenloom-hasher") as hasher, folder.writing(name) as file:
         for block in blocks:
-            file.write(block)
-    return file.stored
+            if hashed:
+                hashed.result()
+            hashed = hasher.submit(digest.update, block)
+            size += file.write(block)
+    return StoredFile(name, size, digest.hexdigest())
 
 
 def blocks_of(folder: Folder, name: str) -> Iterator[bytes]:

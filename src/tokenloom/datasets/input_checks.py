@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -9,8 +10,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
 
-from tokenloom.corpus import sections
-from tokenloom.corpus.sources import Source, find
+from tokenloom.corpus.sources import Source, cannot_read, find
+from tokenloom.datasets.files import BLOCK_BYTES
 from tokenloom.datasets.manifest import Input
 from tokenloom.errors import InputError, TokenloomError
 from tokenloom.storage import Folder, is_url
@@ -88,8 +89,11 @@ def _check_named(
 
     def namesakes(source: Source) -> list[str]:
         size = source.size or 0
-        same = [name for name in cut.get(size, ()) if _matches(source.path, files[name])]
-        return same or whole.get((size, _hash(source.path, 0, size)), [])
+        try:
+            same = [name for name in cut.get(size, ()) if _matches(source.path, files[name])]
+            return same or whole.get((size, _hash(source.path, 0, size)), [])
+        except OSError as error:
+            raise cannot_read(source.name, error) from error
 
     found, missing = InputFindings(checked=len(files)), dict.fromkeys(files)
     for source, names in zip(sources, run_tasks(namesakes, sources), strict=True):
@@ -111,4 +115,11 @@ def _matches(path: str, ranges: list[Input]) -> bool:
 
 
 def _hash(path: str, start: int, size: int) -> str:
-    return sections.hash_input(sections.Input(path, start, size, ""))
+    folder, name = os.path.split(path)
+    digest = hashlib.sha256()
+    with Folder(folder).open(name) as file:
+        file.seek(start)
+        while size > 0 and (block := file.read(min(size, BLOCK_BYTES))):
+            digest.update(block)
+            size -= len(block)
+    return digest.hexdigest()

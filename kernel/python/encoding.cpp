@@ -240,6 +240,29 @@ nb::object encode_method(nb::handle tokenizer, nb::handle text, nb::handle frame
   return nb::cast<Engine&>(engine).encode(source, truth(framed), truth(parse_special));
 }
 
+// Negative if there is a surrogate.
+template <class Unit>
+Py_ssize_t utf8_size_of(const Unit* units, size_t count) {
+  // Few enough for sums as narrow as the units, which fill the most lanes of a vector.
+  constexpr size_t kRun = sizeof(Unit) == 1 ? 240 : 1 << 14;
+  size_t size = count;
+  Unit surrogates = 0;
+  for (size_t start = 0; start < count; start += kRun) {
+    Unit extra = 0;
+    for (size_t i = start, end = std::min(count, start + kRun); i < end; ++i) {
+      const Unit unit = units[i];
+      extra += unit >= 0x80;
+      if constexpr (sizeof(Unit) > 1) {
+        extra += unit >= 0x800;
+        surrogates |= static_cast<Unit>(unit - 0xD800) < 0x800;
+      }
+      if constexpr (sizeof(Unit) > 2) extra += unit >= 0x10000;
+    }
+    size += extra;
+  }
+  return surrogates ? -1 : static_cast<Py_ssize_t>(size);
+}
+
 }  // namespace
 
 void bind_encoding(nb::module_& module) {
@@ -253,6 +276,19 @@ void bind_encoding(nb::module_& module) {
     size_t longest = 0;
     for (const Source& source : sources_of(texts)) longest = std::max(longest, source.count);
     return longest;
+  });
+  module.def("utf8_size", [](const nb::str& text) {
+    const Source source = source_of(text);
+    switch (source.kind) {
+      case Source::kLatin1:
+        return utf8_size_of(static_cast<const Py_UCS1*>(source.units), source.count);
+      case Source::kUcs2:
+        return utf8_size_of(static_cast<const Py_UCS2*>(source.units), source.count);
+      case Source::kUcs4:
+        return utf8_size_of(static_cast<const Py_UCS4*>(source.units), source.count);
+      default:
+        return static_cast<Py_ssize_t>(source.count);
+    }
   });
   const auto text = nb::arg("text").none();
   nb::class_<Engine>(module, "Engine")

@@ -133,6 +133,7 @@ def _edit_into(
         tok.save(folder)
         if corpus is not None:
             corpus.skipped.keep_in(folder)
+            corpus.dropped.keep_in(folder)
     return tok
 
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from tokenloom import _kernel
+
 # The label that stands for the corpus argument which a document came from, and not for a field.
 BY_SOURCE = "source"
 TEXTS_IN_MEMORY = "texts in memory"
@@ -113,7 +115,9 @@ class LongDocument:
 
 
 def utf8_size(text: str) -> int:
-    return len(text) if text.isascii() else len(text.encode())
+    """`len(text.encode())` without the copy, and with the same error for a surrogate."""
+    size = _kernel.utf8_size(text)
+    return size if size >= 0 else len(text.encode())
 
 
 def without_surrogates(text: str) -> str:

@@ -93,7 +93,8 @@ def _explained(source: Source, kind: str) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
+    # A damaged length asks for more memory than there is.
+    except (pyarrow.ArrowException, OSError, ValueError, OverflowError, MemoryError) as error:
         raise damaged(source, kind) from error
 
 

@@ -35,6 +35,7 @@ from tokenloom.corpus.skips import Skip, Skips
 from tokenloom.corpus.sources import Source, find, pinned
 from tokenloom.corpus.streams import BLOCK, stored_blocks
 from tokenloom.errors import InputError
+from tokenloom.storage import is_url
 
 _Path = str | os.PathLike[str]
 _log = logging.getLogger("tokenloom")
@@ -243,7 +244,7 @@ class Corpus:
         """The corpus without `out`, so that one run's output is not the next one's input."""
         inside = _resolved(os.fspath(out))
         view = copy.copy(self)
-        if urls.is_url(inside) or (os.path.isdir(out) and os.listdir(out)):
+        if is_url(inside) or (os.path.isdir(out) and os.listdir(out)):
             for name in self._names:
                 if name != "-" and _resolved(name).startswith(inside):
                     raise InputError(
@@ -311,7 +312,7 @@ def _names(sources: _Path | Iterable[_Path]) -> list[str]:
 
 def _resolved(name: str) -> str:
     """Ends with a separator, so that it is a prefix only of what lies inside it."""
-    if urls.is_url(name) and not name.startswith("file://"):
+    if is_url(name) and not name.startswith("file://"):
         return name.rstrip("/") + "/"
     return os.path.join(os.path.realpath(name.removeprefix("file://")), "")
 

@@ -76,14 +76,12 @@ class Section:
 
 
 class Input(msgspec.Struct, frozen=True):
-    """Stored bytes that were read. `name` is an absolute path or a URL, unless `once`."""
+    """Stored bytes that were read. `name` is an absolute path or a URL, but for a pipe."""
 
     name: str
     start: int
     size: int
     sha256: str
-    # A pipe or texts in memory, which cannot be hashed again.
-    once: bool = False
 
 
 class SectionPass:
@@ -112,7 +110,7 @@ class SectionPass:
     def _add_input(self, source: Source, digest: FileDigest, start: int = 0) -> None:
         once = source.piped or source.size is None
         name = without_surrogates(source.name if once else urls.shown(source.path))
-        self.inputs.append(Input(name, start, digest.size, digest.hash.hexdigest(), once))
+        self.inputs.append(Input(name, start, digest.size, digest.hash.hexdigest()))
 
     def _texts(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         digest, size = hashlib.sha256(), 0
@@ -122,7 +120,7 @@ class SectionPass:
             size += batch.size
             self.lines += len(batch.texts)
             yield batch
-        self.inputs.append(Input(TEXTS_IN_MEMORY, 0, size, digest.hexdigest(), once=True))
+        self.inputs.append(Input(TEXTS_IN_MEMORY, 0, size, digest.hexdigest()))
 
     def _span(self, span: Span) -> Generator[Documents]:
         source = self._section.files[0]
@@ -171,15 +169,6 @@ class SectionPass:
 
 def read_section(section: Section) -> SectionPass:
     return SectionPass(section)
-
-
-def hash_input(entry: Input) -> str:
-    """The SHA-256 of what now lies where `entry` was read."""
-    source, digest = Source(entry.name, entry.name, entry.size), FileDigest()
-    with streams.opened(source) as file:
-        blocks = _blocks(file, source, entry.start, entry.start + entry.size)
-        deque(digest.passing(blocks), maxlen=0)
-    return digest.hash.hexdigest()
 
 
 def _blocks(file: IO[bytes], source: Source, start: int, end: int) -> Iterator[bytes]:

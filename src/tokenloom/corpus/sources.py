@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from tokenloom.corpus import urls
 from tokenloom.corpus.skips import Skip
 from tokenloom.errors import InputError
+from tokenloom.storage import is_url
 
 STANDARD_INPUT = "-"
 _COLUMNAR = (".parquet", ".arrow")
@@ -41,7 +42,7 @@ def find(name: str) -> Iterator[Source | Skip]:
     if name == STANDARD_INPUT:
         yield Source("standard input", STANDARD_INPUT, None, piped=True)
         return
-    if urls.is_url(name):
+    if is_url(name):
         yield from _without_companions([_remote(found, name) for found in urls.find(name)])
         return
     try:
@@ -59,11 +60,11 @@ def find(name: str) -> Iterator[Source | Skip]:
 
 def pinned(sources: Sequence[Source | Skip], names: Sequence[str]) -> Iterator[Source | Skip]:
     """The same files with absolute paths, and the sizes and versions that they have now."""
-    remote = {found.url: found for name in filter(urls.is_url, names) for found in urls.find(name)}
+    remote = {found.url: found for name in filter(is_url, names) for found in urls.find(name)}
     for source in sources:
         if isinstance(source, Skip) or source.size is None:
             yield source
-        elif urls.is_url(source.path):
+        elif is_url(source.path):
             now = remote.get(source.path)
             yield replace(source, size=now.size, version=now.version) if now else source
         else:

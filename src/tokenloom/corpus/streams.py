@@ -17,6 +17,7 @@ from tokenloom.corpus import urls
 from tokenloom.corpus.batches import without_surrogates
 from tokenloom.corpus.sources import STANDARD_INPUT, Source, cannot_read
 from tokenloom.errors import InputError
+from tokenloom.storage import is_url
 
 BLOCK = 1 << 18
 _REMOTE_BLOCK = 8 << 20
@@ -127,7 +128,7 @@ def blocks_of(stream: io.BufferedIOBase) -> Iterator[bytes]:
 
 @contextmanager
 def read_errors(source: Source) -> Iterator[None]:
-    if urls.is_url(source.path):
+    if is_url(source.path):
         with urls.explained(source.path):
             yield
         return
@@ -139,7 +140,7 @@ def read_errors(source: Source) -> Iterator[None]:
 
 def opened(source: Source) -> IO[bytes]:
     with read_errors(source):
-        if urls.is_url(source.path):
+        if is_url(source.path):
             filesystem, path = urls.locate(source.path)
             file: IO[bytes] = filesystem.open(path, "rb", block_size=_REMOTE_BLOCK)
             return file
@@ -148,7 +149,7 @@ def opened(source: Source) -> IO[bytes]:
 
 
 def stored_blocks(source: Source) -> Generator[bytes]:
-    if urls.is_url(source.path):
+    if is_url(source.path):
         with urls.explained(source.path):
             filesystem, path = urls.locate(source.path)
             # Not every web server can send part of a file, but each can stream the whole.

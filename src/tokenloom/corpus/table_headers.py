@@ -25,11 +25,6 @@ class Header:
     # How many lines come before the first row of data.
     lines: int
 
-    @property
-    def spaced(self) -> bool:
-        """Whether a space follows each delimiter, and so is no part of a cell."""
-        return len(self.names) > 1 and all(name.startswith(" ") for name in self.names[1:])
-
 
 def rows_of(lines: Iterable[str], delimiter: str, options: Options, **dialect: Any) -> Any:
     quoting: Any = csv.QUOTE_NONE if options.quoting == "none" else csv.QUOTE_MINIMAL
@@ -38,6 +33,12 @@ def rows_of(lines: Iterable[str], delimiter: str, options: Options, **dialect: A
 
 def is_blank(row: list[str]) -> bool:
     return not any(cell.strip(" \t\ufeff\x1a") for cell in row)
+
+
+def is_spaced(header: Header, lines: list[str], options: Options) -> bool:
+    """Whether a space follows each delimiter, as in "a, b", and so is no part of a cell."""
+    rows = [header, *islice(_first_rows(lines, header.lines, header.delimiter, options), 1)]
+    return all(len(row.names) > 1 and all(c.startswith(" ") for c in row.names[1:]) for row in rows)
 
 
 def find_header(lines: list[str], usual: str, options: Options) -> Header:

@@ -16,7 +16,7 @@ from tokenloom.corpus.fields import (
 )
 from tokenloom.corpus.reading import Reading
 from tokenloom.corpus.streams import BLOCK, ENCODING_REMEDY, decode, undecodable
-from tokenloom.corpus.table_headers import Header, find_header, is_blank, rows_of
+from tokenloom.corpus.table_headers import Header, find_header, is_blank, is_spaced, rows_of
 
 _HEAD_LINES = 200
 _QUOTING_REMEDY = "If its quotes are part of the text, pass quoting='none' (--quoting none)"
@@ -35,14 +35,15 @@ def read_records(stream: io.BufferedReader, reading: Reading, usual: str) -> Ite
         return
     try:
         texts = [line.decode(errors="replace") for line in head]
-        table = _Table(find_header(texts, usual, reading.options), reading)
+        header = find_header(texts, usual, reading.options)
+        table = _Table(header, reading)
     except BadRecordError as error:
         reason, remedy = error.args
         if any("\ufffd" in text for text in texts[:5]):
             remedy = f"{ENCODING_REMEDY}. {remedy}"
         reading.leave_out(reason, remedy)
         return
-    yield from table.documents(chain(head, lines))
+    yield from table.documents(chain(head, lines), spaced=is_spaced(header, texts, reading.options))
 
 
 def has_header(head: bytes, reading: Reading, usual: str) -> bool:
@@ -85,11 +86,11 @@ class _Table:
         self._line = header.lines + 1
         self._undecodable: UnicodeDecodeError | None = None
 
-    def documents(self, lines: Iterator[bytes]) -> Iterator[Documents]:
+    def documents(self, lines: Iterator[bytes], *, spaced: bool) -> Iterator[Documents]:
         reading, header = self._reading, self._header
         data = self._decoded(islice(lines, header.lines, None))
         rows = rows_of(
-            data, header.delimiter, reading.options, strict=True, skipinitialspace=header.spaced
+            data, header.delimiter, reading.options, strict=True, skipinitialspace=spaced
         )
         records: list[Record] = []
         numbers: list[int] = []

@@ -18,10 +18,6 @@ class Found(NamedTuple):
     below: str
 
 
-def is_url(name: str) -> bool:
-    return re.match(r"(?:[A-Za-z][\w+.-]*::)*[A-Za-z][\w+.-]+://", name) is not None
-
-
 def shown(url: str) -> str:
     """Without the password or signature that it may carry, which must not reach a manifest."""
     url = re.sub(r"://[^/@]*:[^/]*@", "://", url)
@@ -67,6 +63,9 @@ def find(url: str) -> list[Found]:
             return [Found(url, info.get("size"), _version(info), "")]
         if re.search(r"[*?\[]", path) and not filesystem.exists(path):
             matches = filesystem.glob(path, detail=True)
+            # As in a shell, a wildcard does not match a hidden name.
+            most = path.count("/.")
+            matches = {name: info for name, info in matches.items() if name.count("/.") <= most}
         else:
             matches = {path: filesystem.info(path)}
         first, chained, rest = url.partition("::")

@@ -1,0 +1,54 @@
+"""Cleaning belongs to the corpus, so whatever reads one gets it."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+import tokenloom as tl
+
+TEXTS = ["write to ann@example.com", "x", "ticket T-12 is open", "ticket T-12 is open"]
+OPTIONS = {
+    "dedup": "exact",
+    "min_chars": 2,
+    "redact": ["email"],
+    "redact_patterns": {"t": r"T-\d+"},
+}
+COUNTS = {"dropped": {"exact_duplicate": 1, "too_short": 1}, "redacted": {"email": 1, "t": 2}}
+
+
+def test_every_pass_is_cleaned_afresh():
+    texts = tl.Corpus.from_texts(TEXTS, **OPTIONS)
+    assert list(texts) == list(texts) == ["write to <EMAIL>", "ticket <T> is open"]
+    assert texts.cleaned.dropped == COUNTS["dropped"]
+
+
+def test_an_iterator_that_is_kept_for_a_second_pass_is_cleaned_once(tmp_path):
+    with tl.Corpus.from_texts(iter(TEXTS), **OPTIONS).replayable(tmp_path) as kept:
+        assert len(list(kept)) == 2
+        assert kept.cleaned.dropped == COUNTS["dropped"]
+
+
+def test_a_trained_tokenizer_records_how_its_corpus_was_cleaned(tmp_path):
+    (tmp_path / "a.csv").write_text("\n".join(["text", *TEXTS]))
+    flags = [
+        r"--dedup",
+        r"exact",
+        r"--min-chars",
+        r"2",
+        r"--redact",
+        r"email",
+        r"--redact-pattern",
+        r"t=T-\d+",
+    ]
+    command = [sys.executable, "-m", "tokenloom", "train", "a.csv", "-o", "out", *flags]
+    subprocess.run([*command, "--vocab-size", "260"], cwd=tmp_path, check=True)
+    provenance = json.loads((tmp_path / "out/tokenloom.json").read_text())["provenance"]
+    assert provenance["trained"]["corpus"]["cleaning"] == OPTIONS | COUNTS
+    assert len((tmp_path / "out/dropped.jsonl").read_text().splitlines()) == 2
+
+
+def test_a_corpus_that_cleaning_empties_says_so():
+    with pytest.raises(tl.TokenloomError, match=r"holds no text\. Dropped: 4 too short"):
+        tl.train(tl.Corpus.from_texts(TEXTS, min_chars=99))

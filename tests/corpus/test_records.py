@@ -1,0 +1,166 @@
+"""JSON arrays, Parquet, Arrow and chats, alone and in folders."""
+
+import gzip
+import io
+import json
+import random
+import subprocess
+import sys
+
+import pyarrow
+import pyarrow.feather
+import pyarrow.parquet
+import pytest
+
+import tokenloom as tl
+from tokenloom.corpus import json_arrays, reading, streams
+
+TEXTS = ["Grüße\r\n", "", '"]},{', "🦉\\"]
+ROWS = [{"ID": i, "Text": text, "language": "de", "n": [1.5]} for i, text in enumerate(TEXTS)]
+
+
+def stored(kind, rows=ROWS):
+    if kind == "jsonl":
+        return "\n".join(map(json.dumps, rows)).encode()
+    if kind == "json":
+        return json.dumps(rows, indent=2).encode()
+    file, table = io.BytesIO(), pyarrow.Table.from_pylist(rows)
+    if kind == "parquet":
+        pyarrow.parquet.write_table(table, file, row_group_size=3)
+    elif kind == "feather":
+        pyarrow.feather.write_feather(table, file)
+    else:
+        with pyarrow.ipc.new_stream(file, table.schema) as stream:
+            stream.write_table(table, 3)
+    return file.getvalue()
+
+
+KINDS = ["jsonl", "json", "parquet", "feather", "arrow"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("name", ["a.{}", "a.{}.gz", "part-0"])
+def test_each_format_gives_the_texts_and_their_fields(corpus, kind, name):
+    content = gzip.compress(stored(kind)) if name.endswith("gz") else stored(kind)
+    [batch] = corpus(name.format(kind), content).batches(origins=True)
+    assert (batch.texts, batch.origins.ids) == (TEXTS, ["0", "1", "2", "3"])
+    assert (batch.origins.langs, batch.origins.lines) == (["de"] * 4, [1, 2, 3, 4])
+    assert batch.select([3, 0]).origins.ids == ["3", "0"]
+
+
+def test_parquet_can_be_piped_in():
+    code = "import tokenloom; print(ascii(list(tokenloom.Corpus('-'))))"
+    printed = subprocess.check_output([sys.executable, "-c", code], input=stored("parquet"))
+    assert printed.decode().strip() == ascii(TEXTS)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_file_that_is_cut_short_is_an_error(corpus, kind):
+    with pytest.raises(tl.TokenloomError, match=r"cut short|not valid JSON"):
+        list(corpus(f"a.{kind}", stored(kind)[:-20]))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_null_text_is_a_bad_record(corpus, kind):
+    content = stored(kind, [{"text": "a"}, {"text": None}, {"text": "b"}])
+    with pytest.raises(tl.TokenloomError, match=r"(line|row|record) 2: the field 'text' is not"):
+        list(corpus(f"a.{kind}", content))
+    lenient = corpus(f"a.{kind}", content, skip_bad=True)
+    assert (list(lenient), [skip.line for skip in lenient.skipped]) == (["a", "b"], [2])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        json.dumps(TEXTS),
+        json.dumps(ROWS).encode("utf-16"),
+        json.dumps({"count": 4, "data": ROWS}, indent=1),
+        json.dumps(ROWS[:1]) + "\r\n\ufeff" + json.dumps(ROWS[1:]),
+        "\n".join(json.dumps(row, indent=1) for row in ROWS),
+    ],
+    ids=["strings", "utf-16", "wrapped", "joined", "indented"],
+)
+def test_json_as_people_save_it(corpus, content):
+    assert list(corpus("a.json", content)) == TEXTS
+
+
+@pytest.mark.parametrize("block", [1, 2, 7, 64])
+def test_an_array_survives_the_edges_of_read_blocks(corpus, monkeypatch, block):
+    draw = random.Random(block)
+    texts = ["".join(draw.choices('a"\\\n🦉]', k=draw.randrange(30))) for _ in range(200)]
+    rows = [{"id": -draw.random() / 1e9, "x": [True, float("-inf")], "text": t} for t in texts]
+    monkeypatch.setattr(json_arrays, "blocks_of", lambda file: iter(lambda: file.read(block), b""))
+    [batch] = corpus("a.json", json.dumps(rows)).batches(origins=True)
+    assert (batch.texts, batch.origins.ids) == (texts, [repr(row["id"]) for row in rows])
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "options"),
+    [
+        ("a.jsonl", '{"text": "', {}),
+        ("a.json", '[{"text": "', {}),
+        ("a.csv", 'text\n"', {}),
+        ("a.txt", "", {"split": "line"}),
+        ("a.txt", "", {"split": "paragraph"}),
+        ("a.txt", "", {"split_on": "%"}),
+    ],
+)
+def test_a_record_without_an_end_is_stopped(corpus, monkeypatch, name, start, options):
+    monkeypatch.setattr(reading, "MOST_RECORD_BYTES", 1 << 20)
+    with pytest.raises(tl.TokenloomError, match="one record is longer than 1 MiB"):
+        list(corpus(name, start + "a" * 12 * streams.BLOCK, skip_bad=True, **options))
+
+
+CHATS = [
+    {"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Yes?"}]},
+    {"messages": [{"role": "assistant", "content": None, "tool_calls": [{"arguments": {"n": 1}}]}]},
+]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_chats_come_back_as_they_were_written(corpus, kind):
+    rows = [
+        chat | {"tools": tools} for chat, tools in zip(CHATS, [None, [{"name": "f"}]], strict=True)
+    ]
+    [batch] = corpus(f"a.{kind}", stored(kind, rows), chat=True).batches()
+    assert [vars(chat) for chat in batch.chats] == rows
+    assert batch.texts == ["Hi\nYes?", ""]
+
+
+@pytest.mark.parametrize(
+    ("messages", "reason"),
+    [([], "not a list of messages"), ("Hi", "not JSON"), ([{"from": "human"}], "has no role")],
+)
+def test_a_malformed_chat_is_named(corpus, messages, reason):
+    with pytest.raises(tl.TokenloomError, match=f"line 2: .*{reason}"):
+        list(corpus("a.jsonl", stored("jsonl", [CHATS[0], {"messages": messages}]), chat=True))
+
+
+def folder(path, files):
+    for name, content in files.items():
+        (path / name).write_bytes(content)
+    return path
+
+
+@pytest.mark.parametrize("kind", ["parquet", "arrow"])
+def test_a_dataset_folder_gives_only_its_records(tmp_path, kind):
+    beside = dict.fromkeys(["README.md", "dataset_info.json", "state.json"], b"{}")
+    found = tl.Corpus(folder(tmp_path, {f"data-0.{kind}": stored(kind)} | beside))
+    assert (list(found), len(found.skipped)) == (TEXTS, 3)
+
+
+def test_data_files_among_source_files_stay_plain_text(tmp_path, caplog):
+    files = {"a.py": b"pass\n" * 50, "b.csv": b"x,y\n1,2\n", "package.json": b'{\n"name": "x"}'}
+    assert list(tl.Corpus(folder(tmp_path, files))) == [each.decode() for each in files.values()]
+    assert not caplog.text
+    found = tl.Corpus(folder(tmp_path, {"numbers.parquet": stored("parquet", [{"x": 1}])}))
+    assert (len(list(found)), len(found.skipped)) == (3, 1)
+
+
+@pytest.mark.parametrize(("kind", "content"), [("csv", b"id,text\n1,a\n"), ("json", b'["a"]')])
+def test_a_folder_of_data_says_how_to_read_it(tmp_path, caplog, kind, content):
+    folder(tmp_path, {"README.md": b"Hi", f"a.{kind}": content})
+    assert list(tl.Corpus(tmp_path)) == ["Hi", content.decode()]
+    assert f"--format {kind}" in caplog.text
+    assert list(tl.Corpus(tmp_path, format=kind)) == ["a"]
+    assert list(tl.Corpus(f"{tmp_path}/**/*.{kind}*")) == ["a"]

@@ -1,0 +1,123 @@
+"""CSV and TSV as people save them."""
+
+import csv
+import gzip
+import io
+import random
+
+import pytest
+
+import tokenloom as tl
+
+TEXTS = ['Grüße, "Köln"; ja', "two\nlines", "NA", "007", " padded ", "", "a\r\n\r\nb\tc"]
+
+
+def table(texts=TEXTS, header=("id", "text"), **dialect):
+    file = io.StringIO()
+    csv.writer(file, **dialect).writerows([header, *enumerate(texts)])
+    return file.getvalue()
+
+
+SAVED = {
+    "clean": table(lineterminator="\r\n"),
+    "marked": table().encode("utf-8-sig"),
+    "utf-16": table(delimiter="\t").encode("utf-16"),
+    "semicolons": table(delimiter=";"),
+    "bars": table(delimiter="|"),
+    "all quoted": table(quoting=csv.QUOTE_ALL),
+    "sep line": "sep=^\r\n" + table(delimiter="^"),
+    "title": "Export of May\n\n" + table(),
+    "padded title": "Export of May;\n;\n" + table(delimiter=";"),
+    "blank rows": table(lineterminator="\r\n,\r\n\r\n"),
+    "letter case": table(header=("ID", " Text ")),
+    "trailing delimiters": "id,text\n" + table(lineterminator=",\r\n").partition("\n")[2],
+    "short rows": table(header=("id", "text", "note")),
+    "joined": table(TEXTS[:3]) + "\ufeff" + table(TEXTS[3:]),
+    "ctrl-z": table() + "\x1a",
+    "compressed": gzip.compress(table().encode()),
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+@pytest.mark.parametrize("name", ["a.csv", "A.TSV"])
+def test_every_way_gives_the_same_documents(corpus, name, way):
+    assert list(corpus(name, SAVED[way])) == TEXTS
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_what_the_csv_module_writes_comes_back(corpus, delimiter):
+    draw = random.Random(1)
+    texts = ["".join(draw.choices('ab ,;\t"\r\n猫', k=draw.randrange(300))) for _ in range(3000)]
+    texts.append("huge " * 100_000)
+    assert list(corpus("a.csv", table(texts, delimiter=delimiter))) == texts
+
+
+def test_a_space_after_every_delimiter_is_no_part_of_a_cell(corpus):
+    assert list(corpus("a.csv", 'id, text\n1, "a, b"\n2, c\n')) == ["a, b", "c"]
+
+
+def test_fields_and_lines_travel_with_each_row(corpus):
+    rows = corpus("a.csv", 'Language,ID,text,domain\nen,007,"a\nb",web\n\n,8,c,\n')
+    [batch] = rows.batches(origins=True, label="id")
+    origins = batch.origins
+    assert (origins.ids, batch.labels) == (["007", "8"], ["007", "8"])
+    assert (origins.langs, origins.domains, origins.lines) == (["en", None], ["web", None], [2, 5])
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "options", "expected"),
+    [
+        ("id,body\n1,a\n", "no column 'text'.*--text-field", {"text_field": "BODY"}, ["a"]),
+        ("id:text\n1:a\n", "--delimiter", {"delimiter": ":"}, ["a"]),
+        ("text\na, b\n", "line 2: 2 cells .*--delimiter", {"delimiter": "tab"}, ["a, b"]),
+        ("one\ntwo\n", "--header-line", {"header_line": 0}, ["one", "two"]),
+        ("1,a\n2,b\n", "--header-line", {"header_line": 0, "text_field": "2"}, ["a", "b"]),
+        ("Made,May\nid,text\n1,a\n", "could be data.*--header-line", {"header_line": 2}, ["a"]),
+        ("kind,body\ntext,a\nx,b\n", "could be data", {"text_field": "body"}, ["a", "b"]),
+        ("TEXT,Text\na,b\n", "both 'TEXT' and 'Text'", {"text_field": "Text"}, ["b"]),
+        (
+            'id\ttext\n1\t"Hi," I said\n',
+            "line 2: .*--quoting",
+            {"quoting": "none"},
+            ['"Hi," I said'],
+        ),
+        ('id\ttext\n1\t"a\n2\tb\n', "never closed.*--quoting", {"quoting": "none"}, ['"a', "b"]),
+        ('id\ttext\n1\t"a"\n2\t5" b\n', "line 3: .*--quoting", {"quoting": "csv"}, ["a", '5" b']),
+        (
+            b"id,text\n1,caf\xe9 noir\n",
+            "line 2: byte 0xE9.*cp1252",
+            {"encoding": "cp1252"},
+            ["café noir"],
+        ),
+        (table(["a"]).encode("utf-16-le"), "UTF-16.*--encoding", {"encoding": "utf-16-le"}, ["a"]),
+    ],
+)
+def test_what_is_ambiguous_names_the_option_that_settles_it(
+    corpus, content, message, options, expected
+):
+    with pytest.raises(tl.TokenloomError, match=message):
+        list(corpus("a.csv", content))
+    assert list(corpus("a.csv", content, **options)) == expected
+
+
+def test_a_code_page_is_suggested(corpus):
+    text = "Съешь же ещё этих мягких французских булок, да выпей чаю. " * 3
+    with pytest.raises(tl.TokenloomError, match="it may be cp1251"):
+        list(corpus("a.txt", text.encode("cp1251")))
+
+
+def test_ragged_rows_are_kept_aside(corpus):
+    rows = corpus("a.csv", "id,text\n1,a\n2,b, c\nTotal\n3,d\n", skip_bad=True)
+    assert list(rows) == ["a", "d"]
+    assert [(skip.line, skip.record) for skip in rows.skipped] == [(3, "2,b, c"), (4, "Total")]
+
+
+def test_an_open_quote_is_never_skipped_with_the_rows_after_it(corpus):
+    with pytest.raises(tl.TokenloomError, match="line 2: a quote is never closed"):
+        list(corpus("a.csv", 'id,text\n1,"a\n2,b\n3,c\n', skip_bad=True))
+
+
+def test_a_table_without_a_suffix_is_not_misread_in_silence(corpus, caplog):
+    assert list(corpus("export", table())) == [table()]
+    assert "starts like a table" in caplog.text
+    assert list(corpus("export", table(), text_field="text")) == TEXTS

@@ -121,3 +121,8 @@ def test_a_table_without_a_suffix_is_not_misread_in_silence(corpus, caplog):
     assert list(corpus("export", table())) == [table()]
     assert "starts like a table" in caplog.text
     assert list(corpus("export", table(), text_field="text")) == TEXTS
+
+
+def test_prose_that_mentions_the_field_stays_prose(corpus):
+    prose = "images, text, and sound\nare all, in the end, bytes\n"
+    assert list(corpus("a.txt", prose, text_field="text")) == [prose]

@@ -132,9 +132,9 @@ def _textual_kind(
         return "csv", stream
     if nameless and json_arrays.starts_with_records(head, reading):
         return "json", stream
-    if (options.text_field or options.chat) and tables.has_header(head, reading, ","):
-        return "csv", stream
     if nameless and tables.has_header(b"".join(head.splitlines(True)[:1]), reading, ","):
+        if options.text_field or options.chat:
+            return "csv", stream
         _log.warning(
             "%s starts like a table, and is read as plain text. Say which it is with "
             "format='csv' or 'text' (--format).",

@@ -96,7 +96,6 @@ def test_a_stamp_follows_its_files_and_nothing_else(tmp_path):
 
 def test_texts_in_memory_are_one_section():
     [section] = tl.Corpus.from_texts(iter(["a", "b"])).sections()
-    assert section.once
     assert [(row[0], row[3]) for row in rows_of(read_section(section))] == [("a", 1), ("b", 2)]
 
 

@@ -58,12 +58,6 @@ class Section:
         return sum(file.size or 0 for file in self.files if isinstance(file, Source))
 
     @property
-    def once(self) -> bool:
-        """Whether only this process can read it, and perhaps only once."""
-        pipes = (isinstance(file, Source) and file.size is None for file in self.files)
-        return self.texts is not None or any(pipes)
-
-    @property
     def continues(self) -> bool:
         """Whether it starts inside a file, so that its lines count from its own start."""
         return self.span is not None and self.span.start > 0

@@ -175,3 +175,14 @@ def test_the_command_lists_every_fault_and_exits_1(copy, tmp_path):
     failed = command(folder)
     assert (failed.returncode, len(failed.stdout.splitlines())) == (1, 2)
     assert command(tmp_path).returncode == 2
+
+
+def test_the_list_of_skips_is_checked_too(gpt2, tmp_path):
+    source, out = tmp_path / "a.jsonl", tmp_path / "out"
+    source.write_text('{"text": "a"}\noops\n')
+    tl.build(tl.Corpus(source, skip_bad=True), gpt2, out)
+    assert tl.verify(out)
+    (out / "skipped.jsonl").unlink()
+    assert "skipped.jsonl is missing" in tl.verify(out).faults[0]
+    edit_manifest(out, lambda manifest: manifest.pop("logs"))
+    assert "lists no skipped.jsonl" in tl.verify(out).faults[0]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any, Literal
 
 import msgspec
@@ -49,14 +50,16 @@ class Tallies(Struct):
             (1, self.language_documents, self.language_tokens),
         )
         for place, documents, tokens in columns:
-            labels = [row[place] for row in rows]
-            documents.update(labels[continues:])
-            if len(set(labels)) == 1:
-                tokens[labels[0]] += int(lengths.sum(dtype=np.int64))
-            else:
-                for label, length in zip(labels, lengths.tolist(), strict=True):
-                    tokens[label] += length
-            del documents[None], tokens[None]
+            labels = list(map(itemgetter(place), rows))
+            codes = {label: code for code, label in enumerate(set(labels))}
+            coded = np.fromiter(map(codes.__getitem__, labels), np.intp, len(labels))
+            begun = np.bincount(coded[continues:], minlength=len(codes))
+            sums = np.zeros(len(codes), np.int64)
+            np.add.at(sums, coded, lengths.astype(np.int64))
+            for label, count, total in zip(codes, begun.tolist(), sums.tolist(), strict=True):
+                if label is not None:
+                    documents[label] += count
+                    tokens[label] += total
 
     def add_unlabelled(self, documents: int, tokens: int) -> None:
         self.source_documents[0] += documents

@@ -183,4 +183,6 @@ def _keyed(work: Folder, pile: _Pile, seed: int) -> Part:
     if pile.first is None:
         return part
     numbers = np.arange(pile.first, pile.first + len(part.lengths), dtype=np.uint64)
-    return replace(part, keys=order_keys(numbers, seed))
+    # No shard records files and lines, and moving them takes much of a small document's time.
+    origins = replace(part.origins, files=[""] * len(numbers), lines=[None] * len(numbers))
+    return replace(part, keys=order_keys(numbers, seed), origins=origins)

@@ -135,6 +135,8 @@ def _measure_overhangs(split: Split, shards: list[ShardChecker]) -> None:
 
 def _check_logs(checker: Checker, manifest: Manifest) -> None:
     skips = manifest.counts.skipped_records + manifest.counts.skipped_files
+    if manifest.id and skips and all(file.name != SKIPPED_FILE for file in manifest.logs):
+        checker.fault(MANIFEST_FILE, f"it counts skips, but lists no {SKIPPED_FILE}")
     for file in manifest.logs:
         if checker.check_file(file) and file.name == SKIPPED_FILE:
             lines = sum(block.count(b"\n") for block in blocks_of(checker.folder, file.name))

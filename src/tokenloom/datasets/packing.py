@@ -111,4 +111,6 @@ def best_fit(lengths: NDArray[Any], pack: int) -> list[list[int]]:
 def position_ids(lengths: NDArray[Any]) -> NDArray[np.int64]:
     """For documents laid end to end, each id's place in its own."""
     starts = np.cumsum(lengths, dtype=np.int64) - lengths
-    return np.arange(int(lengths.sum()), dtype=np.int64) - np.repeat(starts, lengths)
+    positions = np.arange(int(lengths.sum()), dtype=np.int64)
+    positions -= np.repeat(starts, lengths)
+    return positions

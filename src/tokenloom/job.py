@@ -96,7 +96,7 @@ def run(
             origin = _training_record(recipe, vocab_size)
         else:
             frame_for(tok, separator, source)
-            origin = identity_of(tok, source)
+            origin = identity_of(tok)
         shaping = {"command": "run"} | settings.recorded(inputs) | origin
         shop = stack.enter_context(workshop(out, shaping, inputs, overwrite=overwrite))
         if shop.published:

@@ -51,7 +51,7 @@ def build(
     with as_corpus(corpus).apart_from(out) as source:
         frame_for(tok, separator, source)
         inputs = Snapshot(source)
-        options = settings.recorded(inputs) | identity_of(tok, source)
+        options = settings.recorded(inputs) | identity_of(tok)
         with workshop(out, options, inputs, overwrite=overwrite) as shop:
             if not shop.published:
                 with cluster_for(settings, shop.folder) as cluster:

@@ -28,16 +28,18 @@ def is_url(location: str | os.PathLike[str]) -> bool:
 class Folder:
     """Need not exist yet. It holds only its location, so it can be sent to another machine.
 
-    Reading a file that is not there raises `FileNotFoundError`.
+    Reading a file that is not there raises `FileNotFoundError`. Without `synced`, writing does
+    not wait for the disk, so a power cut may damage files: their readers must check them.
     """
 
-    def __init__(self, location: str | os.PathLike[str]) -> None:
+    def __init__(self, location: str | os.PathLike[str], *, synced: bool = True) -> None:
+        self._synced = synced
         location = os.fspath(location).removeprefix("file://")
         self._remote = is_url(location)
         self.location = location.rstrip("/") if self._remote else os.path.abspath(location)
 
     def __truediv__(self, name: str) -> Folder:
-        return Folder(self._at(name))
+        return Folder(self._at(name), synced=self._synced)
 
     def __str__(self) -> str:
         return self.location
@@ -53,7 +55,7 @@ class Folder:
 
     @contextmanager
     def writing(self, name: str) -> Iterator[BinaryIO]:
-        """A file that takes this name, whole and on disk, only if the block succeeds."""
+        """A file that takes this name, whole, only if the block succeeds."""
         try:
             with self._uploading(name) if self._remote else self._renaming(name) as file:
                 yield file
@@ -154,10 +156,12 @@ class Folder:
         try:
             with open(aside, "xb") as file:
                 yield file
-                file.flush()
-                os.fsync(file.fileno())
+                if self._synced:
+                    file.flush()
+                    os.fsync(file.fileno())
             os.replace(aside, self._at(name))
-            sync(folder)
+            if self._synced:
+                sync(folder)
         finally:
             with suppress(OSError):
                 os.unlink(aside)

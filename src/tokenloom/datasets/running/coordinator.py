@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -53,12 +55,9 @@ class Settings:
             self.progress(stage, done, total)
 
 
-def identity_of(tok: Tokenizer, corpus: Corpus) -> dict[str, Any]:
-    """All about a tokenizer that decides a dataset's ids."""
-    identity = {"tokenizer": tok.fingerprint, "eos": tok.spec.roles.eos}
-    if corpus.chat:
-        identity["chat_template"] = key_of(tok.spec.chat_template, tok.spec.roles)
-    return identity
+def identity_of(tok: Tokenizer) -> dict[str, Any]:
+    """Not its fingerprint, which leaves out the roles and the chat template."""
+    return {"tokenizer": hashlib.sha256(msgspec.msgpack.encode(tok.spec)).hexdigest()[:24]}
 
 
 def frame_for(tok: Tokenizer, separator: str | None, corpus: Corpus) -> Separators:
@@ -92,7 +91,8 @@ def write_dataset(
     target: Folder,
 ) -> None:
     """Fill `target` with shards and their manifest, keeping what is done already."""
-    corpus, parts = inputs.corpus, work / PARTS
+    # Every file there has a checksum, and most are gone before the disk would have seen them.
+    corpus, parts = inputs.corpus, Folder((work / PARTS).location, synced=False)
     separators = frame_for(tok, settings.separator, corpus)
     with closing(Ledger(parts, corpus.cleaning)) as ledger:
         _encode(inputs, tok, separators, settings, cluster, parts, ledger)
@@ -106,9 +106,12 @@ def write_dataset(
         raise corpus.empty_error()
     run_tasks = _reporting(cluster or on_threads(settings.threads), settings)
     try:
-        contents = assemble(
-            parts, ledger.parts, ledger.repeats, settings.writing, target, run_tasks
-        )
+        with ThreadPoolExecutor(1) as aside:
+            # Hashing a large vocabulary takes a while, so it overlaps the writing.
+            fingerprint = aside.submit(lambda: tok.fingerprint)
+            contents = assemble(
+                parts, ledger.parts, ledger.repeats, settings.writing, target, run_tasks
+            )
     except DamagedPartError:
         # The next run checks the sections' parts, and makes all others from them again.
         _remove_all(parts, lambda name: not name.startswith(_SECTION))
@@ -121,7 +124,7 @@ def write_dataset(
         contents,
         inputs=ledger.inputs,
         options=settings.recorded(inputs),
-        tokenizer=TokenizerIdentity(tok.fingerprint, tok.vocab_size),
+        tokenizer=TokenizerIdentity(fingerprint.result(), tok.vocab_size),
         separators=separators,
         skipped_records=ledger.skips.records,
         skipped_files=ledger.skips.files,
@@ -149,7 +152,7 @@ def _encode(
     ledger: Ledger,
 ) -> None:
     corpus, writing = inputs.corpus, settings.writing
-    job = key_of(settings.recorded(inputs), identity_of(tok, corpus))
+    job = key_of(settings.recorded(inputs), identity_of(tok))
     tasks = list(_named(inputs.sections(), job))
     _remove_stale(parts, {name for name, _ in tasks})
     meter = _Meter(settings, corpus.size)
@@ -175,7 +178,7 @@ def _encode(
         stack.enter_context(closing(results))
         for name, section in tasks:
             try:
-                ledger.add(name, section, next(results))
+                ledger.add(section, next(results))
             except BadChatError as error:
                 skip = ledger.placed(section, error.args[0])
                 raise InputError(

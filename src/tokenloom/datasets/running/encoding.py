@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -22,7 +22,8 @@ from tokenloom.corpus.cleaning import (
 from tokenloom.corpus.feeding import Portion, cut_portions
 from tokenloom.corpus.sections import Input, Section, read_section
 from tokenloom.corpus.skips import Skip
-from tokenloom.datasets.manifest import Separators
+from tokenloom.datasets.files import are_whole, hashed_writing, store
+from tokenloom.datasets.manifest import Separators, StoredFile
 from tokenloom.datasets.parts import Part, PartInfo, TextKey, is_intact, text_keys, write_part
 from tokenloom.datasets.receipts import once
 from tokenloom.datasets.running import framing
@@ -60,19 +61,19 @@ class Step(msgspec.Struct, frozen=True, array_like=True):
 
     name: str
     part: PartInfo | None
-    notes_size: int
+    notes_file: StoredFile | None
 
     def notes(self, parts: Folder) -> Notes:
-        if not self.notes_size:
+        if self.notes_file is None:
             return Notes()
-        return msgspec.msgpack.decode(parts.read(f"{self.name}.notes"), type=Notes)
+        return msgspec.msgpack.decode(parts.read(self.notes_file.name), type=Notes)
 
 
 class SectionDone(msgspec.Struct, frozen=True):
     steps: list[Step]
     inputs: list[Input]
     lines: int
-    skips_size: int
+    skips_file: StoredFile | None
 
 
 class BadChatError(InputError):
@@ -84,15 +85,15 @@ def encode_section(encoding: Encoding, task: tuple[str, Section]) -> SectionDone
     parts = encoding.parts
 
     def still_holds(done: SectionDone) -> bool:
-        whole = _has_size(parts, f"{name}.skips", done.skips_size)
+        whole = are_whole(parts, filter(None, [done.skips_file]))
         return whole and all(_is_whole(parts, step) for step in done.steps)
 
     return once(parts, name, SectionDone, partial(_encode, encoding, name, section), still_holds)
 
 
-def skips_of(parts: Folder, name: str, done: SectionDone) -> Iterator[Skip]:
-    if done.skips_size:
-        with parts.open(f"{name}.skips") as file:
+def skips_of(parts: Folder, done: SectionDone) -> Iterator[Skip]:
+    if done.skips_file:
+        with parts.open(done.skips_file.name) as file:
             yield from (msgspec.json.decode(line, type=Skip) for line in file)
 
 
@@ -109,11 +110,12 @@ def _encode(encoding: Encoding, name: str, section: Section) -> SectionDone:
                     yield _job(encoding, f"{name}-{number}", partial(_batch, encoding, item))
 
     steps = encoding.crew.run(jobs())
-    skips_size = 0
+    skips_file = None
     if reading.skips:
-        with encoding.parts.writing(f"{name}.skips") as file:
-            skips_size = sum(file.write(msgspec.json.encode(s) + b"\n") for s in reading.skips)
-    return SectionDone(steps, reading.inputs, reading.lines, skips_size)
+        with hashed_writing(encoding.parts, f"{name}.skips") as file:
+            file.writelines(msgspec.json.encode(skip) + b"\n" for skip in reading.skips)
+        skips_file = file.stored
+    return SectionDone(steps, reading.inputs, reading.lines, skips_file)
 
 
 def _job(
@@ -126,9 +128,8 @@ def _job(
         part, notes = make()
         info = write_part(parts, name, part) if part and len(part.lengths) else None
         if notes == Notes():
-            return Step(name, info, 0)
-        parts.write(f"{name}.notes", packed := msgspec.msgpack.encode(notes))
-        return Step(name, info, len(packed))
+            return Step(name, info, None)
+        return Step(name, info, store(parts, f"{name}.notes", [msgspec.msgpack.encode(notes)]))
 
     return partial(once, parts, name, Step, write, partial(_is_whole, parts))
 
@@ -192,11 +193,5 @@ def _notes(cleaned: Cleaned, part: Part | None) -> Notes:
 
 
 def _is_whole(parts: Folder, step: Step) -> bool:
-    has_notes = _has_size(parts, f"{step.name}.notes", step.notes_size)
+    has_notes = are_whole(parts, filter(None, [step.notes_file]))
     return has_notes and (step.part is None or is_intact(parts, step.part))
-
-
-def _has_size(parts: Folder, name: str, size: int) -> bool:
-    with suppress(FileNotFoundError):
-        return not size or parts.size(name) == size
-    return False

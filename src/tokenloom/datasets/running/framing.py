@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import chain
+from itertools import chain, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,11 +18,20 @@ from tokenloom.errors import InputError
 if TYPE_CHECKING:
     from tokenloom.engine.tokenizer import Tokenizer
 
+# Up to this mean length, a pass over every id is quicker than a slice for every document.
+_SHORT_DOCUMENT = 200
+
 
 def text_part(batch: Batch, tok: Tokenizer, separators: Separators) -> Part:
-    encoded = tok.encode_batch(batch.texts, add_special_tokens=False, threads=1)
-    ids = encoded.ids.astype(_id_type(tok), copy=False)
-    return _framed(batch, ids, encoded.bounds, separators)
+    # The kernel needs UTF-8 too, so measuring the texts in this way costs nothing more.
+    texts = [text if text.isascii() else text.encode() for text in batch.texts]
+    encoded = tok.encode_batch(texts, add_special_tokens=False, threads=1)
+    return Part(
+        _framed(encoded.ids, encoded.bounds, separators, _id_type(tok)),
+        np.diff(encoded.bounds) + len(separators.before + separators.after),
+        np.fromiter(map(len, texts), np.int64, len(texts)),
+        origins_of(batch),
+    )
 
 
 def streamed_part(portion: Portion, tok: Tokenizer, separators: Separators, first: bool) -> Part:
@@ -66,7 +75,7 @@ def chat_part(
     part = Part(
         np.concatenate([np.empty(0, _id_type(tok)), *ids]),
         np.array(list(map(len, ids)), np.int64),
-        _sizes(kept),
+        np.array(list(map(utf8_size, kept.texts)), np.int64),
         origins_of(kept),
         mask=np.concatenate([np.empty(0, np.bool_), *masks]),
     )
@@ -79,17 +88,16 @@ def origins_of(batch: Batch) -> Origins:
 
 
 def _framed(
-    batch: Batch, ids: NDArray[Any], bounds: NDArray[np.int64], separators: Separators
-) -> Part:
-    frame = np.array(separators.before + separators.after, ids.dtype)
+    ids: NDArray[np.int32], bounds: NDArray[np.int64], separators: Separators, dtype: np.dtype[Any]
+) -> NDArray[Any]:
+    before, after = np.array(separators.before, dtype), np.array(separators.after, dtype)
+    if len(ids) > _SHORT_DOCUMENT * len(bounds):
+        documents = (ids[start:end] for start, end in pairwise(bounds.tolist()))
+        pieces = [piece for own in documents for piece in (before, own, after) if len(piece)]
+        return np.concatenate(pieces, dtype=dtype, casting="unsafe")
     edges = np.stack([bounds[:-1], bounds[1:]], axis=1)
-    places = edges.repeat([len(separators.before), len(separators.after)], axis=1).ravel()
-    framed = np.insert(ids, places, np.tile(frame, len(edges)))
-    return Part(framed, np.diff(bounds) + len(frame), _sizes(batch), origins_of(batch))
-
-
-def _sizes(batch: Batch) -> NDArray[np.int64]:
-    return np.fromiter(map(utf8_size, batch.texts), np.int64, len(batch.texts))
+    places = edges.repeat([len(before), len(after)], axis=1).ravel()
+    return np.insert(ids.astype(dtype), places, np.tile(np.r_[before, after], len(edges)))
 
 
 def _id_type(tok: Tokenizer) -> np.dtype[Any]:

@@ -32,8 +32,8 @@ class Ledger:
         # How many lines of the latest file the sections so far have held.
         self._lines = 0
 
-    def add(self, name: str, section: Section, done: SectionDone) -> None:
-        for skip in skips_of(self._folder, name, done):
+    def add(self, section: Section, done: SectionDone) -> None:
+        for skip in skips_of(self._folder, done):
             self.skips.add(self.placed(section, skip))
         for step in done.steps:
             self.parts += [step.part] if step.part else []

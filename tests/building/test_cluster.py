@@ -1,0 +1,63 @@
+"""The same tasks on Dask, with every socket on loopback."""
+
+import os
+import signal
+import socket
+
+import pytest
+from building import jobs
+from building.jobs import build, files
+from distributed import Client, LocalCluster
+
+import tokenloom as tl
+
+
+@pytest.fixture(scope="module")
+def client():
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(
+            **loopback,
+            scheduler_kwargs={"dashboard": False},
+            processes=True,
+            n_workers=2,
+            threads_per_worker=1,
+            silence_logs=50,
+        ) as cluster,
+        Client(cluster, set_as_default=False) as connected,
+    ):
+        yield connected
+
+
+def test_an_error_on_a_worker_names_its_place(client, corpus, tokenizer, tmp_path):
+    (corpus / "0.jsonl").write_bytes(jobs.records(4, 200) + b"oops\n")
+    with pytest.raises(tl.TokenloomError, match=r"0\.jsonl, line 201"):
+        build(corpus, tokenizer, tmp_path / "out", scheduler=client.scheduler.address)
+
+
+def test_losing_a_worker_changes_no_byte(client, corpus, tokenizer, tmp_path):
+    options = {"cleaning": {"dedup": "near"}, "shuffle": 5, "validation": 0.1}
+    (corpus / "d.jsonl").write_bytes(jobs.records(4, 1500))
+    build(corpus, tokenizer, tmp_path / "local", **options)
+    workers, lost = client.run(os.getpid), []
+
+    def kill_a_busy_worker(stage, done, total):
+        busy = [worker for worker, tasks in client.processing().items() if tasks]
+        if done and busy and not lost:
+            lost.append(workers[busy[0]])
+            os.kill(lost[0], signal.SIGKILL)
+
+    options |= {"scheduler": client.scheduler.address, "progress": kill_a_busy_worker}
+    build(corpus, tokenizer, tmp_path / "cluster", **options)
+    assert lost
+    assert files(tmp_path / "cluster") == files(tmp_path / "local")
+
+
+def test_a_scheduler_that_is_not_there_is_named(corpus, tokenizer, tmp_path, monkeypatch):
+    monkeypatch.setattr("tokenloom.datasets.running.cluster._CONNECT_SECONDS", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        with pytest.raises(tl.TokenloomError, match=f"Cannot reach a Dask scheduler at {address}"):
+            build(corpus, tokenizer, tmp_path / "out", scheduler=address)
+    assert os.listdir(tmp_path) == ["corpus"]

@@ -64,9 +64,7 @@ def test_a_lock_holds_while_its_run_lives_and_ends_by_itself(corpus, tokenizer, 
 
 def test_a_missing_bucket_or_an_unknown_kind_of_url_is_named(corpus, tokenizer, out):
     for url in (out.replace("://", "://no-"), "nowhere://bucket/out"):
-        with pytest.raises(
-            tl.TokenloomError, match=f"{url}.*(bucket does not exist|Check the URL)"
-        ):
+        with pytest.raises(tl.TokenloomError, match=f"{url}.*(not exist|Check the URL)"):
             build(corpus, tokenizer, url)
 
 

@@ -5,6 +5,7 @@ Loading a tokenizer imports this module, so all that is slow to import waits for
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,11 +19,23 @@ if TYPE_CHECKING:
 
 # An object appears whole or not at all, and renaming one would copy it.
 _OBJECT_STORES = ("s3", "s3a", "gs", "gcs", "abfs", "az")
+_LARGE_BLOCK = 1 << 20
 
 
 def is_url(location: str | os.PathLike[str]) -> bool:
     scheme, found, _ = os.fspath(location).partition("://")
     return bool(found) and scheme.replace("+", "").replace("::", "").isalnum()
+
+
+class _Eager(io.BufferedWriter):
+    """Has the disk start on each large block at once, so that the last sync has little to do."""
+
+    def write(self, data: Any, /) -> int:
+        size = super().write(data)
+        if size >= _LARGE_BLOCK and hasattr(os, "posix_fadvise"):
+            with suppress(OSError):
+                os.posix_fadvise(self.fileno(), self.tell() - size, size, os.POSIX_FADV_DONTNEED)
+        return size
 
 
 class Folder:
@@ -154,7 +167,7 @@ class Folder:
         aside = hidden_path(folder)
         os.makedirs(folder, exist_ok=True)
         try:
-            with open(aside, "xb") as file:
+            with _Eager(io.FileIO(aside, "x")) if self._synced else open(aside, "xb") as file:
                 yield file
                 if self._synced:
                     file.flush()

@@ -23,13 +23,17 @@ def on_cluster(address: str, work: Folder) -> Iterator[RunTasks]:
     """Dask itself gives a lost worker's tasks to another."""
     try:
         from distributed import Client, KilledWorker
+        from distributed.comm import get_address_host
     except ImportError as error:
         raise InputError(
             "scheduler (--scheduler) needs Dask. Install it: pip install 'tokenloom[cluster]'."
         ) from error
     try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
+        # A client that fails on a malformed address complains again when it is collected.
+        get_address_host(address)
+        connect: Any = Client
+        client = connect(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, TypeError, ValueError) as error:
         raise InputError(
             f"Cannot reach a Dask scheduler at {address}: {error}. Check that it runs there."
         ) from error

@@ -1,0 +1,69 @@
+"""The speed and peak memory of `build` on a JSON Lines file, and on ten times as much.
+
+.venv/bin/python benchmarks/building.py openai-community/gpt2 corpus.jsonl
+"""
+
+import argparse
+import json
+import re
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from processes import describe_machine, run_pinned, usable_cpus
+
+# Each case's cores, copies of the corpus, and options of `Corpus` and of `build`.
+CASES: dict[str, tuple[int, int, dict[str, Any], dict[str, Any]]] = {
+    "Two cores": (2, 1, {}, {}),
+    "Two cores, ten times the corpus": (2, 10, {}, {}),
+    "One core": (1, 1, {}, {}),
+    "One core, shuffled": (1, 1, {}, {"shuffle": 1}),
+    "One core, cleaned": (1, 1, {"dedup": "near", "redact": ["all"]}, {}),
+}
+
+
+def measure(request: dict[str, Any]) -> dict[str, float]:
+    start = time.perf_counter()
+    import tokenloom as tl
+
+    corpus = tl.Corpus(request["corpus"], **request["reading"])
+    tl.build(corpus, tl.load(request["tokenizer"]), request["out"], **request["writing"])
+    seconds = time.perf_counter() - start
+    peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+    return {"seconds": seconds, "peak": int(peak) / 1024}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("tokenizer")
+    parser.add_argument("corpus", type=Path, help="uncompressed, and of 100 MB or more")
+    arguments = parser.parse_args()
+    print(f"{describe_machine()}\n\n| Case | MB/s | Peak MiB |\n|---|--:|--:|")
+    with tempfile.TemporaryDirectory() as scratch:
+        corpus, out, tables = (f"{scratch}/{name}" for name in ("corpus.jsonl", "out", "tables"))
+        # The first case runs twice, and only fills the cache of compiled tables the first time.
+        for number, name in enumerate([next(iter(CASES)), *CASES]):
+            cores, copies, reading, writing = CASES[name]
+            with open(corpus, "wb") as file:
+                for _ in range(copies):
+                    with arguments.corpus.open("rb") as source:
+                        shutil.copyfileobj(source, file)
+                size = file.tell()
+            request = {"tokenizer": arguments.tokenizer, "corpus": corpus, "out": out}
+            request |= {"reading": reading, "writing": writing}
+            found = run_pinned(
+                sys.executable, "building.py", request, usable_cpus()[:cores], tables
+            )
+            shutil.rmtree(out)
+            if number:
+                print(f"| {name} | {size / 1e6 / found['seconds']:.0f} | {found['peak']:.0f} |")
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] and sys.argv[1].startswith("{"):
+        print(json.dumps(measure(json.loads(sys.argv[1]))))
+    else:
+        main()

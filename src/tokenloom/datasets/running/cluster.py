@@ -23,7 +23,7 @@ def on_cluster(address: str, work: Folder) -> Iterator[RunTasks]:
     """Dask itself gives a lost worker's tasks to another."""
     try:
         from distributed import Client, KilledWorker
-        from distributed.comm import get_address_host
+        from distributed.comm.addressing import get_address_host
     except ImportError as error:
         raise InputError(
             "scheduler (--scheduler) needs Dask. Install it: pip install 'tokenloom[cluster]'."

@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Folders are listed too, because removing a file changes only its folder.
 SOURCES := pyproject.toml CMakeLists.txt $(shell find kernel src -name __pycache__ -prune -o -print)
 
-.PHONY: demo test test-ecosystem test-neon lint benchmark
+.PHONY: demo test test-systems test-browser test-ecosystem test-neon lint benchmark
 
 demo: .venv/installed
 	$(BIN)/python scripts/demo_corpus.py demo/python.jsonl
@@ -13,6 +13,14 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
+
+# Slow tests of whole processes, killed at every step.
+test-systems: .venv/installed-dev
+	$(BIN)/python -m pytest tests/systems
+
+# Needs chromium on the PATH.
+test-browser: .venv/installed-browser
+	$(BIN)/python -m pytest tests/browser
 
 # Installs torch, and downloads about 1.5 GB of model weights.
 test-ecosystem: .venv/installed-ecosystem
@@ -50,4 +58,8 @@ $(BIN)/pip:
 
 .venv/installed-ecosystem: $(SOURCES) | $(BIN)/pip
 	$(BIN)/pip install --disable-pip-version-check '.[test-ecosystem]'
+	touch $@ .venv/installed-dev .venv/installed
+
+.venv/installed-browser: $(SOURCES) | $(BIN)/pip
+	$(BIN)/pip install --disable-pip-version-check '.[test-browser]'
 	touch $@ .venv/installed-dev .venv/installed

@@ -154,3 +154,17 @@ def test_a_turn_may_close_with_several_tokens_and_open_the_next(tok):
         "{{ '<|assistant|>' if m.role == 'user' else '<|end|><|eot_id|><|user|>' }}{% endfor %}"
     )
     assert runs(tok, CHAT[1:], template) == ["pong<|end|><|eot_id|>", "ping<|end|><|eot_id|>"]
+
+
+def test_a_chat_may_open_with_a_greeting_after_the_default_system_prompt(smol):
+    chat = tl.encode_chat(smol, [assistant("Hello"), user("ping"), assistant("pong")])
+    assert chat.text.startswith("<|im_start|>system")
+    assert masked_runs(smol, chat) == ["Hello<|im_end|>", "pong<|im_end|>"]
+
+
+@pytest.mark.parametrize("template", [None, TEMPLATES["tagged"]])
+def test_replies_under_another_role_do_not_give_a_mask_of_zeros(smol, template):
+    messages = [user("ping"), {"role": "gpt", "content": "pong"}]
+    with pytest.raises(tl.TokenloomError, match=r"messages\[1\] has the role 'gpt'"):
+        runs(smol, messages, template)
+    assert runs(smol, messages[:1], template) == []

@@ -137,6 +137,14 @@ def test_ignored_tools_and_documents_are_reported(smol):
     assert not tl.encode_chat(smol, [user("a")], chat_template=TEMPLATES["qwen"], **extras).ignored
 
 
+@pytest.mark.filterwarnings("error")
+def test_ignored_tool_calls_are_reported(smol):
+    messages = [user("a"), assistant("") | {"tool_calls": [{"function": {"name": "weather"}}]}]
+    with pytest.warns(UserWarning, match="ignores the tool_calls"):
+        assert tl.encode_chat(smol, messages).ignored == ("tool_calls",)
+    assert not tl.encode_chat(smol, messages, chat_template="{{ messages | tojson }}").ignored
+
+
 def test_threads_get_what_one_thread_gets(tok):
     def work(seed):
         name = sorted(TEMPLATES)[seed % len(TEMPLATES)]
@@ -173,7 +181,9 @@ def test_threads_get_what_one_thread_gets(tok):
         ([user("a")], {"chat_template": "\n{% if %}"}, "line 2"),
         ([user("a")], {"variables": {"tools": []}}, "argument of its own"),
         ([user("a")], {"add_generation_prompt": True, "continue_final_message": True}, "one"),
-        ([user("a")], {"chat_template": "content", "continue_final_message": True}, "leaves out"),
+        ([user("a")], {"chat_template": "{{ content }}", "continue_final_message": 1}, "leaves"),
+        ([user("a")], {"chat_template": "chatml"}, "not a name or a path"),
+        ([user("a")], {"chat_template": "model/chat_template.jinja"}, "not a name or a path"),
         ([user("a")], {"max_tokens": 0}, "max_tokens is 0"),
         ([user("a")], {"max_tokens": 9, "pinned": [1]}, "pinned has 1"),
         ([user("a")], {"max_tokens": 9, "summary": 1}, "summary is 1"),

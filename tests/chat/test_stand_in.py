@@ -64,7 +64,11 @@ def test_templates_can_be_assigned_by_name(smol_folder):
     ours = AutoTokenizer.from_pretrained(smol_folder)
     with pytest.raises(tl.TokenloomError, match="no chat template named 'rag'"):
         ours.apply_chat_template(SHORT, chat_template="rag")
-    ours.chat_template = {"default": "D", "tool_use": "{{ tools[0].function.name }}", "rag": "R"}
+    ours.chat_template = {
+        "default": "{{ 'D' }}",
+        "tool_use": "{{ tools[0].function.name }}",
+        "rag": "{{ 'R' }}",
+    }
     calls = [{}, {"tools": [TOOL]}, {"chat_template": "rag"}]
     texts = [ours.apply_chat_template(SHORT, tokenize=False, **call) for call in calls]
     assert texts == ["D", "weather", "R"]

@@ -12,7 +12,7 @@ from tokenloom.errors import InputError
 from tokenloom.prompts.chat import masks
 from tokenloom.prompts.chat.fitting import Budget, Fitted, fit
 from tokenloom.prompts.chat.messages import Copier
-from tokenloom.prompts.chat.rendering import Request
+from tokenloom.prompts.chat.rendering import Rendering, Request
 from tokenloom.prompts.chat.sandbox import traced
 from tokenloom.prompts.chat.sandbox.environment import Template, compile_template
 from tokenloom.spec import Roles
@@ -34,7 +34,7 @@ class Chat:
         self.ids = fitted.encoded.ids
         self.text = fitted.encoded.rendering.text
         self.dropped = fitted.dropped
-        self.ignored = _ignored(request, self.text)
+        self.ignored = _ignored(request, fitted.encoded.rendering)
 
     @property
     def assistant_mask(self) -> list[int]:
@@ -106,8 +106,12 @@ def _template(tok: Tokenizer, source: str | None) -> Template:
             "This tokenizer has no chat template. Load the folder or hub id of a chat model, or "
             "pass chat_template."
         )
-    if not (isinstance(source, str) and source):
-        raise InputError(f"chat_template is {source!r:.80}. Give the text of a Jinja template.")
+    # A name or a path would be rendered as it stands, in place of every message.
+    if not (isinstance(source, str) and ("{{" in source or "{%" in source)):
+        raise InputError(
+            f"chat_template is {source!r:.80}. Give the text of a Jinja template, not a name or "
+            "a path."
+        )
     return compile_template(source)
 
 
@@ -146,13 +150,18 @@ def _budget(
     return Budget(max_tokens, reserve, places, copy(summary, "summary"))
 
 
-def _ignored(request: Request, text: str) -> tuple[str, ...]:
-    read = request.template.names_read
+def _ignored(request: Request, rendering: Rendering) -> tuple[str, ...]:
+    read, text = request.template.names_read, rendering.text
     ignored = []
     if request.tools and not ("tools" in read and any(_is_named(t, text) for t in request.tools)):
         ignored.append("tools")
     if request.documents and "documents" not in read:
         ignored.append("documents")
+    if "tool_calls" not in request.template.source:
+        calls = [call for m in rendering.messages if "tool_calls" in m for call in m["tool_calls"]]
+        # A template may still print whole messages, or their text may repeat the calls.
+        if not all(_is_named(call, text) for call in calls):
+            ignored.append("tool_calls")
     return tuple(ignored)
 
 

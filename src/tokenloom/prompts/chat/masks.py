@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from tokenloom.errors import InputError, UnsupportedError
-from tokenloom.prompts.chat.messages import ASSISTANT_ROLES, RESULT_ROLES, ROLES
+from tokenloom.prompts.chat.messages import ASSISTANT_ROLES, RESULT_ROLES, ROLES, place_of
 from tokenloom.prompts.chat.rendering import Encoded, Rendering, Request, Span, render
 from tokenloom.prompts.chat.sandbox import traced
 from tokenloom.prompts.chat.sandbox.run import LimitError
@@ -45,6 +45,7 @@ def assistant_mask(request: Request, encoded: Encoded, numbers: Sequence[int | N
     else:
         spans = _reply_spans(request, rendering, replies, numbers)
     if not spans:
+        _refuse_unknown_roles(rendering, numbers)
         return [0] * len(encoded.ids)
     encoding = encoded.guarded or tok.encode_with_offsets(
         rendering.text, add_special_tokens=False, parse_special=True
@@ -57,6 +58,17 @@ def assistant_mask(request: Request, encoded: Encoded, numbers: Sequence[int | N
     overlaps = ends > firsts.take(lasts.searchsorted(starts, side="right"))
     mask: list[int] = overlaps.view(np.uint8).tolist()
     return mask
+
+
+def _refuse_unknown_roles(rendering: Rendering, numbers: Sequence[int | None]) -> None:
+    """Replies under another name, such as "gpt", would leave nothing to learn from."""
+    for number, message in zip(numbers, rendering.messages, strict=True):
+        if message["role"] not in ROLES:
+            raise UnsupportedError(
+                f"The assistant mask cannot be derived: no message is the assistant's, and "
+                f"{place_of(number)} has the role {message['role']!r:.40}. Call the two sides "
+                "'user' and 'assistant'."
+            )
 
 
 def _tagged_spans(rendering: Rendering) -> list[Span]:
@@ -84,6 +96,8 @@ def _reply_spans(
         opening = next((o for o in manner.openings if text.startswith(o, start, end)), None)
         if i in turns and opening is not None:
             start += len(opening)
+        elif i == 0 and (greeting := _greeting_start(text, marks, manner, start, end)):
+            start = greeting
         else:
             # The slow way: render the chat as it stood before this reply, and after it.
             prompt = _text_so_far(request, rendering, i, prompted=True)
@@ -110,6 +124,15 @@ def _reply_spans(
     return sorted(spans)
 
 
+def _greeting_start(text: str, marks: bytes, manner: _Manner, start: int, end: int) -> int | None:
+    """A first turn may hold BOS or a default system prompt ahead of the reply's opening."""
+    if (words := marks.find(traced.GIVEN, start, end)) >= 0:
+        for opening in filter(None, manner.openings):
+            if (found := text.rfind(opening, start, words)) >= 0:
+                return found + len(opening)
+    return None
+
+
 def _text_so_far(request: Request, rendering: Rendering, count: int, prompted: bool) -> str | None:
     asked = replace(request, add_generation_prompt=prompted, continued_field=None)
     try:
@@ -126,10 +149,9 @@ def _shared_length(first: Sequence[str], second: Sequence[str]) -> int:
 
 
 def _give_up(number: int | None, reason: str) -> NoReturn:
-    place = "the summary" if number is None else f"messages[{number}]"
     raise UnsupportedError(
-        f"The assistant mask cannot be derived for {place}: the chat template {reason}. Put "
-        "{% generation %} and {% endgeneration %} around what the assistant writes."
+        f"The assistant mask cannot be derived for {place_of(number)}: the chat template {reason}. "
+        "Put {% generation %} and {% endgeneration %} around what the assistant writes."
     )
 
 

@@ -102,6 +102,10 @@ class Copier:
         return f"<{type(value).__name__}>"
 
 
+def place_of(number: int | None) -> str:
+    return "the summary" if number is None else f"messages[{number}]"
+
+
 def _listed(given: Any, name: str, example: str) -> list[Any]:
     if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
         _wrong(name, given, f"a list such as {example}")

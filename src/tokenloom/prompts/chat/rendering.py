@@ -9,7 +9,7 @@ from tokenloom.engine.controls import Controls, Place
 from tokenloom.engine.offsets import Encoding
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError, UnsupportedError
-from tokenloom.prompts.chat.messages import REASONING_FIELDS, Message
+from tokenloom.prompts.chat.messages import REASONING_FIELDS, Message, place_of
 from tokenloom.prompts.chat.sandbox import traced
 from tokenloom.prompts.chat.sandbox.environment import Template
 from tokenloom.prompts.chat.sandbox.run import CURRENT, LimitError, Run
@@ -151,7 +151,7 @@ def _failure(
     place = hint = ""
     for number, message in zip(numbers, messages, strict=True):
         if run.turns and message is run.turns[-1][1]:
-            place = " at the summary" if number is None else f" at messages[{number}]"
+            place = f" at {place_of(number)}"
             if isinstance(error, TypeError) and not isinstance(message.get("content", ""), str):
                 hint = " Its content is not a string, which this template may need."
     return InputError(f"The chat template stopped{place}: {str(error).rstrip('.'):.500}.{hint}")

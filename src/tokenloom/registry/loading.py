@@ -20,11 +20,17 @@ def load(
     pattern: str | None = None,
     special_tokens: Mapping[str, int] | None = None,
 ) -> Tokenizer:
-    """Load a tokenizer from a file, a folder, an OpenAI encoding's name or a hub id.
+    """Load a tokenizer from a file, a folder, a store's URL, an OpenAI encoding's name or a hub id.
 
     `revision` picks a hub commit, branch or tag. `pattern` and `special_tokens` supply what a
     tiktoken rank file does not record.
     """
+    # A web address is no store: it cannot list what lies beside a vocabulary.
+    if isinstance(source, str) and "://" in source and not source.startswith("http"):
+        from tokenloom.formats.remote import local_copy
+
+        with local_copy(source) as path:
+            return load_files(locate(path, revision), pattern, special_tokens)
     return load_files(locate(source, revision), pattern, special_tokens)
 
 

@@ -1,0 +1,58 @@
+"""Small outputs, such as a tokenizer, at a place that the user names: a path or a URL."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING
+
+from tokenloom.errors import InputError
+from tokenloom.storage import staging
+from tokenloom.storage.folders import Folder, is_url
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+
+def write_file(path: str | os.PathLike[str], data: bytes) -> None:
+    if is_url(path):
+        raise InputError(f"{path} is a URL. Write this file to a local path, and upload it.")
+    staging.write_file(path, data)
+
+
+def staged_folder(
+    target: str | os.PathLike[str], *, overwrite: bool, replaces: Collection[str] = ()
+) -> AbstractContextManager[Path]:
+    """A local folder whose entries reach `target` only if the block succeeds."""
+    if is_url(target):
+        folder = Folder(target)
+        if folder.local_path is None:
+            return _uploaded(folder, overwrite, replaces)
+        target = folder.local_path
+    return staging.staged_folder(target, overwrite=overwrite, replaces=replaces)
+
+
+@contextmanager
+def _uploaded(target: Folder, overwrite: bool, replaces: Collection[str]) -> Iterator[Path]:
+    import tempfile
+    from fnmatch import fnmatchcase
+    from pathlib import Path
+
+    def present() -> list[str]:
+        if (names := target.names()) and not overwrite:
+            raise staging.taken(target)
+        return names
+
+    present()
+    with tempfile.TemporaryDirectory() as scratch:
+        yield Path(scratch)
+        incoming = os.listdir(scratch)
+        # A store cannot swap folders, so everything old leaves before anything new arrives.
+        for name in present():
+            if name in incoming or any(fnmatchcase(name, pattern) for pattern in replaces):
+                target.remove(name)
+        files = filter(Path.is_file, Path(scratch).rglob("*"))
+        # The vocabulary is the largest file, and without it the rest does not look finished.
+        for file in sorted(files, key=lambda file: file.stat().st_size):
+            target.write(file.relative_to(scratch).as_posix(), file.read_bytes())

@@ -1,15 +1,13 @@
 """What a pass over a corpus left out, kept so that nothing is lost in silence."""
 
 import os
-import shutil
-import tempfile
-import weakref
 from collections.abc import Iterator
 from itertools import islice
 
 import msgspec
 
 from tokenloom.corpus.batches import without_surrogates
+from tokenloom.corpus.journal import Journal
 
 SKIPPED_FILE = "skipped.jsonl"
 
@@ -33,8 +31,7 @@ class Skips:
     def __init__(self) -> None:
         self.files = 0
         self.records = 0
-        self._log = tempfile.SpooledTemporaryFile(max_size=1 << 20)  # noqa: SIM115
-        weakref.finalize(self, self._log.close)
+        self._log = Journal(Skip)
 
     def add(self, skip: Skip) -> None:
         if skip.line is None:
@@ -43,22 +40,18 @@ class Skips:
             self.records += 1
         # A file's name need not be valid Unicode.
         skip = msgspec.structs.replace(skip, source=without_surrogates(skip.source))
-        self._log.seek(0, os.SEEK_END)
-        self._log.write(msgspec.json.encode(skip) + b"\n")
+        self._log.extend([skip])
 
     def __len__(self) -> int:
         return self.files + self.records
 
     def __iter__(self) -> Iterator[Skip]:
-        self._log.seek(0)
-        return (msgspec.json.decode(line, type=Skip) for line in self._log)
+        return iter(self._log)
 
     def keep_in(self, folder: str | os.PathLike[str]) -> None:
         """Write the log into `folder`, unless it is empty."""
         if self:
-            self._log.seek(0)
-            with open(os.path.join(folder, SKIPPED_FILE), "wb") as file:
-                shutil.copyfileobj(self._log, file)
+            self._log.copy_to(os.path.join(folder, SKIPPED_FILE))
 
     def summary(self) -> str:
         counts = [

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
-import tempfile
-import weakref
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Literal
@@ -13,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 import msgspec
 
 from tokenloom.corpus.batches import without_surrogates
+from tokenloom.corpus.journal import Journal
 
 if TYPE_CHECKING:
     from tokenloom.corpus.batches import Origins
@@ -84,21 +82,16 @@ class CleaningLog:
 
     def __init__(self) -> None:
         self.counts = CleaningCounts()
-        self._rows = tempfile.SpooledTemporaryFile(max_size=1 << 20)  # noqa: SIM115
-        weakref.finalize(self, self._rows.close)
+        self._rows = Journal(Dropped)
 
     def add(self, rows: list[Dropped], counts: CleaningCounts) -> None:
         self.counts += counts
-        self._rows.seek(0, os.SEEK_END)
-        self._rows.write(msgspec.json.Encoder().encode_lines(rows))
+        self._rows.extend(rows)
 
     def __iter__(self) -> Iterator[Dropped]:
-        self._rows.seek(0)
-        return (msgspec.json.decode(line, type=Dropped) for line in self._rows)
+        return iter(self._rows)
 
     def keep_in(self, folder: str | os.PathLike[str]) -> None:
         """Write the rows into `folder`, unless there are none."""
         if self.counts.dropped:
-            self._rows.seek(0)
-            with open(os.path.join(folder, DROPPED_FILE), "wb") as file:
-                shutil.copyfileobj(self._rows, file)
+            self._rows.copy_to(os.path.join(folder, DROPPED_FILE))

@@ -19,9 +19,9 @@ def records(done):
     return list(map(json.loads, done.stdout.splitlines()))
 
 
-def expected(source, document, chunks):
+def expected(source, document, chunks, **known):
     fields = ("start", "end", "count", "text")
-    place = {"source": str(source), "document": document}
+    place = {"source": str(source), "document": document} | known
     return [place | {field: getattr(chunk, field) for field in fields} for chunk in chunks]
 
 
@@ -36,8 +36,8 @@ def test_each_file_of_a_folder_is_cut_in_its_own_language(gpt2, tmp_path):
     assert records(done) == [
         *expected(tmp_path / "a.py", 0, code),
         *expected(tmp_path / "b.txt", 0, prose),
-        *expected(tmp_path / "c.jsonl", 0, tl.chunk(gpt2, "One.", 40)),
-        *expected(tmp_path / "c.jsonl", 1, tl.chunk(gpt2, "Two.", 40)),
+        *expected(tmp_path / "c.jsonl", 0, tl.chunk(gpt2, "One.", 40), line=1),
+        *expected(tmp_path / "c.jsonl", 1, tl.chunk(gpt2, "Two.", 40), line=2),
     ]
     assert "d.png" in done.stderr
 
@@ -54,3 +54,10 @@ def test_a_limit_too_small_names_the_document():
     done = run("--max-tokens", "1", stdin="猫")
     assert (done.returncode, done.stdout) == (2, "")
     assert done.stderr.startswith("Error: standard input, document 0: The character '猫' at 0")
+
+
+def test_a_chunk_leads_back_to_its_record_though_others_were_left_out(gpt2):
+    lines = ['{"text": ""}', '{"body": "?"}', '{"id": 7, "lang": "en", "text": "One."}']
+    done = run("--max-tokens", "9", "--skip-bad", "--min-chars", "1", stdin="\n".join(lines))
+    chunks = tl.chunk(gpt2, "One.", 9)
+    assert records(done) == expected("standard input", 0, chunks, line=3, id="7", lang="en")

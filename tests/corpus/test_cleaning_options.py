@@ -1,6 +1,7 @@
 """Cleaning belongs to the corpus, so whatever reads one gets it."""
 
 import json
+import pickle
 import subprocess
 import sys
 
@@ -52,3 +53,41 @@ def test_a_trained_tokenizer_records_how_its_corpus_was_cleaned(tmp_path):
 def test_a_corpus_that_cleaning_empties_says_so():
     with pytest.raises(tl.TokenloomError, match=r"holds no text\. Dropped: 4 too short"):
         tl.train(tl.Corpus.from_texts(TEXTS, min_chars=99))
+
+
+def test_a_corpus_pickles_with_long_lists_of_what_it_left_out(tmp_path):
+    bad, copy = json.dumps({"other": "a" * 1000}), json.dumps({"text": "a", "id": "b" * 1000})
+    (tmp_path / "a.jsonl").write_text(f"{bad}\n{copy}\n" * 1500)
+    corpus = tl.Corpus(tmp_path / "a.jsonl", skip_bad=True, dedup="exact")
+    assert list(corpus) == ["a"]
+    again = pickle.loads(pickle.dumps(corpus))
+    assert [skip.line for skip in again.skipped] == list(range(1, 3000, 2))
+    assert [row.document.line for row in again.dropped] == list(range(4, 3001, 2))
+    pairs = list(zip(corpus.skipped, corpus.skipped, strict=True))
+    assert pairs == [(skip, skip) for skip in again.skipped]
+    assert list(again) == ["a"]
+
+
+def command(folder, *arguments):
+    line = [sys.executable, "-m", "tokenloom", *arguments, "a.csv", "-t", "tok"]
+    return subprocess.run(line, cwd=folder, check=True, capture_output=True, text=True)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "a.csv").write_text("\n".join(["text", *TEXTS]))
+    tl.train(tl.Corpus.from_texts(TEXTS), vocab_size=262).save(tmp_path / "tok")
+    return tmp_path
+
+
+@pytest.mark.parametrize("arguments", [["count"], ["chunk", "--max-tokens", "9"]])
+def test_commands_without_a_summary_say_what_was_dropped(folder, arguments):
+    assert command(folder, *arguments, "--min-chars", "99").stderr == "Dropped: 4 too short\n"
+
+
+def test_an_edit_lists_what_it_dropped_and_no_more(folder):
+    prune = ["prune", "--vocab-size", "260", "-o", "out", "--overwrite"]
+    assert "Dropped: 1 exact duplicate" in command(folder, *prune, "--dedup", "exact").stderr
+    assert (folder / "out/dropped.jsonl").exists()
+    command(folder, *prune)
+    assert not (folder / "out/dropped.jsonl").exists()

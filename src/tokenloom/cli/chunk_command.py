@@ -2,12 +2,12 @@
 
 import functools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from tokenloom.cli.corpus_options import CorpusOptions
-from tokenloom.cli.options import TokenizerOptions
+from tokenloom.cli.corpus_options import CorpusOptions, tell_cleaning
+from tokenloom.cli.options import TokenizerOptions, given
 from tokenloom.cli.terminal import print_json
 from tokenloom.errors import InputError
 
@@ -49,26 +49,33 @@ def chunk(
     )
     # So that a wrong option is not blamed on the first file.
     cut("", language=language)
-    for file, number, text in _numbered_in_files(corpus):
+    for place, text in _placed(corpus):
         try:
-            chunks = cut(text, language=language or language_of(file))
+            chunks = cut(text, language=language or language_of(place["source"]))
         except InputError as error:
-            raise InputError(f"{file}, document {number}: {error}") from error
+            where = f"{place['source']}, document {place['document']}"
+            raise InputError(f"{where}: {error}") from error
         for each in chunks:
-            place = {"source": file, "document": number, "start": each.start, "end": each.end}
-            print_json(place | {"count": each.count, "text": each.text})
+            span = {"start": each.start, "end": each.end, "count": each.count}
+            print_json(place | span | {"text": each.text})
+    tell_cleaning(corpus)
 
 
-def _numbered_in_files(corpus: "Corpus") -> Iterator[tuple[str, int, str]]:
-    """Each document's file, its number from 0 among those read from that file, and its text."""
+def _placed(corpus: "Corpus") -> Iterator[tuple[dict[str, Any], str]]:
+    """Each document's text, with what leads back to it."""
     from tokenloom.corpus import Batch
 
     last_file, last_line, number = "", 0, 0
     for item in corpus.batches(origins=True):
-        assert item.origins is not None
+        origins = item.origins
+        assert origins is not None
         texts = item.texts if isinstance(item, Batch) else ["".join(item.chunks)]
-        for file, line, text in zip(item.origins.files, item.origins.lines, texts, strict=True):
+        for row, text in enumerate(texts):
+            file, line = origins.files[row], origins.lines[row]
             # A file may be named twice in a row.
             goes_on = file == last_file and line is not None and line >= last_line
             last_file, last_line, number = file, line or 0, number + 1 if goes_on else 0
-            yield file, number, text
+            known = given(
+                line=line, id=origins.ids[row], lang=origins.langs[row], domain=origins.domains[row]
+            )
+            yield {"source": file, "document": number} | known, text

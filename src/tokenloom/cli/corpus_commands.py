@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from tokenloom.cli import options, training_report
-from tokenloom.cli.corpus_options import CorpusOptions
+from tokenloom.cli.corpus_options import CorpusOptions, tell_cleaning
 from tokenloom.cli.options import BuildOptions, TokenizerOptions, TrainingOptions, given
 from tokenloom.cli.progress import progress_bars
 from tokenloom.cli.terminal import print_json, print_line, print_rows
@@ -192,6 +192,7 @@ def count(
         totals = count_corpus(
             corpus, tok, add_special_tokens=not no_framing, threads=threads, progress=progress
         )
+    tell_cleaning(corpus)
     if as_json:
         print_json(_size_facts(totals.documents, totals.text_bytes, totals.tokens))
     else:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument
 
 from tokenloom.cli.options import Encoding, _named, _option, given
+from tokenloom.cli.terminal import tell
 from tokenloom.errors import InputError
 
 if TYPE_CHECKING:
@@ -105,6 +106,12 @@ class CorpusOptions:
         if not self.corpus and sys.stdin and sys.stdin.isatty():
             raise InputError("No word counts were given. Name their files, or pipe them in.")
         return read_word_counts(self.corpus or ["-"], self.encoding)
+
+
+def tell_cleaning(corpus: "Corpus") -> None:
+    """For a command whose result has no place for it."""
+    for line in corpus.cleaned.summary().splitlines():
+        tell(line)
 
 
 def _name_and_pattern(option: str) -> tuple[str, str]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from tokenloom.cli import options
-from tokenloom.cli.corpus_options import CorpusOptions
+from tokenloom.cli.corpus_options import CorpusOptions, tell_cleaning
 from tokenloom.cli.options import TokenizerOptions, given
 from tokenloom.cli.progress import progress_bars
 from tokenloom.cli.terminal import print_json, print_rows
@@ -119,14 +119,16 @@ def _edit_into(
     source: Corpus | None,
     edit: Callable[[Corpus | None, Progress | None], Tokenizer],
 ) -> Tokenizer:
+    from tokenloom.corpus.cleaning import DROPPED_FILE
     from tokenloom.corpus.skips import SKIPPED_FILE
     from tokenloom.formats.folder import FILE_NAMES
     from tokenloom.storage import staged_folder
 
+    earlier = (*FILE_NAMES, SKIPPED_FILE, DROPPED_FILE)
     # Staged from the start, so that a folder that is taken is refused before the work, not after.
     with (
         nullcontext() if source is None else source.apart_from(out) as corpus,
-        staged_folder(out, overwrite=overwrite, replaces=(*FILE_NAMES, SKIPPED_FILE)) as folder,
+        staged_folder(out, overwrite=overwrite, replaces=earlier) as folder,
         progress_bars() as progress,
     ):
         tok = edit(corpus, progress)
@@ -134,6 +136,8 @@ def _edit_into(
         if corpus is not None:
             corpus.skipped.keep_in(folder)
             corpus.dropped.keep_in(folder)
+    if source is not None:
+        tell_cleaning(source)
     return tok
 
 

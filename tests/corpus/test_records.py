@@ -164,3 +164,17 @@ def test_a_folder_of_data_says_how_to_read_it(tmp_path, caplog, kind, content):
     assert f"--format {kind}" in caplog.text
     assert list(tl.Corpus(tmp_path, format=kind)) == ["a"]
     assert list(tl.Corpus(f"{tmp_path}/**/*.{kind}*")) == ["a"]
+
+
+def test_fields_that_the_first_record_lacks_still_travel(tmp_path):
+    rows = [{"text": "a"}, {"text": "b", "ID": 7, "language": "de", "Domain": "law"}]
+    (tmp_path / "a.jsonl").write_bytes(stored("jsonl", rows))
+    [batch] = tl.Corpus(tmp_path / "a.jsonl").batches(origins=True)
+    found = batch.origins
+    assert (found.ids, found.langs, found.domains) == ([None, "7"], [None, "de"], [None, "law"])
+
+
+def test_chats_that_are_read_as_texts_point_to_the_option(tmp_path):
+    (tmp_path / "a.jsonl").write_bytes(stored("jsonl", [{"messages": []}]))
+    with pytest.raises(tl.TokenloomError, match="--chat"):
+        list(tl.Corpus(tmp_path / "a.jsonl"))

@@ -11,6 +11,7 @@ from tokenloom.corpus.batches import Chat, without_surrogates
 from tokenloom.corpus.options import Options
 
 TEXT_REMEDY = "Name the field that holds the text with text_field= (--text-field)"
+_CHAT_HINT = "; read chats with chat=True (--chat)"
 _CHAT_REMEDY = (
     'Give each chat as a list of {"role": ..., "content": ...}, in the field messages or the one '
     "that text_field= (--text-field) names"
@@ -83,6 +84,8 @@ def find_fields(keys: Collection[str], names: tuple[str, ...], label: str | None
             raise BadRecordError(reason, remedy if found[0] != found[1] else "Rename one of them")
         if not found:
             present = ", ".join(f"{key!r:.60}" for key in list(keys)[:8]) or "none"
+            if wanted[0] == "text" and "messages" in alike:
+                remedy += _CHAT_HINT
             raise BadRecordError(f"no field {wanted[0]!r} (its fields: {present})", remedy)
         return found[0]
 
@@ -113,7 +116,7 @@ def record_of(values: Mapping[Any, Any], fields: Fields, *, chat: bool) -> Recor
     if conversation is not None:
         text = conversation.text
     elif not isinstance(text, str):
-        remedy = TEXT_REMEDY + "; read chats with chat=True (--chat)" * isinstance(text, list)
+        remedy = TEXT_REMEDY + _CHAT_HINT * isinstance(text, list)
         raise BadRecordError(f"the field {fields.text!r} is not a string", remedy)
     label = "" if fields.label is None else _scalar(values.get(fields.label))
     if label is None:

@@ -26,6 +26,11 @@ from tokenloom.corpus.streams import ENCODING_REMEDY, decode, undecodable
 PADDING = " \t\r\n\ufeff\x1a"
 _SPELLED = json.JSONDecoder(parse_int=Number, parse_float=Number)
 _PLAIN = json.JSONDecoder()
+_SPELLINGS = {
+    "id": ("Id", "ID"),
+    "lang": ("Lang", "LANG", "language", "Language", "LANGUAGE"),
+    "domain": ("Domain", "DOMAIN"),
+}
 
 
 def parser(*, chat: bool) -> json.JSONDecoder:
@@ -134,6 +139,13 @@ def _decoder(fields: Fields, origins: bool) -> Callable[[bytes], Any]:
         keys |= {name: getattr(fields, name) or name for name in ("id", "lang", "domain")}
         members += [("id", str | int | None, None)]
         members += [(name, str | None, None) for name in ("lang", "domain")]
+        # A later record may have a field that the first lacked. `parse` finds it in any spelling.
+        lacking = [
+            key for name in _SPELLINGS if not getattr(fields, name) for key in _SPELLINGS[name]
+        ]
+        refused = [key for key in lacking if key not in keys.values()]
+        keys |= {key: key for key in refused}
+        members += [(key, None, None) for key in refused]
     names = "".join(keys.values())
     # msgspec takes neither one key for two members, nor a name that JSON must escape.
     if len(set(keys.values())) < len(keys) or re.search(r'["\\\x00-\x1f\ud800-\udfff]', names):

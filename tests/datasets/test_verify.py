@@ -186,3 +186,11 @@ def test_the_list_of_skips_is_checked_too(gpt2, tmp_path):
     assert "skipped.jsonl is missing" in tl.verify(out).faults[0]
     edit_manifest(out, lambda manifest: manifest.pop("logs"))
     assert "lists no skipped.jsonl" in tl.verify(out).faults[0]
+
+
+def test_a_dataset_itself_is_verified_with_an_input_named_by_a_file_url(gpt2, tmp_path):
+    (tmp_path / "a.txt").write_text("one")
+    data = tl.build(f"file://{tmp_path}/a.txt", gpt2, tmp_path / "out")
+    assert tl.verify(data).checked_inputs == 1
+    (tmp_path / "a.txt").write_text("two")
+    assert not tl.verify(data)

@@ -85,3 +85,8 @@ def test_loading_does_not_import_torch(corpus, tok, tmp_path):
         "assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script, corpus, tmp_path], check=True)
+
+
+def test_a_datasets_folder_is_not_taken_for_a_corpus(data, tok):
+    with pytest.raises(tl.TokenloomError, match=r"is a dataset\. Pass open_dataset"):
+        tl.batches(data.path, 2, tokenizer=tok)

@@ -52,7 +52,7 @@ def check_inputs(
 
 def _check_in_place(dataset: Folder, ranges: list[Input]) -> bool | None:
     """None if the file is out of reach."""
-    name = ranges[0].name
+    name = ranges[0].name.removeprefix("file://")
     # A manifest may come from anyone, so it leads to no server but the dataset's own.
     if is_url(name) and ("::" in name or _server(name) != _server(dataset.location)):
         return None

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from tokenloom.arguments import whole_number
 from tokenloom.corpus.skips import SKIPPED_FILE
+from tokenloom.datasets.dataset import Dataset
 from tokenloom.datasets.files import blocks_of
 from tokenloom.datasets.input_checks import check_inputs
 from tokenloom.datasets.manifest import (
@@ -57,7 +58,7 @@ class Verification:
 
 
 def verify(
-    path: _Name,
+    path: _Name | Dataset,
     *,
     tokenizer: Tokenizer | None = None,
     inputs: _Name | Iterable[_Name] | None = None,
@@ -71,7 +72,7 @@ def verify(
         raise InputError(f"verify takes a Tokenizer, not its name. Pass load({str(tokenizer)!r}).")
     cores = os.cpu_count() or 1
     run_tasks = on_threads(cores if threads is None else whole_number("threads", threads, 1))
-    folder = Folder(path)
+    folder = Folder(path.path if isinstance(path, Dataset) else path)
     data = manifest_bytes(folder)
     try:
         manifest = parse_manifest(folder, data)

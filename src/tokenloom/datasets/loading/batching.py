@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from tokenloom.arguments import whole_number
 from tokenloom.corpus import CorpusLike, as_corpus
+from tokenloom.corpus.urls import is_web
 from tokenloom.datasets.dataset import Dataset
 from tokenloom.datasets.loading.plan import Plan
 from tokenloom.datasets.loading.stored import Batches
 from tokenloom.datasets.loading.streaming import BUFFER_TOKENS, BatchStream
-from tokenloom.errors import InputError
+from tokenloom.datasets.manifest import read_manifest
+from tokenloom.errors import InputError, TokenloomError
+from tokenloom.storage import Folder
 
 if TYPE_CHECKING:
     from tokenloom.engine.tokenizer import Tokenizer
@@ -64,6 +68,7 @@ def batches(
                 "threads, which are for a corpus."
             )
         return Batches({source: 1} if isinstance(source, Dataset) else source, plan)
+    _refuse_dataset_folder(source)
     if tokenizer is None or not hasattr(tokenizer, "spec"):
         raise InputError(
             f"{source!r:.80} is taken for a corpus, which needs tokenizer=load(...). "
@@ -73,3 +78,15 @@ def batches(
         buffer_tokens = BUFFER_TOKENS
     buffer_tokens = whole_number("buffer_tokens", buffer_tokens, 1, flag=False)
     return BatchStream(as_corpus(source), tokenizer, plan, separator, buffer_tokens, threads)
+
+
+def _refuse_dataset_folder(source: CorpusLike) -> None:
+    """As a corpus, it would give the text of its manifest to train on."""
+    if not isinstance(source, str | os.PathLike) or is_web(os.fspath(source)):
+        return
+    for folder in (Folder(source), Folder(source) / "tokens"):
+        try:
+            read_manifest(folder)
+        except TokenloomError:
+            continue
+        raise InputError(f"{folder} is a dataset. Pass open_dataset({folder.location!r}).")

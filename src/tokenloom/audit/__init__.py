@@ -1,0 +1,1 @@
+"""What a tokenizer does to data: the report, diffs and drift."""

@@ -1,0 +1,1 @@
+"""The health report. docs/metrics.md defines what it measures."""

@@ -1,6 +1,8 @@
 """Which files a corpus reads, and in which order."""
 
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -95,3 +97,17 @@ def test_an_iterator_is_not_taken_for_empty_on_a_second_pass():
 def test_from_texts_takes_only_strings(texts, message):
     with pytest.raises(tl.TokenloomError, match=message):
         list(tl.Corpus.from_texts(texts))
+
+
+def test_ctrl_c_is_heard_while_a_pipe_is_silent_though_it_interrupts_no_system_call():
+    program = (
+        "import _thread, signal, threading, tokenloom as tl\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "corpus = tl.Corpus('-')\n"
+        "threading.Timer(0.3, _thread.interrupt_main).start()\n"
+        "list(corpus)"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", program], **pipes) as process:
+        process.wait(timeout=30)
+        assert b"KeyboardInterrupt" in process.stderr.read()

@@ -6,10 +6,11 @@ import gzip
 import io
 import lzma
 import re
+import select
 import sys
 import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import IO, Any
 
@@ -21,6 +22,7 @@ from tokenloom.storage import is_url
 
 BLOCK = 1 << 18
 _REMOTE_BLOCK = 8 << 20
+_SIGNAL_SECONDS = 0.1
 COMPRESSED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz")
 ENCODING_REMEDY = (
     "Name the file's encoding with encoding= (--encoding), such as cp1252 or utf-16-le"
@@ -158,10 +160,25 @@ def stored_blocks(source: Source) -> Generator[bytes]:
                 yield from blocks_of(remote)
         return
     with read_errors(source), opened(source) as file:
+        read = partial(_read_pipe, file) if source.size is None else file.read
         # Stopping at a short block spares someone at a terminal a second Ctrl-D.
-        while len(block := file.read(BLOCK)) == BLOCK:
+        while len(block := read(BLOCK)) == BLOCK:
             yield block
         yield block
+
+
+def _read_pipe(file: Any, size: int) -> bytes:
+    """As `file.read`, which would sit on a Ctrl-C that came between two of its system calls."""
+    block = bytearray()
+    while len(block) < size:
+        # select refuses a descriptor with a high number.
+        with suppress(ValueError):
+            while not select.select([file], [], [], _SIGNAL_SECONDS)[0]:
+                pass
+        if not (piece := file.read1(size - len(block))):
+            break
+        block += piece
+    return bytes(block)
 
 
 def is_compressed(head: bytes) -> bool:

@@ -91,3 +91,14 @@ def test_an_edit_lists_what_it_dropped_and_no_more(folder):
     assert (folder / "out/dropped.jsonl").exists()
     command(folder, *prune)
     assert not (folder / "out/dropped.jsonl").exists()
+
+
+def test_a_redacted_corpus_keeps_no_copy_of_its_bad_records(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"body": "ann@example.com"}\n{"text": "a a"}')
+    corpus = tl.Corpus(tmp_path / "a.jsonl", skip_bad=True, redact="email")
+    assert list(corpus) == ["a a"]
+    assert [(skip.line, skip.record) for skip in corpus.skipped] == [(1, None)]
+    tl.run(corpus, tmp_path / "out", vocab_size=258)
+    listed = (tmp_path / "out/tokens/skipped.jsonl").read_text()
+    assert json.loads(listed)["line"] == 1
+    assert "ann@" not in listed

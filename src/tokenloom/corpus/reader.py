@@ -178,7 +178,7 @@ class Corpus:
                 "file for each source, or to JSON Lines with a field that by= names."
             )
         self._spend()
-        self.skipped, self.dropped = Skips(), CleaningLog()
+        self.skipped, self.dropped = Skips(discreet=self.cleaning.redacts), CleaningLog()
         digests = Digests() if digest else None
         with closing(self._raw(label, digests, origins or bool(self.cleaning))) as items:
             yield from cleaned(items, self.cleaning, self.dropped) if self.cleaning else items

@@ -26,9 +26,10 @@ class Skip(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Skips:
-    """A log of `Skip`s that moves to disk once it is large."""
+    """A log of `Skip`s. A bad record cannot be redacted, so a `discreet` log has only its place."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, discreet: bool = False) -> None:
+        self._discreet = discreet
         self.files = 0
         self.records = 0
         self._log = Journal(Skip)
@@ -39,8 +40,8 @@ class Skips:
         else:
             self.records += 1
         # A file's name need not be valid Unicode.
-        skip = msgspec.structs.replace(skip, source=without_surrogates(skip.source))
-        self._log.extend([skip])
+        source, record = without_surrogates(skip.source), None if self._discreet else skip.record
+        self._log.extend([Skip(source, skip.reason, skip.line, record)])
 
     def __len__(self) -> int:
         return self.files + self.records

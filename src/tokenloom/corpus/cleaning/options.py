@@ -46,14 +46,18 @@ class Cleaning:
         settle("redact_patterns", dict(self.redact_patterns or {}))
 
     def __bool__(self) -> bool:
-        return bool(self.dedup or self.filters_length or self.redact or self.redact_patterns)
+        return bool(self.dedup or self.filters_length or self.redacts)
 
     @property
     def filters_length(self) -> bool:
         return bool(self.min_chars or self.max_chars)
 
+    @property
+    def redacts(self) -> bool:
+        return bool(self.redact or self.redact_patterns)
+
     def redactor(self) -> Redactor | None:
-        if not self.redact and not self.redact_patterns:
+        if not self.redacts:
             return None
         return _redactor(self.redact, tuple(self.redact_patterns.items()))
 

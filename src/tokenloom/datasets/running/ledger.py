@@ -25,7 +25,7 @@ class Ledger:
         # The rows of each part that repeat an earlier document.
         self.repeats: dict[str, NDArray[np.uint32]] = {}
         self.inputs: list[Input] = []
-        self.skips = Skips()
+        self.skips = Skips(discreet=cleaning.redacts)
         self.log = CleaningLog()
         self._folder = folder
         self._judge = Judge(cleaning, self.log) if cleaning.dedup else None

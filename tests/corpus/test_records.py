@@ -6,6 +6,7 @@ import json
 import random
 import subprocess
 import sys
+import zipfile
 
 import pyarrow
 import pyarrow.feather
@@ -178,3 +179,17 @@ def test_chats_that_are_read_as_texts_point_to_the_option(tmp_path):
     (tmp_path / "a.jsonl").write_bytes(stored("jsonl", [{"messages": []}]))
     with pytest.raises(tl.TokenloomError, match="--chat"):
         list(tl.Corpus(tmp_path / "a.jsonl"))
+
+
+def test_a_wrapper_with_records_beside_it_does_not_lose_them(tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps({"data": ROWS, "test": ROWS}))
+    with pytest.raises(tl.TokenloomError, match="both 'data' and 'test'"):
+        list(tl.Corpus(tmp_path / "a.json"))
+
+
+@pytest.mark.parametrize("name", ["a.zip", "a.xlsx", "a.csv"])
+def test_an_archive_or_a_workbook_is_called_one(tmp_path, name):
+    with zipfile.ZipFile(tmp_path / name, "w") as archive:
+        archive.writestr("a.txt", "text")
+    with pytest.raises(tl.TokenloomError, match=r"zip archive.*save the sheet as CSV"):
+        list(tl.Corpus(tmp_path / name))

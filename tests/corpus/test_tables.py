@@ -126,3 +126,12 @@ def test_a_table_without_a_suffix_is_not_misread_in_silence(corpus, caplog):
 def test_prose_that_mentions_the_field_stays_prose(corpus):
     prose = "images, text, and sound\nare all, in the end, bytes\n"
     assert list(corpus("a.txt", prose, text_field="text")) == [prose]
+
+
+def test_two_short_rows_that_could_be_one_get_a_warning(tmp_path, caplog):
+    (tmp_path / "a.csv").write_text("id,text,lang\n1,a\n2,b,en\n3,c\n")
+    assert list(tl.Corpus(tmp_path / "a.csv")) == ["a", "b", "c"]
+    assert not caplog.text
+    (tmp_path / "a.csv").write_text("id,text,lang\n1,first line\nsecond line,en\n2,b,en\n")
+    list(tl.Corpus(tmp_path / "a.csv"))
+    assert "line 3: this row and the one before" in caplog.text

@@ -65,7 +65,7 @@ def _values(scanner: "_Scanner", reading: Reading) -> Iterator[tuple[Any, str]]:
     while mark := scanner.peek():
         if mark == "{":
             value, source = scanner.value()
-            if not has_text(value, reading.options) and (rows := _wrapped(value)) is not None:
+            if (rows := _wrapped(value, reading)) is not None:
                 yield from ((row, "") for row in rows)
             else:
                 yield value, source
@@ -78,9 +78,20 @@ def _values(scanner: "_Scanner", reading: Reading) -> Iterator[tuple[Any, str]]:
         scanner.take("]", "']'")
 
 
-def _wrapped(value: dict[str, Any]) -> list[Any] | None:
-    lists = [v for key, v in value.items() if plain_name(key) in _WRAPPERS and isinstance(v, list)]
-    return lists[0] if len(lists) == 1 else None
+def _wrapped(value: dict[str, Any], reading: Reading) -> list[Any] | None:
+    if has_text(value, reading.options):
+        return None
+    lists = {key: rows for key, rows in value.items() if isinstance(rows, list)}
+    wrappers = [key for key in lists if plain_name(key) in _WRAPPERS]
+    if len(wrappers) != 1:
+        return None
+    for key, rows in lists.items():
+        if key != wrappers[0] and rows and has_text(rows[0], reading.options):
+            raise InputError(
+                f"{reading.source.name} has lists under both {wrappers[0]!r} and {key!r:.60} that "
+                "could be its records. Save each list that you want as a file of its own."
+            )
+    return lists[wrappers[0]]
 
 
 class _Scanner:

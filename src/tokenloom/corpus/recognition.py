@@ -25,6 +25,7 @@ _BY_SUFFIX = {
 }
 # In a folder, these are as likely to be source files as data.
 _TEXTUAL = ("json", "csv", "tsv")
+_ZIP = b"PK\x03\x04"
 _log = logging.getLogger("tokenloom")
 
 
@@ -50,6 +51,10 @@ def recognise(reading: Reading, stored: Iterable[bytes]) -> tuple[str | None, io
                 expected=source.in_folder and options.format is None,
             )
             return None, stream
+    if stream.peek().startswith(_ZIP) and not source.in_folder and options.format != "text":
+        remedy = "Unpack it, or save the sheet as CSV"
+        reading.leave_out("a zip archive or an Office file, which is not read", remedy)
+        return None, stream
     stream = streams.as_utf8(source, stream, options.encoding)
     # Zeros further into JSON Lines are a damaged record, not the sign of a binary file.
     records = named == "jsonl" or (named in _TEXTUAL and not source.in_folder)

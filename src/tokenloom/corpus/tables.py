@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 from collections.abc import Iterator
 from itertools import chain, islice
 
@@ -79,7 +80,8 @@ class _Table:
         self._plain_names = list(map(plain_name, self._names))
         self._fields = find_fields(self._names, text_names(reading.options), reading.label)
         self._text_column = self._names.index(self._fields.text)
-        self._first_width = 0
+        self._first_width = self._last_width = 0
+        self._warned = False
         self._quote_kinds: set[bool] = set()
         # The lines of the row being read, the number of the first, and whether all were decoded.
         self._row: list[bytes] = []
@@ -153,10 +155,22 @@ class _Table:
         ):
             reason = f"{len(row)} cell{'s' * (len(row) > 1)} where the header has {width}"
             raise BadRecordError(reason, _RAGGED_REMEDY)
+        self._warn_of_broken_row(len(row))
         if width > 1 and self._repeats_header(row):
             return None
         values = dict(zip(self._names, row, strict=False))
         return record_of(values, self._fields, chat=self._reading.options.chat)
+
+    def _warn_of_broken_row(self, cells: int) -> None:
+        """Rows may leave off their last cells, so the halves of one row would pass for two."""
+        width, before, self._last_width = len(self._names), self._last_width, cells
+        if max(before, cells) < width == before + cells - 1 and not self._warned:
+            self._warned = True
+            logging.getLogger("tokenloom").warning(
+                f"{self._reading.source.name}, line {self._line}: this row and the one before are "
+                "both short, and are read as two documents. If they are one row, put quotes "
+                "around the cell that holds the line break."
+            )
 
     def _repeats_header(self, row: list[str]) -> bool:
         """As it does where files were joined."""

@@ -1,0 +1,117 @@
+"""The report as one HTML page."""
+
+import functools
+import re
+from collections.abc import Sequence
+
+from tokenloom.audit import figures
+from tokenloom.audit.page import charts, tables
+from tokenloom.audit.page.charts import Bar, Bars
+from tokenloom.audit.page.rendering import render
+from tokenloom.audit.report.findings import findings
+from tokenloom.audit.report.results import Example, Group, Report, TokenizerReport
+
+# Samples weigh far more than figures.
+_MOST_SAMPLES = 60
+_LEAST_FOR_A_CURVE = 12
+
+# One group, as each tokenizer sees it.
+Row = tuple[Group, ...]
+
+
+def render_page(report: Report) -> str:
+    toks = report.tokenizers
+    kind = "script" if report.languages_are_scripts else "language"
+    groups = {
+        kind: _rows([tok.languages for tok in toks]),
+        "domain": _rows([tok.domains for tok in toks]),
+        "source": _rows([tok.sources for tok in toks]),
+    }
+    parity = next((tok.parity for tok in toks if tok.parity), None)
+    costs = _parity_bars(toks) if parity else _density_bars(groups[kind])
+    return render(
+        "report.html",
+        report=report,
+        toks=toks,
+        names=_short_names([tok.name for tok in toks]),
+        findings=findings(report),
+        kind=kind,
+        groups=groups,
+        languages={row[0].name for row in groups.get("language", ())},
+        parity=parity,
+        costs=costs,
+        cost_curve=_cost_curve(costs, "×" if parity else ""),
+        domain_costs=_density_bars(groups["domain"]),
+        rank_curve=charts.plot(
+            [tok.vocabulary.rank_frequency for tok in toks], charts.logarithmic, charts.logarithmic
+        ),
+        samples=_samples(toks, groups[kind], [name for name, _ in costs.rows]),
+        tables=tables,
+        split=re.split,
+    )
+
+
+def _rows(groups: Sequence[Sequence[Group]]) -> list[Row]:
+    return list(zip(*groups, strict=True))
+
+
+def _short_names(names: list[str]) -> list[str]:
+    """The last part of each path or hub id, if that tells them apart."""
+    short = [name.rstrip("/").rpartition("/")[2] for name in names]
+    return short if all(short) and len(set(short)) == len(short) else names
+
+
+def _parity_bars(toks: Sequence[TokenizerReport]) -> Bars:
+    rows: dict[str, list[Bar | None]] = {}
+    for column, tok in enumerate(toks):
+        for cost in tok.parity.languages if tok.parity else ():
+            loss = _loss(cost.lost_share, cost.unknown_share)
+            bar = Bar(cost.ratio, figures.times(cost.ratio), loss)
+            rows.setdefault(cost.language, [None] * len(toks))[column] = bar
+    return Bars(list(rows.items()))
+
+
+def _density_bars(rows: Sequence[Row]) -> Bars:
+    def bar(group: Group) -> Bar | None:
+        if not group.bytes:
+            return None
+        density = 1000 * group.tokens / group.bytes
+        loss = _loss(group.loss.lost_share, group.loss.unknown_share)
+        return Bar(density, figures.whole(density), loss)
+
+    dearest_first = sorted(rows, key=lambda row: -row[0].tokens / max(row[0].bytes, 1))
+    return Bars([(row[0].name, [bar(group) for group in row]) for row in dearest_first])
+
+
+def _loss(lost: float | None, unknown: float | None) -> str:
+    if lost:
+        return f"{figures.percent(lost)} lost"
+    return f"{figures.percent(unknown)} unk." if unknown else ""
+
+
+def _cost_curve(costs: Bars, unit: str) -> charts.Plot | None:
+    if len(costs.rows) < _LEAST_FOR_A_CURVE:
+        return None
+    columns = zip(*(bars for _, bars in costs.rows), strict=True)
+    series = [list(enumerate(sorted(bar.value for bar in bars if bar), 1)) for bars in columns]
+    return charts.plot(series, charts.linear, functools.partial(charts.linear, unit=unit))
+
+
+def _samples(
+    toks: Sequence[TokenizerReport], rows: Sequence[Row], dearest_first: Sequence[str]
+) -> list[tuple[str, list[Example | None]]]:
+    """The dearest group, the one that loses most and the largest, then the next of each."""
+    shown = {row[0].name: row for row in rows if any(group.example for group in row)}
+
+    def loss(name: str) -> float:
+        return max(group.loss.lost_share or 0 for group in shown[name])
+
+    reference = [tok.parity.reference for tok in toks[:1] if tok.parity]
+    orders = (
+        dearest_first,
+        sorted(filter(loss, shown), key=loss, reverse=True),
+        [*reference, *shown],
+    )
+    turns = sorted((turn, at, name) for at, o in enumerate(orders) for turn, name in enumerate(o))
+    chosen = list(dict.fromkeys(name for *_, name in turns if name in shown))[:_MOST_SAMPLES]
+    return [(name, [group.example for group in shown[name]]) for name in chosen]

@@ -1,0 +1,73 @@
+"""The commands that findings end in, quoted for a POSIX shell. None replaces a folder."""
+
+import re
+import shlex
+from collections.abc import Iterable
+
+from tokenloom.audit.report.results import Report, TokenizerReport
+
+# `extend` and `train` refuse a size that the corpus cannot fill, so sizes follow the corpus.
+_BYTES_PER_NEW_TOKEN = 2000
+_MOST_NEW_TOKENS = 2000
+_BYTES_PER_TRAINED_TOKEN = 200
+_LEAST_VOCABULARY = 257
+
+
+def extend(report: Report, tok: TokenizerReport) -> str:
+    count = _rounded(min(max(report.bytes // _BYTES_PER_NEW_TOKEN, 1), _MOST_NEW_TOKENS))
+    return _command("extend", *_corpus(report), *_edit(tok, "extended"), "--new-tokens", count)
+
+
+def add_terms(tok: TokenizerReport, terms: Iterable[str]) -> str:
+    return _command("extend", *_edit(tok, "terms"), *_each("--term", terms))
+
+
+def train(report: Report, tok: TokenizerReport, out: str, *options: str) -> str:
+    fillable = _rounded(report.bytes // _BYTES_PER_TRAINED_TOKEN)
+    size = max(min(tok.vocabulary.size, fillable), _LEAST_VOCABULARY)
+    return _command("train", *_corpus(report), *options, "--vocab-size", size, "-o", out)
+
+
+def train_fairly(report: Report, tok: TokenizerReport) -> str:
+    return train(report, tok, "fair", *_each("--parallel", _corpus(report)))
+
+
+def prune(report: Report, tok: TokenizerReport) -> str:
+    # Only half of the unused go, since a used token may be merged from unused ones.
+    size = tok.vocabulary.size - tok.vocabulary.unused // 2
+    return _command("prune", *_corpus(report), *_edit(tok, "pruned"), "--vocab-size", size)
+
+
+def chunk(report: Report, tok: TokenizerReport) -> str:
+    command = _command("chunk", *_corpus(report), "-t", tok.name, "--max-tokens", tok.context)
+    return f"{command} > chunks.jsonl"
+
+
+def diff(report: Report, old: TokenizerReport, new: TokenizerReport) -> str:
+    return _command("diff", _positional(old.name), _positional(new.name), *_corpus(report))
+
+
+def _command(*words: object) -> str:
+    return shlex.join(["tokenloom", *map(str, words)])
+
+
+def _corpus(report: Report) -> list[str]:
+    return [_positional(path) for path in report.corpus] or ["CORPUS"]
+
+
+def _positional(path: str) -> str:
+    return f"./{path}" if path.startswith("-") and path != "-" else path
+
+
+def _edit(tok: TokenizerReport, suffix: str) -> list[str]:
+    stem = re.sub(r"[^\w.]+", "-", tok.name.rstrip("/").rpartition("/")[2]).strip("-.")
+    return ["-t", tok.name, "-o", f"{stem[:40] or 'tokenizer'}-{suffix}"]
+
+
+def _each(option: str, values: Iterable[str]) -> list[str]:
+    return [word for value in values for word in (option, value)]
+
+
+def _rounded(count: int) -> int:
+    """Down, to two figures."""
+    return count - count % int(10 ** max(len(str(count)) - 2, 0))

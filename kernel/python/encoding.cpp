@@ -89,9 +89,9 @@ std::vector<Source> cut_at(std::span<const Seam> seams, std::vector<Source> text
 class Engine {
  public:
   Engine(nb::dict tables, nb::object host, size_t cache_limit)
-      : pipeline_(make_pipeline(tables, host)),
-        ids_(*pipeline_, cache_limit - cache_limit / 8),
-        offsets_(*pipeline_, cache_limit / 8) {}
+      : Engine(make_pipeline(tables, host), cache_limit) {}
+  // The same pipeline, with caches of its own.
+  Engine(const Engine& other, size_t cache_limit) : Engine(other.pipeline_, cache_limit) {}
   Engine(const Engine&) = delete;
 
   nb::object encode(const Source& source, bool framed, bool parse_special) {
@@ -222,6 +222,11 @@ class Engine {
   size_t cache_bytes() const { return ids_.cache_bytes() + offsets_.cache_bytes(); }
 
  private:
+  Engine(std::shared_ptr<const Pipeline> pipeline, size_t cache_limit)
+      : pipeline_(std::move(pipeline)),
+        ids_(*pipeline_, cache_limit - cache_limit / 8),
+        offsets_(*pipeline_, cache_limit / 8) {}
+
   std::shared_ptr<const Pipeline> pipeline_;
   Pool<IdEncoder> ids_;
   Pool<OffsetEncoder> offsets_;
@@ -293,6 +298,8 @@ void bind_encoding(nb::module_& module) {
   const auto text = nb::arg("text").none();
   nb::class_<Engine>(module, "Engine")
       .def(nb::init<nb::dict, nb::object, size_t>())
+      .def("with_cache",
+           [](const Engine& engine, size_t limit) { return new Engine(engine, limit); })
       .def("count", &Engine::count, text, nb::arg("framed"), nb::arg("parse_special"))
       .def("encode_placed", &Engine::encode_placed, text, nb::arg("framed"),
            nb::arg("parse_special"))

@@ -6,10 +6,6 @@
 
 namespace nb = nanobind;
 
-namespace tokenloom {
-void bind_cleaning(nb::module_& module);
-}
-
 NB_MODULE(_kernel, module) {
   // Tokenizers often live in module globals until the process ends, and that is no leak.
   nb::set_leak_warnings(false);
@@ -33,6 +29,7 @@ NB_MODULE(_kernel, module) {
   tokenloom::bind_cleaning(module);
   tokenloom::bind_decoding(module);
   tokenloom::bind_encoding(module);
+  tokenloom::bind_profiling(module);
   tokenloom::bind_redacting(module);
   tokenloom::bind_training(module);
 

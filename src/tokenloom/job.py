@@ -17,12 +17,12 @@ from tokenloom.datasets.running.coordinator import (
     Settings,
     cluster_for,
     filling,
-    frame_for,
     identity_of,
     write_dataset,
 )
 from tokenloom.datasets.running.crews import pack_tokenizer, unpack_tokenizer
 from tokenloom.datasets.running.workshop import TRAINED, key_of, workshop
+from tokenloom.datasets.separators import frame_for
 from tokenloom.engine.settings import thread_count
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError

@@ -129,6 +129,7 @@ def test_earlier_output_is_replaced_only_on_request(gpt2, tmp_path):
     assert {*files(tmp_path)} == {
         "manifest.json",
         "notes.txt",
+        "profile.json",
         "shard-00000.bin",
         "shard-00000.idx",
     }

@@ -35,10 +35,18 @@ from tokenloom.datasets.options import Writing
 from tokenloom.datasets.packing import check_fit, packed
 from tokenloom.datasets.parts import PartInfo, write_part
 from tokenloom.datasets.planning import Choice, Plan, Planner, units
+from tokenloom.datasets.profiling import (
+    PROFILE_FILES,
+    CountingJob,
+    Profiler,
+    counting_jobs,
+    store_profiles,
+)
 from tokenloom.datasets.receipts import once, step_name
-from tokenloom.datasets.sharding import Job, Tallies, run_job
+from tokenloom.datasets.sharding import Job, Tallies, Written, run_job
 from tokenloom.datasets.shuffling import shuffled
 from tokenloom.errors import InputError
+from tokenloom.profiles.counts import Counts as TokenCounts
 from tokenloom.storage import Folder
 
 if TYPE_CHECKING:
@@ -46,11 +54,12 @@ if TYPE_CHECKING:
 
 LOG_FILES = ("skipped.jsonl", "dropped.jsonl")
 _SUFFIXES = ("bin", "idx", "mask", "rows", "origins")
-# Every name that a dataset's shards may have, in any layout.
+# Every name that a dataset's shards and their profiles may have, in any layout.
 SHARD_GLOBS = (
     *(f"{s}.{end}" for s in ("shard-[0-9]*", "val-[0-9]*", "train", "val") for end in _SUFFIXES),
     "train-[0-9]*.parquet",
     "validation-[0-9]*.parquet",
+    *PROFILE_FILES,
 )
 _NUMBERED = re.compile(rf"(shard|val|train|validation)-\d{{5,}}\.({'|'.join(_SUFFIXES)}|parquet)")
 _JOB_TOKENS = 16_000_000
@@ -67,6 +76,8 @@ class Contents:
     source_names: tuple[str, ...]
     training: Split
     validation: Split | None
+    # For each split.
+    token_counts: tuple[TokenCounts, ...]
 
 
 def assemble(
@@ -74,6 +85,7 @@ def assemble(
     parts: Sequence[PartInfo],
     dropped: Mapping[str, Any],
     writing: Writing,
+    profiler: Profiler,
     target: Folder,
     run_tasks: RunTasks,
 ) -> Contents:
@@ -94,11 +106,13 @@ def assemble(
     if writing.pack:
         check_fit(work, choices, writing.pack)
     names = tuple(dict.fromkeys(name for part in parts for name in part.sources))
-    write = partial(_write_split, work, target, writing, names, run_tasks)
+    write = partial(_write_split, work, target, writing, profiler, names, run_tasks)
     if not writing.validation:
-        return Contents(writing, dtype, masked, names, write(choices, held_out=False), None)
+        training, counted = write(choices, held_out=False)
+        return Contents(writing, dtype, masked, names, training, None, (counted,))
     kept, held = _sides(work, choices, writing.validation, run_tasks)
-    training, validation = write(kept, held_out=False), write(held, held_out=True)
+    training, counted = write(kept, held_out=False)
+    validation, counted_held = write(held, held_out=True)
     for side, split in (("training", training), ("validation", validation)):
         if not split.shards:
             _log.warning(
@@ -106,7 +120,7 @@ def assemble(
                 "Change validation (--validation), or use more documents.",
                 side,
             )
-    return Contents(writing, dtype, masked, names, training, validation)
+    return Contents(writing, dtype, masked, names, training, validation, (counted, counted_held))
 
 
 def finish(
@@ -130,6 +144,7 @@ def finish(
     is_plain = writing.layout == "megatron" and not (
         contents.masked or writing.pack or writing.validation
     )
+    profiles = store_profiles(target, tokenizer.fingerprint, contents.token_counts)
     manifest = Manifest(
         version=1 if is_plain else 2,
         created_by=f"tokenloom {__version__}",
@@ -148,7 +163,8 @@ def finish(
         sources=training.sources,
         languages=training.languages,
         shards=training.shards,
-        validation=contents.validation,
+        profile=profiles[0],
+        validation=contents.validation and replace(contents.validation, profile=profiles[1]),
         inputs=tuple(Input(without_surrogates(i.name), i.start, i.size, i.sha256) for i in inputs),
         logs=tuple(measured(target, name) for name in LOG_FILES if target.exists(name)),
     )
@@ -204,12 +220,13 @@ def _write_split(
     work: Folder,
     target: Folder,
     writing: Writing,
+    profiler: Profiler,
     source_names: Sequence[str],
     run_tasks: RunTasks,
     choices: list[Choice],
     *,
     held_out: bool,
-) -> Split:
+) -> tuple[Split, TokenCounts]:
     if writing.shuffle is not None:
         choices = shuffled(work, choices, writing.shuffle, run_tasks)
     if writing.pack:
@@ -223,11 +240,15 @@ def _write_split(
         plans = {f"{stem}-{n:05}": plan for n, plan in enumerate(planner.plan(choices))}
     prefix = ("validation" if held_out else "train") if writing.layout == "parquet" else None
     numbers = {name: number for number, name in enumerate(source_names)}
-    jobs = list(_jobs(plans, prefix, writing.pack is not None, numbers))
+    jobs: list[Job | CountingJob] = list(_jobs(plans, prefix, writing.pack is not None, numbers))
+    jobs += counting_jobs(profiler, choices)
 
     files: dict[str, dict[str, StoredFile]] = defaultdict(dict)
-    tallies = Tallies()
-    for written in run_tasks(partial(run_job, work, target), jobs):
+    tallies, token_counts = Tallies(), TokenCounts()
+    for written in run_tasks(partial(_run, work, target), jobs):
+        if isinstance(written, TokenCounts):
+            token_counts += written
+            continue
         tallies.update(written.tallies)
         for stem, stored in written.files.items():
             files[stem] |= stored
@@ -240,7 +261,11 @@ def _write_split(
         skipped_records=0,
         skipped_files=0,
     )
-    return Split(counts, shards, *tallies.recorded(len(source_names)))
+    return Split(counts, shards, *tallies.recorded(len(source_names))), token_counts
+
+
+def _run(work: Folder, target: Folder, job: Job | CountingJob) -> Written | TokenCounts:
+    return job.run(work) if isinstance(job, CountingJob) else run_job(work, target, job)
 
 
 def _jobs(

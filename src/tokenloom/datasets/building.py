@@ -12,11 +12,11 @@ from tokenloom.datasets.options import SHARD_TOKENS, Writing
 from tokenloom.datasets.running.coordinator import (
     Settings,
     cluster_for,
-    frame_for,
     identity_of,
     write_dataset,
 )
 from tokenloom.datasets.running.workshop import workshop
+from tokenloom.datasets.separators import frame_for
 from tokenloom.engine.settings import thread_count
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError

@@ -252,7 +252,7 @@ def open_dataset(path: str | os.PathLike[str]) -> Dataset:
     for reason in misfits(manifest):
         raise damaged(folder / MANIFEST_FILE, reason)
     if folder.local_path:
-        for file in {*manifest.files} - {*manifest.logs}:
+        for file in {*manifest.files} - {*manifest.side_files}:
             check_size(folder, file)
     return Dataset(folder.local_path or folder.location, manifest)
 

@@ -93,6 +93,7 @@ class Split(Struct, frozen=True):
     # In the order of the manifest's `source_names`.
     sources: tuple[Tally, ...]
     languages: dict[str, Tally]
+    profile: StoredFile | None = None
 
 
 class Manifest(Struct, frozen=True, kw_only=True):
@@ -113,6 +114,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     sources: tuple[Tally, ...] = ()
     languages: dict[str, Tally] = {}
     shards: tuple[Shard, ...]
+    profile: StoredFile | None = None
     validation: Split | None = None
     inputs: tuple[Input, ...] = ()
     # The lists of what was skipped and dropped.
@@ -120,7 +122,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
 
     @property
     def splits(self) -> list[Split]:
-        training = Split(self.counts, self.shards, self.sources, self.languages)
+        training = Split(self.counts, self.shards, self.sources, self.languages, self.profile)
         return [training, self.validation] if self.validation else [training]
 
     @property
@@ -128,7 +130,12 @@ class Manifest(Struct, frozen=True, kw_only=True):
         for split in self.splits:
             for shard in split.shards:
                 yield from shard.files
-        yield from self.logs
+        yield from self.side_files
+
+    @property
+    def side_files(self) -> list[StoredFile]:
+        """Those that the ids can be read without."""
+        return [*(split.profile for split in self.splits if split.profile), *self.logs]
 
 
 class _Stamp(Struct):

@@ -6,7 +6,6 @@ A part's file is four columns end to end. Each has its own checksum, so it can b
 from __future__ import annotations
 
 import hashlib
-import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,6 +13,7 @@ from typing import Any
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
 from tokenloom.corpus.batches import Origins, without_surrogates
 from tokenloom.datasets import megatron
@@ -77,7 +77,7 @@ class PartInfo(msgspec.Struct, frozen=True, array_like=True, gc=False):
     unfinished: bool
     # The corpus arguments that its documents came from.
     sources: tuple[str, ...]
-    # Where each column ends in the file, and its CRC-32.
+    # Where each column ends in the file, and its XXH3.
     ends: tuple[int, ...]
     checksums: tuple[int, ...]
 
@@ -134,7 +134,7 @@ def write_part(folder: Folder, name: str, part: Part) -> PartInfo:
         unfinished=part.unfinished,
         sources=tuple(dict.fromkeys(origins["sources"])),
         ends=tuple(ends.tolist()),
-        checksums=tuple(zlib.crc32(column) for column in columns),
+        checksums=tuple(map(xxh3_64_intdigest, columns)),
     )
 
 
@@ -185,7 +185,7 @@ def _column(folder: Folder, info: PartInfo, column: int) -> bytes:
         data = folder.read(info.name, start, end)
     except FileNotFoundError:
         data = b""
-    if len(data) != end - start or zlib.crc32(data) != info.checksums[column]:
+    if len(data) != end - start or xxh3_64_intdigest(data) != info.checksums[column]:
         raise DamagedPartError(
             f"The work file {folder}/{info.name} is missing or damaged. "
             "Start afresh with overwrite=True (--overwrite)."

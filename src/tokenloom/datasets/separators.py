@@ -10,7 +10,19 @@ from tokenloom.errors import InputError, UnsupportedError
 from tokenloom.spec.vocabulary import control_ids
 
 if TYPE_CHECKING:
+    from tokenloom.corpus import Corpus
     from tokenloom.engine.tokenizer import Tokenizer
+
+
+def frame_for(tok: Tokenizer, separator: str | None, corpus: Corpus) -> Separators:
+    """A chat's template frames it, so it gets a separator only if one is named."""
+    if not corpus.chat:
+        return separators_for(tok, separator)
+    if tok.spec.chat_template is None:
+        raise InputError(
+            "This tokenizer has no chat template. Load the folder or hub id of a chat model."
+        )
+    return Separators((), () if separator is None else separators_for(tok, separator).after[-1:])
 
 
 def separators_for(tok: Tokenizer, separator: str | None) -> Separators:

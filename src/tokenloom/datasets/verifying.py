@@ -24,6 +24,7 @@ from tokenloom.datasets.manifest import (
     misfits,
     parse_manifest,
 )
+from tokenloom.datasets.profiling import stored_profile
 from tokenloom.datasets.running.tasks import RunTasks, on_threads
 from tokenloom.datasets.shard_checks import Checker, ShardChecker
 from tokenloom.datasets.sharding import Tallies
@@ -86,6 +87,9 @@ def verify(
         checker.fault(MANIFEST_FILE, "its id is not the hash of what it says")
     for split in manifest.splits:
         _check_split(checker, manifest, split, run_tasks)
+        if split.profile:
+            with checker.noting(split.profile):
+                stored_profile(folder, manifest, split)
     _check_logs(checker, manifest)
     if tokenizer is not None:
         checker.faults += _tokenizer_faults(manifest, tokenizer)

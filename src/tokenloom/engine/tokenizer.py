@@ -67,6 +67,15 @@ class Tokenizer:
         self._trims = bool(tables["trims"])
         self._split_paths = bytes(tables["split_paths"]).decode()
 
+    def _with_cache(self, most_bytes: int) -> Tokenizer:
+        """A twin that shares the tables, and has piece caches of its own within this limit."""
+        twin = Tokenizer.__new__(Tokenizer)
+        vars(twin).update(vars(self))
+        twin._engine = self._engine.with_cache(min(most_bytes, settings.piece_cache_bytes()))
+        # It would go on using the other engine.
+        vars(twin).pop("_controls", None)
+        return twin
+
     if TYPE_CHECKING:
 
         def encode(

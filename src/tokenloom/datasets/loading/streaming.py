@@ -14,7 +14,7 @@ from tokenloom.datasets.loading.collating import Arrays, Example, collate, paddi
 from tokenloom.datasets.loading.plan import Plan
 from tokenloom.datasets.loading.shuffling import row_order
 from tokenloom.datasets.loading.stored import windows_of_chats
-from tokenloom.datasets.running.coordinator import frame_for
+from tokenloom.datasets.separators import frame_for
 from tokenloom.errors import InputError, TokenloomError
 
 if TYPE_CHECKING:

@@ -16,19 +16,26 @@ from typing import Any
 
 import msgspec
 
-from tokenloom.corpus import Corpus, Progress
+from tokenloom.corpus import Progress
 from tokenloom.corpus.sections import Section
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.datasets.assembling import assemble, finish
 from tokenloom.datasets.manifest import Separators, TokenizerIdentity
 from tokenloom.datasets.options import Writing
 from tokenloom.datasets.parts import DamagedPartError, read_table
-from tokenloom.datasets.running.crews import Crew, LocalCrew, WorkerCrew, pack_tokenizer
+from tokenloom.datasets.profiling import profiler_for
+from tokenloom.datasets.running.crews import (
+    Crew,
+    LocalCrew,
+    WorkerCrew,
+    for_one_pass,
+    pack_tokenizer,
+)
 from tokenloom.datasets.running.encoding import BadChatError, Encoding, encode_section
 from tokenloom.datasets.running.ledger import Ledger
 from tokenloom.datasets.running.tasks import Argument, Result, RunTasks, on_threads
 from tokenloom.datasets.running.workshop import PARTS, key_of
-from tokenloom.datasets.separators import separators_for
+from tokenloom.datasets.separators import frame_for
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError
 from tokenloom.storage import Folder
@@ -58,17 +65,6 @@ class Settings:
 def identity_of(tok: Tokenizer) -> dict[str, Any]:
     """Not its fingerprint, which leaves out the roles and the chat template."""
     return {"tokenizer": hashlib.sha256(msgspec.msgpack.encode(tok.spec)).hexdigest()[:24]}
-
-
-def frame_for(tok: Tokenizer, separator: str | None, corpus: Corpus) -> Separators:
-    """A chat's template frames it, so it gets a separator only if one is named."""
-    if not corpus.chat:
-        return separators_for(tok, separator)
-    if tok.spec.chat_template is None:
-        raise InputError(
-            "This tokenizer has no chat template. Load the folder or hub id of a chat model."
-        )
-    return Separators((), () if separator is None else separators_for(tok, separator).after[-1:])
 
 
 @contextmanager
@@ -109,8 +105,9 @@ def write_dataset(
         with ThreadPoolExecutor(1) as aside:
             # Hashing a large vocabulary takes a while, so it overlaps the writing.
             fingerprint = aside.submit(lambda: tok.fingerprint)
+            profiler = profiler_for(tok, separators)
             contents = assemble(
-                parts, ledger.parts, ledger.repeats, settings.writing, target, run_tasks
+                parts, ledger.parts, ledger.repeats, settings.writing, profiler, target, run_tasks
             )
     except DamagedPartError:
         # The next run checks the sections' parts, and makes all others from them again.
@@ -163,7 +160,8 @@ def _encode(
         return partial(encode_section, Encoding(parts, crew, separators, *options))
 
     with ExitStack() as stack:
-        crew = stack.enter_context(closing(LocalCrew(tok, settings.threads, meter.note)))
+        crew = LocalCrew(for_one_pass(tok), settings.threads, meter.note)
+        stack.enter_context(closing(crew))
         if cluster and inputs.can_resume:
             parts.write(stored := f"tokenizer-{job}", pack_tokenizer(tok))
             results = cluster(task_for(WorkerCrew(parts, stored)), tasks)
@@ -244,7 +242,7 @@ class _Meter:
 
 
 def _reporting(run_tasks: RunTasks, settings: Settings) -> RunTasks:
-    """Counts the tasks of assembly as the stage "writing", unless one shard's two are all."""
+    """Counts the tasks of assembly as the stage "writing", unless one shard's three are all."""
     done = total = 0
 
     def counted(
@@ -256,7 +254,7 @@ def _reporting(run_tasks: RunTasks, settings: Settings) -> RunTasks:
         with closing(run_tasks(function, listed)) as results:
             for result in results:
                 done += 1
-                if total > 2:
+                if total > 3:
                     settings.report("writing", done, total)
                 yield result
 

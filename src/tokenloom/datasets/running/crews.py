@@ -21,6 +21,8 @@ from tokenloom.storage import Folder
 
 _Result = TypeVar("_Result")
 _unpacking = threading.Lock()
+# Text that is read once repays no larger piece cache. One that is soon full keeps memory level.
+_CACHE_BYTES = 40_000_000
 
 
 class Crew(Protocol):
@@ -99,6 +101,10 @@ class WorkerCrew:
             return crew.run(jobs)
 
 
+def for_one_pass(tok: Tokenizer) -> Tokenizer:
+    return tok._with_cache(_CACHE_BYTES)
+
+
 def pack_tokenizer(tok: Tokenizer) -> bytes:
     return msgspec.msgpack.encode((tok.spec, tok.provenance))
 
@@ -109,4 +115,4 @@ def unpack_tokenizer(packed: bytes) -> Tokenizer:
 
 @lru_cache(maxsize=1)
 def _unpacked(location: str, name: str) -> Tokenizer:
-    return unpack_tokenizer(Folder(location).read(name))
+    return for_one_pass(unpack_tokenizer(Folder(location).read(name)))

@@ -23,13 +23,11 @@ _SHORT_DOCUMENT = 200
 
 
 def text_part(batch: Batch, tok: Tokenizer, separators: Separators) -> Part:
-    # The kernel needs UTF-8 too, so measuring the texts in this way costs nothing more.
-    texts = [text if text.isascii() else text.encode() for text in batch.texts]
-    encoded = tok.encode_batch(texts, add_special_tokens=False, threads=1)
+    encoded = tok.encode_batch(batch.texts, add_special_tokens=False, threads=1)
     return Part(
         _framed(encoded.ids, encoded.bounds, separators, _id_type(tok)),
         np.diff(encoded.bounds) + len(separators.before + separators.after),
-        np.fromiter(map(len, texts), np.int64, len(texts)),
+        np.fromiter(map(utf8_size, batch.texts), np.int64, len(batch.texts)),
         origins_of(batch),
     )
 

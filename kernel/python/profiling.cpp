@@ -1,0 +1,76 @@
+// Profiles' door to Python. One caller uses a counter at a time.
+#include "profile/document_counter.h"
+#include "profile/token_script.h"
+#include "python/bridge.h"
+
+namespace tokenloom {
+namespace {
+
+template <class T>
+using Array = nb::ndarray<const T, nb::ndim<1>, nb::c_contig>;
+
+template <class T>
+std::span<const T> span_of(const Array<T>& array) {
+  return {array.data(), array.size()};
+}
+
+// Document i is `ids[starts[i]:stops[i]]`. Nothing is counted unless all of it can be.
+template <class Id>
+void add(DocumentCounter& counter, const Array<Id>& ids, const Array<int64_t>& starts,
+         const Array<int64_t>& stops, bool ends) {
+  nb::gil_scoped_release unlocked;
+  std::make_unsigned_t<Id> highest = 0;
+  for (const Id id : span_of(ids)) highest = std::max<decltype(highest)>(highest, id);
+  if (ids.size() && highest >= counter.totals().size())
+    throw InputError("An id is outside the vocabulary. Use the tokenizer that made the ids.");
+  bool fits = starts.size() == stops.size();
+  for (size_t i = 0; fits && i < starts.size(); ++i)
+    fits = 0 <= starts(i) && starts(i) <= stops(i) && static_cast<size_t>(stops(i)) <= ids.size();
+  if (!fits) throw InputError("The documents' bounds do not fit their ids.");
+  for (size_t i = 0; i < starts.size(); ++i) {
+    counter.add(span_of(ids).subspan(starts(i), stops(i) - starts(i)));
+    if (ends) counter.end_document();
+  }
+}
+
+// Rows of an id, its count and its documents, and then the documents of each script.
+nb::tuple totals(const DocumentCounter& counter) {
+  Buffer<u64> rows, by_script;
+  for (size_t id = 0; id < counter.totals().size(); ++id) {
+    const auto [count, documents] = counter.totals()[id];
+    if (!count) continue;
+    for (const u64 value : {u64{id}, count, documents}) rows.push(value);
+  }
+  for (const u64 documents : counter.by_script()) by_script.push(documents);
+  return nb::make_tuple(array_from<int64_t>(rows), array_from<int64_t>(by_script));
+}
+
+auto token_scripts(const Array<u8>& spellings, const Array<u32>& bounds, const Array<u8>& scripts) {
+  Buffer<u8> found;
+  {
+    nb::gil_scoped_release unlocked;
+    for (size_t id = 0; id + 1 < bounds.size(); ++id) {
+      if (bounds(id) > bounds(id + 1) || bounds(id + 1) > spellings.size())
+        throw InputError("The tokens' bounds do not fit their spellings.");
+      const auto token = span_of(spellings).subspan(bounds(id), bounds(id + 1) - bounds(id));
+      found.push(token_script(token, span_of(scripts)));
+    }
+  }
+  return array_from<u8>(found);
+}
+
+}  // namespace
+
+void bind_profiling(nb::module_& module) {
+  module.def("token_scripts", &token_scripts);
+  nb::class_<DocumentCounter>(module, "DocumentCounter")
+      .def("__init__",
+           [](DocumentCounter* self, const Array<u8>& scripts) {
+             new (self) DocumentCounter(span_of(scripts));
+           })
+      .def("add", &add<u16>, nb::arg().noconvert(), nb::arg(), nb::arg(), nb::arg())
+      .def("add", &add<int32_t>, nb::arg().noconvert(), nb::arg(), nb::arg(), nb::arg())
+      .def("totals", &totals);
+}
+
+}  // namespace tokenloom

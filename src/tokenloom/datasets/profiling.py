@@ -1,0 +1,126 @@
+"""A dataset's profile: counted from the parts while shards are written, or else from the shards."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from tokenloom.datasets.fetching import WRONG_CHECKSUM, check_size
+from tokenloom.datasets.files import measured, store
+from tokenloom.datasets.manifest import Manifest, Separators, Split, StoredFile, damaged
+from tokenloom.datasets.parts import read_ids, read_table
+from tokenloom.datasets.planning import Choice, units
+from tokenloom.datasets.receipts import once, step_name
+from tokenloom.profiles.counts import Accumulator, Counts
+from tokenloom.profiles.profile import Profile, decode_profile, encode_profile
+from tokenloom.profiles.scripts import token_scripts
+from tokenloom.storage import Folder
+
+if TYPE_CHECKING:
+    from tokenloom.datasets.dataset import Dataset
+    from tokenloom.engine.tokenizer import Tokenizer
+
+# Of the training split and the validation split.
+PROFILE_FILES = ("profile.json", "val-profile.json")
+_TASK_TOKENS = 32_000_000
+_TOKENS_AT_ONCE = 4_000_000
+
+
+class Profiler(Struct, frozen=True):
+    """All that a worker needs to know of the tokenizer."""
+
+    scripts: bytes
+    separators: Separators
+
+    def accumulator(self) -> Accumulator:
+        frame = len(self.separators.before), len(self.separators.after)
+        return Accumulator(np.frombuffer(self.scripts, np.uint8), frame)
+
+
+class CountingJob(Struct, frozen=True):
+    """A task apart from the writing of shards, because a shard may cut a document."""
+
+    profiler: Profiler
+    choices: list[Choice]
+
+    def run(self, work: Folder) -> Counts:
+        return once(work, step_name("counts", self), Counts, lambda: self._count(work))
+
+    def _count(self, work: Folder) -> Counts:
+        accumulator = self.profiler.accumulator()
+        for unit in units(self.choices):
+            if unit[0].part.streamed:
+                accumulator.add_long(read_ids(work, choice.part) for choice in unit)
+                continue
+            table = read_table(work, (choice := unit[0]).part)
+            bounds = np.append(0, np.cumsum(table["length"][choice.rows(table)]))
+            accumulator.add(choice.of(table, read_ids(work, choice.part)), bounds)
+        return accumulator.counts()
+
+
+def profiler_for(tok: Tokenizer, separators: Separators) -> Profiler:
+    return Profiler(token_scripts(tok).tobytes(), separators)
+
+
+def counting_jobs(profiler: Profiler, choices: Iterable[Choice]) -> list[CountingJob]:
+    groups: dict[int, list[Choice]] = defaultdict(list)
+    before = 0
+    for unit in units(choices):
+        groups[before // _TASK_TOKENS] += unit
+        before += sum(choice.part.tokens for choice in unit)
+    return [CountingJob(profiler, group) for group in groups.values()]
+
+
+def store_profiles(target: Folder, fingerprint: str, counts: Iterable[Counts]) -> list[StoredFile]:
+    """One for each split."""
+    return [
+        store(target, name, [encode_profile(Profile(fingerprint, found))])
+        for name, found in zip(PROFILE_FILES, counts, strict=False)
+    ]
+
+
+def stored_profile(folder: Folder, manifest: Manifest, split: Split) -> Profile:
+    """Raises DamagedError unless the file is whole, and agrees with the manifest."""
+    assert split.profile
+    path = folder / split.profile.name
+    check_size(folder, split.profile)
+    if measured(folder, split.profile.name) != split.profile:
+        raise damaged(path, WRONG_CHECKSUM)
+    profile = decode_profile(folder.read(split.profile.name), path, damaged)
+    counts, separators = split.counts, manifest.separators
+    own = counts.tokens - counts.documents * len(separators.before + separators.after)
+    if profile.fingerprint != manifest.tokenizer.fingerprint:
+        raise damaged(path, "another tokenizer made it")
+    if (profile.documents, profile.tokens) != (counts.documents, own):
+        raise damaged(path, "its counts do not match the manifest's")
+    return profile
+
+
+def dataset_profile(data: Dataset, tok: Tokenizer | None) -> Profile:
+    """Of a dataset that was saved without one, only `tok` can tell the scripts."""
+    manifest = data.manifest
+    if manifest.profile:
+        return stored_profile(Folder(data.path), manifest, manifest.splits[0])
+    scripts = token_scripts(tok).tobytes() if tok else bytes(manifest.tokenizer.vocab_size)
+    accumulator = Profiler(scripts, manifest.separators).accumulator()
+    bounds, done = np.append(0, np.cumsum(data.lengths)), 0
+    while done < len(data):
+        start = int(bounds[done])
+        end = int(np.searchsorted(bounds, start + _TOKENS_AT_ONCE, side="right")) - 1
+        if end > done:
+            accumulator.add(data.span(start, int(bounds[end])), bounds[done : end + 1] - start)
+        else:
+            accumulator.add_long(_spans(data, start, int(bounds[done + 1])))
+        done = max(end, done + 1)
+    counts = accumulator.counts()
+    return Profile(data.fingerprint, counts if tok else Counts(counts.table, counts.lengths))
+
+
+def _spans(data: Dataset, start: int, stop: int) -> Iterator[NDArray[Any]]:
+    for first in range(start, stop, _TOKENS_AT_ONCE):
+        yield data.span(first, min(stop, first + _TOKENS_AT_ONCE))

@@ -1,0 +1,1 @@
+"""Token and length counts that hold no text and merge exactly."""

@@ -1,0 +1,171 @@
+"""`profile`: from profiles, datasets and corpora to one profile."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import reduce
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokenloom.corpus import Corpus, Portion, Progress, portions
+from tokenloom.datasets import manifest
+from tokenloom.datasets.dataset import Dataset, open_dataset
+from tokenloom.datasets.profiling import dataset_profile
+from tokenloom.engine.settings import thread_count
+from tokenloom.engine.tokenizer import Tokenizer
+from tokenloom.errors import InputError
+from tokenloom.profiles.counts import Accumulator
+from tokenloom.profiles.profile import FORMAT, Profile, decode_profile, require_one_tokenizer
+from tokenloom.profiles.scripts import token_scripts
+from tokenloom.storage import Folder, is_url
+
+Source = Profile | Dataset | Corpus | str | os.PathLike[str]
+Sources = Source | Iterable[Source]
+
+_OPENING_BYTES = 256
+
+
+def profile(
+    sources: Sources,
+    *,
+    tokenizer: Tokenizer | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Profile:
+    """The profile of a saved profile, a dataset or a corpus, or of a list of them together.
+
+    Only a corpus needs `tokenizer`.
+    """
+    opened = open_sources(sources)
+    require_comparable(opened, tokenizer)
+    return merged(opened, tokenizer, threads, progress)
+
+
+@dataclass(frozen=True)
+class Opened:
+    name: str
+    content: Profile | Dataset | Corpus
+
+
+def open_sources(
+    sources: Sources, open_corpus: Callable[[list[str]], Corpus] = Corpus
+) -> list[Opened]:
+    """Reads no text and no ids yet, so that a mistake is told at once."""
+    many = isinstance(sources, Iterable) and not isinstance(sources, str | Dataset | Corpus)
+    opened: list[Opened] = []
+    texts: list[str] = []
+    listed: Any = sources if many else [sources]
+    for source in listed:
+        if isinstance(source, Profile | Dataset | Corpus):
+            opened.append(Opened(repr(source), source))
+        elif not isinstance(source, str | os.PathLike):
+            raise InputError(f"{source!r:.80} is not a profile, a dataset, a corpus or a path.")
+        elif (found := _counted_already(name := os.fsdecode(source))) is not None:
+            opened.append(Opened(name, found))
+        else:
+            texts.append(name)
+    if texts:
+        opened.append(Opened(texts[0], open_corpus(texts)))
+    if not opened:
+        raise InputError("There is nothing to profile. Name a profile, a dataset or a corpus.")
+    return opened
+
+
+def require_comparable(opened: list[Opened], tok: Tokenizer | None) -> None:
+    if isinstance(tok, str | os.PathLike):
+        raise InputError(f"tokenizer takes a Tokenizer, not its name. Pass load({str(tok)!r}).")
+    fingerprints = {"the tokenizer": tok.fingerprint} if tok else {}
+    for source in opened:
+        if not isinstance(source.content, Corpus):
+            name = source.name if source.name not in fingerprints else f"another {source.name}"
+            fingerprints[name] = source.content.fingerprint
+            require_one_tokenizer(fingerprints)
+        elif tok is None:
+            raise InputError(
+                f"{source.name} is neither a profile nor a dataset. To read it as a corpus, "
+                "name a tokenizer with tokenizer= (-t)."
+            )
+
+
+def merged(
+    opened: list[Opened], tok: Tokenizer | None, threads: int | None, progress: Progress | None
+) -> Profile:
+    threads = thread_count(threads)
+
+    def one(content: Profile | Dataset | Corpus) -> Profile:
+        if isinstance(content, Corpus):
+            assert tok
+            return _corpus_profile(content, tok, threads, progress)
+        return dataset_profile(content, tok) if isinstance(content, Dataset) else content
+
+    return reduce(Profile.__add__, (one(source.content) for source in opened))
+
+
+def _counted_already(name: str) -> Profile | Dataset | None:
+    """The profile or dataset of this name, if it is one. `run` keeps its dataset in tokens/."""
+    parent, file = os.path.split(name)
+    if _is_stamped(Folder(parent), file, FORMAT) or file.endswith(("profile.json", ".profile")):
+        try:
+            return decode_profile(Folder(parent).read(file), name)
+        except OSError as error:
+            raise InputError(f"Cannot read {name}: {error.strerror}. Check the path.") from error
+    for folder in (Folder(name), Folder(name) / "tokens"):
+        if _is_stamped(folder, manifest.MANIFEST_FILE, manifest.FORMAT):
+            return open_dataset(folder.location)
+    return None
+
+
+def _is_stamped(folder: Folder, file: str, format: str) -> bool:
+    # A pipe cannot be read twice. What cannot be read is left to the corpus reader to explain.
+    place = str(folder / file)
+    if file.endswith(".json") if is_url(place) else os.path.isfile(place):
+        with suppress(OSError, InputError):
+            stamp = rb'\s*\{\s*"format"\s*:\s*"%s"' % format.encode()
+            return bool(re.match(stamp, folder.read(file, 0, _OPENING_BYTES)))
+    return False
+
+
+def _corpus_profile(
+    corpus: Corpus, tok: Tokenizer, threads: int, progress: Progress | None
+) -> Profile:
+    accumulator = Accumulator(token_scripts(tok))
+
+    def pieces(rest: Iterator[Portion]) -> Iterator[NDArray[np.int32]]:
+        for portion in rest:
+            yield tok.encode_batch(portion.texts, add_special_tokens=False, threads=threads).ids
+            if portion.last:
+                return
+
+    with closing(portions(corpus, tok, stage="profiling", progress=progress)) as stream:
+        for portion in stream:
+            if portion.chats:
+                _add_chats(accumulator, portion, tok, corpus.options.skip_bad)
+            elif portion.whole:
+                batch = tok.encode_batch(portion.texts, add_special_tokens=False, threads=threads)
+                accumulator.add(batch.ids, batch.bounds)
+            else:
+                accumulator.add_long(pieces(chain([portion], stream)))
+    return Profile(tok.fingerprint, accumulator.counts())
+
+
+def _add_chats(accumulator: Accumulator, portion: Portion, tok: Tokenizer, skip_bad: bool) -> None:
+    """In their template, as `build` stores them."""
+    from tokenloom.prompts.chat import encode_chat
+
+    for chat in portion.chats:
+        try:
+            ids = encode_chat(tok, chat.messages, tools=chat.tools).ids
+        except InputError as error:
+            if not skip_bad or tok.spec.chat_template is None:
+                raise
+            logging.getLogger("tokenloom").warning("A chat is left out: %s", error)
+        else:
+            accumulator.add(np.array(ids, np.int32))

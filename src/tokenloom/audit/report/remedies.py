@@ -1,4 +1,4 @@
-"""The commands that findings end in, quoted for a POSIX shell. None replaces a folder."""
+"""The commands that findings end in, quoted for a POSIX shell. None replaces a file."""
 
 import re
 import shlex
@@ -39,8 +39,8 @@ def prune(report: Report, tok: TokenizerReport) -> str:
 
 
 def chunk(report: Report, tok: TokenizerReport) -> str:
-    command = _command("chunk", *_corpus(report), "-t", tok.name, "--max-tokens", tok.context)
-    return f"{command} > chunks.jsonl"
+    # No redirection: the file could be the corpus, or one that its glob matches.
+    return _command("chunk", *_corpus(report), "-t", tok.name, "--max-tokens", tok.context)
 
 
 def diff(report: Report, old: TokenizerReport, new: TokenizerReport) -> str:

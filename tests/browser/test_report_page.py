@@ -1,0 +1,191 @@
+"""The report's page in Chromium. The sample texts are model-written."""
+
+import itertools
+import re
+import shlex
+
+import pytest
+import reports
+
+from tokenloom.audit.page import render_page
+from tokenloom.audit.report import results
+
+HOSTILE = (
+    '"><img src=x onerror=alert(1)></title></script></svg><script>alert(2)</script>'
+    "<!--{{ 7*7 }}&amp;' onfocus='alert(3)"
+)
+ARABIC = ("الكت", "اب", " على", " الطاولة")
+# The lowest ratio of any text to what lies behind it, as WCAG defines contrast.
+LEAST_CONTRAST = """() => {
+  const luminance = (colour) => colour.match(/[\\d.]+/g).slice(0, 3)
+    .map((v) => (v /= 255) <= 0.04045 ? v / 12.92 : ((v + 0.055) / 1.055) ** 2.4)
+    .reduce((sum, v, at) => sum + v * [0.2126, 0.7152, 0.0722][at], 0.05);
+  const behind = (node) => {
+    const colour = getComputedStyle(node).backgroundColor;
+    return colour === "rgba(0, 0, 0, 0)" ? behind(node.parentElement) : colour;
+  };
+  return Math.min(...[...document.body.querySelectorAll("*")]
+    .filter((node) => [...node.childNodes].some((c) => c.nodeType === 3 && c.data.trim()))
+    .map((node) => {
+      const style = getComputedStyle(node);
+      const ink = node instanceof SVGElement ? style.fill : style.color;
+      const ratio = luminance(ink) / luminance(behind(node));
+      return Math.max(ratio, 1 / ratio);
+    }));
+}"""
+
+
+def saying(text):
+    """A report with every section, and with `text` wherever a user's text can stand."""
+    word = results.Word(text, 50, 2, (text, text), extendable=True)
+    group = reports.group(
+        text,
+        loss=reports.loss(unknown_tokens=90, unknown_share=0.01, lost_share=0.02),
+        words=reports.words(word),
+        example=reports.example(text, text, decoded=text),
+    )
+    entries = (results.Entry(1, text, 1, "email"),)
+    lists = ("commonest", "unused_examples", "rare_examples", "unreachable_examples", "personal")
+    tok = reports.tokenizer(
+        text,
+        overall=group,
+        **dict.fromkeys(("languages", "domains", "sources"), (group, reports.group("en"))),
+        vocabulary=reports.vocabulary(
+            **dict.fromkeys(lists, entries), repeats=(results.Repeat(text, (1, 2), 3),)
+        ),
+        lost_characters=(results.LostCharacter(text, 1),),
+        parity=reports.parity({text: 3.0}),
+        glossary=results.Glossary(0.0, 2.0, (results.Term(text, 2, (text, text), False),)),
+        code=reports.code(example=group.example),
+    )
+    return reports.report(tok, tok, tok, corpus=(text,), notes=(text,))
+
+
+def many_languages(count):
+    ratios = {f"l{number:03}": 1.01 + number / 100 for number in range(count)}
+    groups = tuple(map(reports.group, ratios))
+    return reports.report(reports.tokenizer(languages=groups, parity=reports.parity(ratios)))
+
+
+@pytest.fixture
+def show(visit, tmp_path):
+    numbers = itertools.count()
+
+    def shown(report, **options):
+        file = tmp_path / f"{next(numbers)}.html"
+        file.write_text(render_page(report), encoding="utf-8")
+        return visit(file.as_uri(), **options)
+
+    return shown
+
+
+def unfold(page):
+    page.evaluate("document.querySelectorAll('details').forEach((each) => each.open = true)")
+
+
+def scrolls_sideways(page):
+    return page.evaluate("document.documentElement.scrollWidth > innerWidth")
+
+
+def tab_to(page, target):
+    for _ in range(100):
+        page.keyboard.press("Tab")
+        if target.evaluate("(node) => node === document.activeElement"):
+            assert target.evaluate("(node) => getComputedStyle(node).outlineStyle") == "solid"
+            return
+    pytest.fail(f"Tab never reaches {target}")
+
+
+def test_findings_come_first_and_every_link_has_its_section(show):
+    page = show(saying("word"))
+    sections = page.locator("main > section").evaluate_all("(all) => all.map((s) => '#' + s.id)")
+    assert sections[:3] == ["#findings", "#charts", "#samples"]
+    assert page.locator("nav a").evaluate_all("(all) => all.map((a) => a.hash)") == sections
+    assert page.locator(".finding").count() == page.locator(".finding code").count() > 3
+
+
+def test_hostile_text_makes_the_same_elements_as_plain_text(show):
+    shape = """() => [...document.querySelectorAll('*:not(.finding *)')]
+        .map((node) => [node.tagName, ...node.getAttributeNames()].join())"""
+    page = show(saying(HOSTILE))
+    assert page.evaluate(shape) == show(saying("a/b!")).evaluate(shape)
+    assert page.locator("img").count() == 0
+    assert page.locator("script").count() == 1
+    assert page.locator("#samples .tokens > span").first.text_content() == HOSTILE
+    assert HOSTILE in page.title()
+    assert shlex.split(page.locator(".command code").first.text_content()).count(HOSTILE) == 2
+
+
+def test_controls_and_changes_of_direction_are_spelled_out(show):
+    text = show(saying("a\u202eb\x00c\x1b\ud800")).locator("body").text_content()
+    assert r"a\u202eb\x00c\x1b\ud800" in text
+    assert not re.search("[\u202e\x00\x1b\ufffd]", text)
+
+
+@pytest.mark.parametrize("text", ["word", "W" * 300, "الطاولة" * 40], ids=["short", "long", "rtl"])
+@pytest.mark.parametrize("width", [360, 800])
+def test_the_page_never_scrolls_sideways(show, text, width):
+    page = show(saying(text), width=width)
+    unfold(page)
+    assert not scrolls_sideways(page)
+
+
+def test_right_to_left_tokens_run_from_the_right_and_their_letters_stay_joined(show):
+    arabic = reports.group("ar", example=reports.example(*ARABIC, decoded="".join(ARABIC)))
+    page = show(reports.report(reports.tokenizer(languages=(arabic,))))
+    unfold(page)
+    lefts = [span.bounding_box()["x"] for span in page.locator(".tokens > span").all()]
+    assert len(lefts) == len(ARABIC)
+    assert lefts == sorted(lefts, reverse=True)
+    coloured, plain = page.locator(".tokens").evaluate_all(
+        """(all) => all.map((node) => {
+          const range = new Range();
+          range.selectNodeContents(node);
+          return range.getBoundingClientRect().width;
+        })"""
+    )
+    assert coloured == pytest.approx(plain, abs=1)
+
+
+@pytest.mark.parametrize(("scheme", "is_light"), [("light", True), ("dark", False)])
+def test_all_text_is_legible_in_both_schemes(show, scheme, is_light):
+    page = show(saying("word"), color_scheme=scheme)
+    paper = page.evaluate("getComputedStyle(document.body).backgroundColor")
+    assert {int(part) > 128 for part in re.findall(r"\d+", paper)} == {is_light}
+    assert page.evaluate(LEAST_CONTRAST) >= 4.5
+
+
+def test_a_command_is_copied_by_keyboard(show):
+    page = show(saying("two words"), permissions=["clipboard-read", "clipboard-write"])
+    tab_to(page, page.locator(".command button").first)
+    page.keyboard.press("Enter")
+    page.get_by_role("button", name="Copied").wait_for()
+    copied = shlex.split(page.evaluate("navigator.clipboard.readText()"))
+    assert copied[:5] == ["tokenloom", "extend", "two words", "-t", "two words"]
+
+
+def test_400_languages_are_folded_filtered_and_sorted_by_keyboard(show):
+    page = show(many_languages(400), width=360)
+    chart = page.locator("#charts figure").first
+    names = chart.locator("tbody th:visible")
+    assert names.all_inner_texts() == [f"l{number}" for number in range(399, 389, -1)]
+
+    tab_to(page, chart.get_by_role("searchbox"))
+    page.keyboard.type("english")
+    assert names.all_inner_texts() == ["English (en)"]
+    page.keyboard.press("Escape")
+
+    tab_to(page, chart.get_by_role("button", name="Show all 401"))
+    page.keyboard.press("Space")
+    assert names.count() == 401
+    assert not scrolls_sideways(page)
+
+    tab_to(page, chart.locator("thead button").last)
+    page.keyboard.press("Enter")
+    page.keyboard.press("Enter")
+    assert names.all_inner_texts()[:2] == ["English (en)", "l000"]
+
+
+def test_without_scripts_every_row_shows(show):
+    page = show(many_languages(30), java_script_enabled=False)
+    assert page.locator("#charts tbody tr:visible").count() == 31

@@ -1,0 +1,144 @@
+"""Which findings a report gives, and what they say."""
+
+import shlex
+
+import pytest
+import reports
+from reports import code, group, lengths, loss, parity, tokenizer, vocabulary, words
+
+from tokenloom.audit.report import results
+from tokenloom.audit.report.findings import findings
+
+
+def found(*tokenizers, **changes):
+    return findings(reports.report(*tokenizers, **changes))
+
+
+def losing(**changes):
+    return {"overall": group(loss=loss(**changes))}
+
+
+def spelled(share):
+    return {"languages": (group("en"), group("th", loss=loss(byte_tokens=9, byte_share=share)))}
+
+
+def too_long(share):
+    return {"context": 512, "overall": group(lengths=lengths(over_context_share=share))}
+
+
+def splitting(count, extendable=True):
+    word = results.Word("naïve", count, 3, ("na", "ï", "ve"), extendable)
+    return {"overall": group(words=words(word))}
+
+
+def glossary(coverage, *terms):
+    terms = tuple(results.Term(text, tokens, (text,), True) for text, tokens in terms)
+    return {"glossary": results.Glossary(coverage, 2.0, terms)}
+
+
+FAULTS = {
+    "unknown": (
+        losing(unknown_tokens=20, unknown_share=0.001),
+        ("problem", "20 unknown tokens (0.1% of all)", "extend"),
+    ),
+    "seldom unknown": (
+        losing(unknown_tokens=1, unknown_share=0.00005),
+        ("warning", "1 unknown token (<0.1% of all)", "extend"),
+    ),
+    "dropped": (losing(dropped_bytes=300), ("problem", "drops 300 bytes", "extend")),
+    "rewritten": (
+        losing(altered_share=0.9, lost_share=0.04),
+        ("warning", "4.0% of the characters", "train"),
+    ),
+    "respaced": (losing(altered_share=0.5), ("note", "spacing", "train")),
+    "personal": (
+        {"vocabulary": vocabulary(personal=(results.Entry(5, "a@example.com", 3, "email"),))},
+        ("warning", "1 token that may be personal data", "train"),
+    ),
+    "unfair": (
+        {"parity": parity({"de": 1.2, "fr": 1.4, "my": 2.0})},
+        ("warning", "2.0× as many tokens in “my” as in “en”, and 1.4× in the median", "train"),
+    ),
+    "bytes": (spelled(0.25), ("warning", "“th”, where 25% of the tokens", "extend")),
+    "long": (too_long(0.01), ("warning", "512 tokens is too short for 1.0%", "chunk")),
+    "indents lost": ({"code": code(keeps_indentation=False)}, ("problem", "indentation", "train")),
+    "indents dear": ({"code": code(tokens_per_indent=2.0)}, ("note", "2.0 for each", "extend")),
+    "glossary": (
+        glossary(0.5, ("HIPAA", 3), ("the", 1)),
+        ("warning", "50% of the glossary; “HIPAA” takes 3", "extend"),
+    ),
+    "words": (splitting(5), ("note", "“naïve” takes 3 tokens", "extend")),
+    "unused": (
+        {"vocabulary": vocabulary(unused=500)},
+        ("note", "never uses 50% of the 1,000 tokens", "prune"),
+    ),
+}
+HARMLESS = {
+    "healthy": {},
+    "fair": {"parity": parity({"my": 1.99})},
+    "bytes": spelled(0.24),
+    "long": too_long(0.009),
+    "indents": {"code": code(tokens_per_indent=1.99)},
+    "glossary": glossary(1.0, ("the", 1)),
+    "rare word": splitting(4),
+    "word that extend refuses": splitting(500, extendable=False),
+    "unused": {"vocabulary": vocabulary(unused=499)},
+    "unused by chance": {"vocabulary": vocabulary(unused=900), "overall": group(tokens=19_999)},
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_each_fault_gives_one_finding(fault):
+    changes, (severity, phrase, verb) = FAULTS[fault]
+    (finding,) = found(tokenizer(**changes))
+    assert finding.severity == severity
+    assert phrase in finding.sentence
+    assert "base" in finding.sentence
+    assert shlex.split(finding.command)[:2] == ["tokenloom", verb]
+
+
+@pytest.mark.parametrize("case", HARMLESS)
+def test_below_its_threshold_nothing_is_found(case):
+    (finding,) = found(tokenizer(**HARMLESS[case]))
+    assert finding.sentence.startswith("Nothing here calls for a change")
+    assert finding.command is None
+
+
+def test_no_text_is_not_called_healthy():
+    (finding,) = found(tokenizer(), bytes=0)
+    assert "no text" in finding.sentence
+
+
+def test_a_small_language_that_is_lost_is_a_problem_and_is_named():
+    lost = group("chr", tokens=10, loss=loss(unknown_tokens=5, lost_share=0.9))
+    tok = tokenizer(**losing(unknown_tokens=5, unknown_share=0.00025), languages=(group(), lost))
+    (finding,) = found(tok)
+    assert finding.severity == "problem"
+    assert "“chr”, 90% of the characters" in finding.sentence
+
+
+def test_personal_data_stays_out_of_the_sentence():
+    (finding,) = found(tokenizer(**FAULTS["personal"][0]))
+    assert "example.com" not in finding.sentence + finding.command
+
+
+def test_the_worst_tokenizer_is_acted_on_and_the_others_are_named():
+    toks = [tokenizer(name, **too_long(share)) for name, share in [("a1", 0.1), ("b2", 0.3)]]
+    finding = found(*toks, tokenizer("c3"))[0]
+    assert "-t b2" in finding.command
+    assert "a1" in finding.sentence
+    assert "c3" not in finding.sentence
+
+
+def test_the_gravest_come_first_and_the_comparison_is_never_cut():
+    toks = [tokenizer(fault, **changes) for fault, (changes, _) in FAULTS.items()]
+    shown = found(*toks)
+    assert [finding.severity for finding in shown] == [*["problem"] * 2, *["warning"] * 3, "note"]
+    assert shown[-1].command.startswith("tokenloom diff")
+
+
+def test_fewer_tokens_are_not_praised_without_the_loss_behind_them():
+    lossy = tokenizer("lossy", overall=group(tokens=15_000, loss=loss(lost_share=0.2)))
+    finding = found(tokenizer(), lossy)[-1]
+    assert "25% fewer than base, but lossy loses or changes 20%" in finding.sentence
+    assert finding.command == "tokenloom diff base lossy corpus.jsonl"

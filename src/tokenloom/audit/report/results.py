@@ -5,7 +5,7 @@ A share runs from 0 to 1. A ratio is None where there is nothing to divide by.
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, json, structs
 
 FORMAT_VERSION = 1
 # The groups of documents without a label, and of labels beyond the most that are told apart.
@@ -236,3 +236,15 @@ class Report(Struct, frozen=True):
     # Plain sentences on what was sampled or left out, to be shown with the figures.
     notes: tuple[str, ...]
     format_version: int = FORMAT_VERSION
+
+    def to_json(self) -> str:
+        """The figures, with the findings that the page opens with."""
+        from tokenloom.audit.report.findings import findings
+
+        return json.encode({"findings": findings(self), **structs.asdict(self)}).decode()
+
+    def to_html(self) -> str:
+        """One page that needs no other file and no network."""
+        from tokenloom.audit.page import render_page
+
+        return render_page(self)

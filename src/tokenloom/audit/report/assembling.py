@@ -1,0 +1,130 @@
+"""From the counts and the sample to one tokenizer's figures."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tokenloom.audit.report import labels
+from tokenloom.audit.report.counting import Census
+from tokenloom.audit.report.extendable import term_test
+from tokenloom.audit.report.parity import Alignment
+from tokenloom.audit.report.passages import Encoded, Sheet, share
+from tokenloom.audit.report.results import (
+    UNLABELLED,
+    Group,
+    Lengths,
+    Loss,
+    LostCharacter,
+    TokenizerReport,
+)
+from tokenloom.audit.report.vocabulary import usage_in, vocabulary_of
+from tokenloom.audit.report.words import code_in, glossary_of, words_in
+
+_WORST_OVERALL, _WORST_IN_GROUP = 50, 5
+_LOST_CHARACTERS = 30
+_TELLING_EXAMPLE = 60
+
+
+@dataclass(frozen=True)
+class Settings:
+    context: int | None
+    price: float | None
+    width: int
+    terms: Sequence[str]
+    threads: int
+
+
+class Assembler:
+    def __init__(self, census: Census, sheet: Sheet, number: int, settings: Settings) -> None:
+        self._census, self._sheet, self._number, self._settings = census, sheet, number, settings
+        self._tally = census.tallies[number]
+        self._subject = self._tally.subject
+        tok = self._subject.tok
+        self._encoded = Encoded(sheet, self._subject)
+        self._context = settings.context or tok.spec.context_length
+        self._framing = tok.count("")
+        self._whole = sheet.numbers_of(census.sampler.kept[labels.WHOLE][0])
+        self._vocabulary = vocabulary_of(
+            self._encoded, self._whole, self._tally.uses, settings.width, settings.threads
+        )
+        self._extendable = term_test(tok, bool(self._vocabulary.unreachable))
+
+    def report(self, alignment: Alignment | None) -> TokenizerReport:
+        census, subject, terms = self._census, self._subject, self._settings.terms
+        languages = self._groups(labels.LANGUAGE if census.labels.has_languages else labels.SCRIPT)
+        lost: Counter[str] = Counter()
+        for passage in self._whole.tolist():
+            lost.update(self._encoded.lost.get(passage))
+        code = None
+        kind = census.labels.numbers[labels.KIND].get(labels.CODE, -1)
+        if sample := census.sampler.kept[labels.KIND].get(kind):
+            documents, size = int(census.documents[labels.KIND, kind]), sum(p.size for p in sample)
+            code = code_in(self._encoded, self._sheet.numbers_of(sample), documents, size)
+        return TokenizerReport(
+            name=subject.name,
+            fingerprint=subject.tok.fingerprint,
+            context=self._context,
+            overall=self._group(labels.WHOLE, 0, "all"),
+            languages=languages,
+            domains=self._groups(labels.DOMAIN),
+            sources=self._groups(labels.SOURCE),
+            vocabulary=self._vocabulary,
+            lost_characters=tuple(LostCharacter(*x) for x in lost.most_common(_LOST_CHARACTERS)),
+            parity=alignment.parity(self._number, languages) if alignment else None,
+            glossary=glossary_of(subject, terms) if terms else None,
+            code=code,
+        )
+
+    def _groups(self, partition: int) -> tuple[Group, ...]:
+        numbers, sizes = self._census.labels.numbers[partition], self._census.bytes[partition]
+        if list(numbers) == [UNLABELLED]:
+            return ()
+        names = sorted(numbers, key=lambda name: (-sizes[numbers[name]], name))
+        return tuple(self._group(partition, numbers[name], name) for name in names)
+
+    def _group(self, partition: int, number: int, name: str) -> Group:
+        census, encoded, price = self._census, self._encoded, self._settings.price
+        is_whole = partition == labels.WHOLE
+        sample = census.sampler.kept[partition].get(number, [])
+        passages = self._sheet.numbers_of(sample)
+        documents, size = (
+            int(sums[partition, number]) for sums in (census.documents, census.bytes)
+        )
+        tokens, byte_tokens, unknown, dropped = self._tally.sums[partition, number].tolist()
+        altered = [passage for passage in passages.tolist() if passage in encoded.decoded]
+        lost = sum(encoded.lost[passage].total() for passage in altered if passage in encoded.lost)
+        texts = [text for passage in sample[:_WORST_OVERALL] if (text := passage.text.strip())]
+        shown = max(texts, key=lambda text: min(len(text), _TELLING_EXAMPLE), default=None)
+        most_worst = _WORST_OVERALL if is_whole else _WORST_IN_GROUP
+        return Group(
+            name=name,
+            documents=documents,
+            bytes=size,
+            tokens=tokens,
+            bytes_per_token=share(size, tokens),
+            price=None if price is None else price * (tokens + documents * self._framing) / 1e6,
+            loss=Loss(
+                unknown_tokens=unknown,
+                unknown_share=share(unknown, tokens),
+                byte_tokens=byte_tokens,
+                byte_share=share(byte_tokens, tokens),
+                dropped_bytes=dropped,
+                altered_share=share(len(altered), len(passages)),
+                lost_share=share(lost, self._sheet.visible[passages].sum()),
+            ),
+            words=words_in(encoded, passages, most_worst, self._extendable),
+            lengths=self._lengths(self._tally.lengths[partition][number]),
+            usage=usage_in(encoded, passages, self._tally.uses if is_whole else None),
+            sampled_bytes=sum(passage.size for passage in sample),
+            example=self._subject.example(shown) if shown else None,
+        )
+
+    def _lengths(self, documents_by_length: Mapping[int, int]) -> Lengths:
+        lengths, counts = np.array(sorted(documents_by_length.items())).T
+        lengths, total = lengths + self._framing, int(counts.sum())
+        ranks = [-(-total * percent // 100) for percent in (50, 90, 99, 100)]
+        p50, p90, p99, longest = lengths[np.searchsorted(np.cumsum(counts), ranks)].tolist()
+        over = self._context and share(counts[lengths > self._context].sum(), total)
+        return Lengths(int(lengths @ counts) / total, p50, p90, p99, longest, over)

@@ -1,0 +1,153 @@
+"""The one pass over the corpus: exact counts for every tokenizer, and the sample."""
+
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokenloom.audit.report.labels import LANGUAGE, MOST_GROUPS, PARTITIONS, Labels
+from tokenloom.audit.report.parity import Segments
+from tokenloom.audit.report.sampling import Sampler
+from tokenloom.audit.report.tokens import BYTES, UNKNOWN, Subject
+from tokenloom.corpus import Batch, Corpus, LongDocument, Origins, Progress
+from tokenloom.corpus.batches import utf8_size
+from tokenloom.engine.seams import parts
+
+# The columns of a tokenizer's sums.
+TOKENS, BYTE_TOKENS, UNKNOWN_TOKENS, DROPPED_BYTES = _COLUMNS = range(4)
+_SHAPE = (len(PARTITIONS), MOST_GROUPS + 1)
+_LENGTH_BITS = 48
+_STEP = 1 << 18
+
+
+class Tally:
+    """One tokenizer's counts over all text."""
+
+    def __init__(self, subject: Subject, threads: int) -> None:
+        self.subject = subject
+        self.uses = np.zeros(len(subject.kinds), np.int64)
+        self.sums = np.zeros((*_SHAPE, len(_COLUMNS)), np.int64)
+        # n tokens make at most √(2n) different lengths, so all of them can be kept.
+        self.lengths: list[dict[int, Counter[int]]] = [{} for _ in PARTITIONS]
+        self._threads = threads
+
+    def encode(self, texts: Sequence[str]) -> NDArray[np.int64]:
+        """Counts the ids, and gives a row of sums for each text."""
+        subject = self.subject
+        batch = subject.tok.encode_batch(texts, add_special_tokens=False, threads=self._threads)
+        rows = np.zeros((len(texts), len(_COLUMNS)), np.int64)
+        rows[:, TOKENS] = np.diff(batch.bounds)
+        # In steps that stay in the processor's cache once NumPy has widened them.
+        for start in range(0, len(batch.ids), _STEP):
+            ids = batch.ids[start : start + _STEP].astype(np.intp)
+            self.uses += np.bincount(ids, minlength=len(self.uses))
+            kinds = subject.kinds.take(ids)
+            for column, kind in ((BYTE_TOKENS, BYTES), (UNKNOWN_TOKENS, UNKNOWN)):
+                if len(places := np.flatnonzero(kinds == kind)):
+                    rows[:, column] += np.diff(np.searchsorted(places, batch.bounds - start))
+        if missing := subject.missing_bytes:
+            data = map(str.encode, texts)
+            rows[:, DROPPED_BYTES] = [len(d) - len(d.translate(None, missing)) for d in data]
+        return rows
+
+    def add_documents(self, rows: NDArray[np.int64], groups: NDArray[np.int64]) -> None:
+        for partition in PARTITIONS:
+            for column in _COLUMNS:
+                np.add.at(self.sums[partition, :, column], groups[partition], rows[:, column])
+            keys = groups[partition] << _LENGTH_BITS | rows[:, TOKENS]
+            keys, counts = np.unique(keys, return_counts=True)
+            by_group = self.lengths[partition]
+            for key, count in zip(keys.tolist(), counts.tolist(), strict=True):
+                group, length = divmod(key, 1 << _LENGTH_BITS)
+                if group not in by_group:
+                    by_group[group] = Counter()
+                by_group[group][length] += count
+
+
+class Census:
+    """All that the pass leaves behind. Arrays are by partition and group."""
+
+    def __init__(self, subjects: Sequence[Subject], threads: int) -> None:
+        self.labels = Labels()
+        self.sampler = Sampler(self.labels)
+        self.segments = Segments()
+        self.tallies = [Tally(subject, threads) for subject in subjects]
+        self.documents = np.zeros(_SHAPE, np.int64)
+        self.bytes = np.zeros(_SHAPE, np.int64)
+
+    def read(self, corpus: Corpus, progress: Progress | None) -> None:
+        total, read = corpus.size, 0
+        tell = progress or (lambda stage, done, total: None)
+        tell("measuring", 0, total)
+        with closing(corpus.batches(origins=True)) as items:
+            for item in items:
+                if isinstance(item, Batch):
+                    self._add_batch(item)
+                    tell("measuring", read := item.read, total)
+                else:
+                    for _ in self._add_long(item):
+                        tell("measuring", read := item.read(), total)
+        if not self.bytes.any():
+            raise corpus.empty_error()
+        tell("measuring", total or read, total or read)
+
+    def _add_batch(self, batch: Batch) -> None:
+        assert batch.origins is not None
+        if not batch.texts:
+            return
+        groups = self.labels.groups_of(batch.texts, batch.origins)
+        self.sampler.add(batch.texts, groups)
+        sizes = np.fromiter(map(utf8_size, batch.texts), np.int64, len(batch.texts))
+        rows = [tally.encode(batch.texts) for tally in self.tallies]
+        self._add_documents(batch.origins, groups, sizes, rows)
+
+    def _add_long(self, document: LongDocument) -> Iterator[None]:
+        """Yields after each part. Every tokenizer cuts the chunks at seams of its own."""
+        assert document.origins is not None
+        first = next(document.chunks, "")
+        groups = self.labels.groups_of([first], document.origins)
+        size = np.zeros(1, np.int64)
+        queues: list[deque[str]] = [deque() for _ in self.tallies]
+
+        def share(chunk: str) -> None:
+            size[0] += utf8_size(chunk)
+            self.sampler.add([chunk], groups)
+            for queue in queues:
+                queue.append(chunk)
+
+        def chunks(queue: deque[str]) -> Iterator[str]:
+            while True:
+                if not queue:
+                    if (chunk := next(document.chunks, None)) is None:
+                        return
+                    share(chunk)
+                yield queue.popleft()
+
+        share(first)
+        rows = [np.zeros((1, len(_COLUMNS)), np.int64) for _ in self.tallies]
+        cutters = {n: parts(t.subject.tok, chunks(queues[n])) for n, t in enumerate(self.tallies)}
+        while cutters:
+            # The one that lags goes next, so that few chunks wait.
+            number = max(cutters, key=lambda n: len(queues[n]))
+            if (part := next(cutters[number], None)) is None:
+                del cutters[number]
+            else:
+                rows[number] += self.tallies[number].encode([part])
+            yield
+        self._add_documents(document.origins, groups, size, rows)
+
+    def _add_documents(
+        self,
+        origins: Origins,
+        groups: NDArray[np.int64],
+        sizes: NDArray[np.int64],
+        rows: Sequence[NDArray[np.int64]],
+    ) -> None:
+        for partition in PARTITIONS:
+            np.add.at(self.documents[partition], groups[partition], 1)
+            np.add.at(self.bytes[partition], groups[partition], sizes)
+        for tally, own in zip(self.tallies, rows, strict=True):
+            tally.add_documents(own, groups)
+        self.segments.add(groups[LANGUAGE], origins.ids, sizes, [own[:, TOKENS] for own in rows])

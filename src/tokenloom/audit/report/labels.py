@@ -1,0 +1,70 @@
+"""Which groups each document belongs to."""
+
+import itertools
+import os
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokenloom.audit.report.results import OTHERS, UNLABELLED
+from tokenloom.corpus import Origins
+from tokenloom.profiles.scripts import main_script
+
+# The ways to divide a corpus. In each, a document is in exactly one group.
+WHOLE, LANGUAGE, SCRIPT, DOMAIN, SOURCE, KIND = PARTITIONS = range(6)
+CODE = "code"
+MOST_GROUPS = 1000
+_LONGEST_LABEL = 200
+_CODE_SUFFIXES = frozenset(
+    ".c .cc .cpp .cs .css .go .h .hpp .java .js .jsx .kt .lua .php .pl .py .rb .rs .scala .sh "
+    ".sql .swift .ts .tsx".split()
+)
+
+
+class Labels:
+    """Numbers the groups of each partition, in the order that they are met."""
+
+    def __init__(self) -> None:
+        self.numbers: list[dict[str, int]] = [{} for _ in PARTITIONS]
+
+    @property
+    def has_languages(self) -> bool:
+        return any(name != UNLABELLED for name in self.numbers[LANGUAGE])
+
+    def groups_of(self, texts: Sequence[str], origins: Origins) -> NDArray[np.int64]:
+        """A row for each partition, and a column for each document."""
+        groups = np.zeros((len(PARTITIONS), len(texts)), np.int64)
+        groups[WHOLE] = self._number(WHOLE, "all")
+        groups[LANGUAGE] = self._numbered(LANGUAGE, origins.langs)
+        if not self.has_languages:
+            groups[SCRIPT] = self._numbered(SCRIPT, list(map(main_script, texts)))
+        groups[DOMAIN] = self._numbered(DOMAIN, origins.domains)
+        groups[SOURCE] = self._numbered(SOURCE, origins.sources)
+        places = list(zip(origins.domains, origins.files, strict=True))
+        kinds = {place: _kind(*place) for place in set(places)}
+        groups[KIND] = self._numbered(KIND, list(map(kinds.__getitem__, places)))
+        return groups
+
+    def _numbered(self, partition: int, labels: Sequence[str | None]) -> list[int]:
+        known = {label: self._number(partition, label) for label in dict.fromkeys(labels)}
+        return list(map(known.__getitem__, labels))
+
+    def _number(self, partition: int, label: str | None) -> int:
+        numbers = self.numbers[partition]
+        name = (label or "").strip()[:_LONGEST_LABEL] or UNLABELLED
+        if name not in numbers and len(numbers) >= MOST_GROUPS:
+            name = OTHERS
+        return numbers.setdefault(name, len(numbers))
+
+
+def members(groups: NDArray[np.int64]) -> list[tuple[int, NDArray[np.intp]]]:
+    """Each group that occurs, with the places where it does."""
+    order = np.argsort(groups, kind="stable")
+    edges = [*np.flatnonzero(np.diff(groups[order], prepend=-1)).tolist(), len(order)]
+    return [(int(groups[order[a]]), order[a:b]) for a, b in itertools.pairwise(edges)]
+
+
+def _kind(domain: str | None, file: str) -> str | None:
+    by_name = os.path.splitext(file)[1].lower() in _CODE_SUFFIXES
+    return CODE if by_name or (domain or "").strip().lower() == CODE else None

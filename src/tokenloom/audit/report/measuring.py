@@ -1,0 +1,111 @@
+"""`report`: what tokenizers do to a corpus."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from numbers import Real
+
+from tokenloom.arguments import whole_number
+from tokenloom.audit.figures import counted, size
+from tokenloom.audit.report import labels
+from tokenloom.audit.report.assembling import Assembler, Settings
+from tokenloom.audit.report.counting import Census
+from tokenloom.audit.report.parity import align
+from tokenloom.audit.report.passages import Sheet
+from tokenloom.audit.report.results import OTHERS, Report, TokenizerReport
+from tokenloom.audit.report.tokens import subject_of
+from tokenloom.corpus import Corpus, CorpusLike, Progress, as_corpus, urls
+from tokenloom.corpus.batches import without_surrogates
+from tokenloom.engine.settings import thread_count
+from tokenloom.engine.tokenizer import Tokenizer
+from tokenloom.errors import InputError
+from tokenloom.training.options import checked_texts
+
+
+def report(
+    corpus: CorpusLike,
+    tokenizers: Tokenizer | Sequence[Tokenizer] | Mapping[str, Tokenizer],
+    *,
+    context: int | None = None,
+    price: float | None = None,
+    width: int = 2048,
+    terms: Sequence[str] = (),
+    parallel: bool = False,
+    reference: str | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Measure each tokenizer's cost and loss on `corpus`, in one pass and in bounded memory.
+
+    A dict gives the tokenizers their names. `context` replaces their own context lengths, `price`
+    is for a million tokens, `width` is an embedding's, and `terms` are a glossary. Translations are
+    found by their lengths unless `parallel` vouches for them, and are compared with the language
+    `reference`, or English. docs/metrics.md defines every figure.
+    """
+    named = _named(tokenizers)
+    if not isinstance(reference, str | None):
+        raise InputError(f"reference is {reference!r:.80}. Give a language's label, such as 'en'.")
+    settings = Settings(
+        None if context is None else whole_number("context", context, 1, 1 << 48),
+        None if price is None else _checked_price(price),
+        whole_number("width", width, 1, 1 << 30),
+        list(dict.fromkeys(checked_texts("terms", terms))),
+        thread_count(threads),
+    )
+    source = as_corpus(corpus)
+    census = Census([subject_of(name, tok) for name, tok in named.items()], settings.threads)
+    census.read(source, progress)
+    languages, documents = census.labels.numbers[labels.LANGUAGE], census.documents[labels.LANGUAGE]
+    alignment = align(census.segments, languages, documents, reference, parallel)
+    sheet = Sheet(sample for kept in census.sampler.kept for sample in kept.values())
+    results = [Assembler(census, sheet, n, settings).report(alignment) for n in range(len(named))]
+    return Report(
+        corpus=tuple(without_surrogates(urls.shown(name)) for name in source._names),
+        documents=results[0].overall.documents,
+        bytes=results[0].overall.bytes,
+        languages_are_scripts=not census.labels.has_languages,
+        price=settings.price,
+        width=settings.width,
+        tokenizers=tuple(results),
+        notes=tuple(_notes(source, results[0])),
+    )
+
+
+def _named(tokenizers: object) -> dict[str, Tokenizer]:
+    if isinstance(tokenizers, Mapping):
+        named = {without_surrogates(str(name)): tok for name, tok in tokenizers.items()}
+    elif isinstance(tokenizers, list | tuple):
+        named = {f"tokenizer-{number}": tok for number, tok in enumerate(tokenizers, 1)}
+    else:
+        named = {"tokenizer": tokenizers}
+    if not named or not all(isinstance(tok, Tokenizer) for tok in named.values()):
+        raise InputError(
+            f"tokenizers is {tokenizers!r:.80}. Give a tokenizer from tokenloom.load, "
+            "or a list of them, or a dict of them by name."
+        )
+    return named
+
+
+def _checked_price(price: object) -> float:
+    if isinstance(price, Real) and not isinstance(price, bool) and 0 <= float(price) < math.inf:
+        return float(price)
+    raise InputError(
+        f"price (--price) is {price!r:.80}. Give what a million tokens cost, such as 2.5."
+    )
+
+
+def _notes(corpus: Corpus, first: TokenizerReport) -> Iterator[str]:
+    whole = first.overall
+    if whole.sampled_bytes < whole.bytes:
+        yield (
+            "Tokens, unknown and byte tokens, lengths and the vocabulary's use are counted over "
+            "all text. Words, round trips, repeats and code come from a random sample: "
+            f"{size(whole.sampled_bytes)} of {size(whole.bytes)}, and another for each group."
+        )
+    if any(group.name == OTHERS for group in (*first.languages, *first.domains, *first.sources)):
+        yield f"Labels after the first {labels.MOST_GROUPS:,} of a kind are grouped as {OTHERS}."
+    if corpus.chat:
+        yield "Of chats, only the messages' contents are measured, without their template."
+    if corpus.skipped:
+        yield f"Left out as unreadable or not text: {counted(len(corpus.skipped), 'item')}."
+    if corpus.cleaning:
+        yield "The figures and samples are of the text after cleaning."

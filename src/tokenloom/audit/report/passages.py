@@ -1,0 +1,124 @@
+"""The sampled passages laid end to end, with their words and each tokenizer's tokens."""
+
+import functools
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokenloom.audit.report.sampling import Passage
+from tokenloom.audit.report.tokens import UNKNOWN, Subject
+from tokenloom.unicode import CODE_POINTS, class_edges
+
+Numbers = NDArray[np.int64]
+_SPACED, _UNSPACED = 1, 2
+_UNSPACED_SCRIPTS = ("Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan")
+_MORE_UNSPACED = ("Yi", "TaiTham", "TaiLe", "NewTaiLue", "TaiViet", "Javanese", "Balinese")
+# Kana's long vowel marks belong to no one script.
+_LONG_VOWELS = [0x30FC, 0xFF70]
+
+
+class Spans:
+    """Stretches of the joined text, in order."""
+
+    def __init__(self, starts: Numbers, ends: Numbers, passage_starts: Numbers) -> None:
+        self.starts, self.ends = starts, ends
+        self.bounds = np.searchsorted(starts, passage_starts)
+
+    def within(self, passages: Numbers) -> Numbers:
+        return ranges(self.bounds, passages)
+
+
+class Sheet:
+    """`text` has a line end after each passage, so that no word runs on into the next."""
+
+    def __init__(self, samples: Iterable[Sequence[Passage]]) -> None:
+        distinct = {passage.priority: passage for sample in samples for passage in sample}
+        self._numbers = {priority: number for number, priority in enumerate(distinct)}
+        self.texts = [passage.text for passage in distinct.values()]
+        self.text = "\n".join(self.texts)
+        self.starts = np.cumsum([0, *(len(text) + 1 for text in self.texts)])
+        self.visible = np.array([sum(map(len, text.split())) for text in self.texts], np.int64)
+        points = np.frombuffer(self.text.encode("utf-32-le"), "<u4")
+        classes = _letter_classes()[points]
+        self.words = self._runs(classes == _SPACED)
+        self.unspaced_runs = self._runs(classes == _UNSPACED)
+        places = np.flatnonzero(classes == _UNSPACED)
+        self.characters = Spans(places, places + 1, self.starts)
+        # Equal words get equal keys, and so do equal characters.
+        self.character_keys = points[places].astype(np.int64)
+        keys: dict[str, int] = {}
+        edges = zip(self.words.starts.tolist(), self.words.ends.tolist(), strict=True)
+        self.word_keys = np.fromiter(
+            (keys.setdefault(self.text[start:end], len(keys)) for start, end in edges), np.int64
+        )
+
+    def numbers_of(self, sample: Sequence[Passage]) -> Numbers:
+        return np.array([self._numbers[passage.priority] for passage in sample], np.int64)
+
+    def _runs(self, inside: NDArray[np.bool_]) -> Spans:
+        edges = np.flatnonzero(np.diff(inside, prepend=False, append=False))
+        return Spans(edges[::2].copy(), edges[1::2].copy(), self.starts)
+
+
+class Encoded:
+    """A sheet as one tokenizer sees it. `decoded` and `lost` hold only passages that change."""
+
+    def __init__(self, sheet: Sheet, subject: Subject) -> None:
+        self.sheet, self.subject = sheet, subject
+        self.decoded: dict[int, str] = {}
+        self.lost: dict[int, Counter[str]] = {}
+        ids, spans = [], []
+        for number, text in enumerate(sheet.texts):
+            placed = subject.place(text)
+            ids.append(placed.ids)
+            spans.append(placed.offsets + np.int32(sheet.starts[number]))
+            if (decoded := subject.tok.decode(placed.ids)) != text:
+                self.decoded[number] = decoded
+                if lost := self._lost(text, placed.ids):
+                    self.lost[number] = lost
+        self.ids = np.concatenate(ids)
+        self.bounds = np.cumsum([0, *map(len, ids)])
+        starts, ends = np.maximum.accumulate(np.concatenate(spans)).T
+        # For each place in the text, how many tokens start before it, and how many end by it.
+        size = len(sheet.text) + 1
+        self._started = np.cumsum(np.bincount(starts + 1, minlength=size), dtype=np.int32)
+        self._ended = np.cumsum(np.bincount(ends, minlength=size), dtype=np.int32)
+
+    def covering(self, starts: Numbers, ends: Numbers) -> tuple[Numbers, Numbers]:
+        """The first of the tokens that hold any character of each span, and their number."""
+        first = self._ended[starts].astype(np.int64)
+        return first, np.maximum(self._started[ends] - first, 0)
+
+    def _lost(self, text: str, ids: NDArray[np.int32]) -> Counter[str]:
+        # The letters of "<unk>" must not pass for letters of the text.
+        decoded = self.subject.tok.decode(ids[self.subject.kinds[ids] != UNKNOWN])
+        words, back = text.split(), decoded.split()
+        if "".join(words) == "".join(back):
+            return Counter()
+        return Counter("".join(words)) - Counter("".join(back))
+
+
+def ranges(bounds: Numbers, rows: Numbers) -> Numbers:
+    """All numbers from `bounds[row]` up to `bounds[row + 1]`, for each row in turn."""
+    lengths = bounds[rows + 1] - bounds[rows]
+    return np.arange(lengths.sum()) + np.repeat(bounds[rows + 1] - np.cumsum(lengths), lengths)
+
+
+def share(part: float | np.integer, whole: float | np.integer) -> float | None:
+    return float(part / whole) if whole else None
+
+
+@functools.cache
+def _letter_classes() -> NDArray[np.uint8]:
+    def members(*names: str) -> NDArray[np.bool_]:
+        inside = np.zeros(CODE_POINTS, np.bool_)
+        for edges in map(class_edges, names):
+            for start, stop in zip(edges[::2], edges[1::2], strict=True):
+                inside[start:stop] = True
+        return inside
+
+    letters, unspaced = members("L", "M"), members(*_UNSPACED_SCRIPTS, *_MORE_UNSPACED)
+    unspaced[_LONG_VOWELS] = True
+    return letters * np.where(unspaced, np.uint8(_UNSPACED), np.uint8(_SPACED))

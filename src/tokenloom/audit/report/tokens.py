@@ -1,0 +1,92 @@
+"""What kind of token each id is, and how tokens lie on a text."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokenloom.audit.report.results import Example, Piece
+from tokenloom.engine.offsets import Encoding
+from tokenloom.engine.tokenizer import Tokenizer
+from tokenloom.spec import splitters
+from tokenloom.spec.byte_alphabet import spell
+from tokenloom.spec.vocabulary import control_ids, tokens_by_id
+
+# ASIDE is for control tokens, and for ids that no token has.
+PLAIN, BYTES, UNKNOWN, ASIDE = range(4)
+_FALLBACK = re.compile(r"<0x[0-9A-F]{2}>")
+_EXAMPLE_CHARACTERS = 160
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A tokenizer under report. `spellings` and `kinds` are by id."""
+
+    name: str
+    tok: Tokenizer
+    spellings: list[bytes]
+    kinds: NDArray[np.uint8]
+    missing_bytes: bytes
+
+    def text_of(self, *ids: int) -> str:
+        return b"".join(self.spellings[id_] for id_ in ids).decode(errors="backslashreplace")
+
+    def place(self, text: str) -> Encoding:
+        """Without framing, and with spans that are not trimmed of their spaces."""
+        return Encoding(self.tok, self.tok._engine.encode_placed(text, False, False))
+
+    def example(self, text: str) -> Example:
+        if len(text) > _EXAMPLE_CHARACTERS:
+            end = max(text.rfind(mark, 0, _EXAMPLE_CHARACTERS) for mark in " \n")
+            text = text[: end if end > _EXAMPLE_CHARACTERS // 2 else _EXAMPLE_CHARACTERS].rstrip()
+        placed = self.place(text)
+        decoded = self.tok.decode(placed.ids)
+        return Example(self._pieces(text, placed), None if decoded == text else decoded)
+
+    def _pieces(self, text: str, placed: Encoding) -> tuple[Piece, ...]:
+        # Each is a start, an end, the gravest kind and the ids of tokens that share characters.
+        runs: list[tuple[int, int, int, tuple[int, ...]]] = []
+        kinds = self.kinds[placed.ids].tolist()
+        for id_, (start, end), kind in zip(
+            placed.ids.tolist(), placed.offsets.tolist(), kinds, strict=True
+        ):
+            if runs and start < runs[-1][1]:
+                first, last, worst, ids = runs.pop()
+                runs.append((first, max(last, end), max(worst, kind), (*ids, id_)))
+            else:
+                runs.append((start, end, kind, (id_,)))
+        names: tuple[Literal["token", "bytes", "unknown"], ...] = ("token", "bytes", "unknown")
+        pieces, done = [], 0
+        for start, end, kind, ids in runs:
+            if start > done:
+                pieces.append(Piece(text[done:start], (), "dropped"))
+            pieces.append(Piece(text[start:end], ids, names[kind % ASIDE]))
+            done = end
+        if done < len(text):
+            pieces.append(Piece(text[done:], (), "dropped"))
+        return tuple(pieces)
+
+
+def subject_of(name: str, tok: Tokenizer) -> Subject:
+    model, tokens = tok.spec.model, tokens_by_id(tok.spec)
+    spellings = [b"" if token is None else tok.token_bytes(i) for i, token in enumerate(tokens)]
+    kinds = np.zeros(len(tokens), np.uint8)
+    missing = b""
+    has_fallback = getattr(model, "byte_fallback", False)
+    if any(isinstance(step, splitters.ByteLevel) for step in tok.spec.splitters):
+        kinds[[i for i, data in enumerate(spellings) if not _is_text(data)]] = BYTES
+        if model.unk_id is None and not has_fallback:
+            known = set(model.tokens)
+            missing = bytes(byte for byte in range(256) if spell(bytes([byte])) not in known)
+    if has_fallback:
+        kinds[[i for i, token in enumerate(tokens) if _FALLBACK.fullmatch(token or "")]] = BYTES
+    kinds[[i for i, token in enumerate(tokens) if token is None] + control_ids(tok.spec)] = ASIDE
+    if model.unk_id is not None:
+        kinds[model.unk_id] = UNKNOWN
+    return Subject(name, tok, spellings, kinds, missing)
+
+
+def _is_text(data: bytes) -> bool:
+    return data.isascii() or data.decode(errors="ignore").encode() == data

@@ -1,0 +1,152 @@
+"""The report command."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Annotated
+
+from tokenloom.audit import figures
+from tokenloom.cli import options
+from tokenloom.cli.corpus_options import CorpusOptions, tell_cleaning
+from tokenloom.cli.options import TokenizerOptions, _option, given
+from tokenloom.cli.progress import progress_bars
+from tokenloom.cli.terminal import inert, print_line, print_table, tell
+from tokenloom.errors import InputError
+
+if TYPE_CHECKING:
+    from tokenloom.audit.report.results import Group, Report, TokenizerReport
+
+_MOST_ROWS = 8
+_HEADS = ("Tokens", "Bytes/token", "Tokens/word", "Split", "Unknown", "Bytes", "Lost")
+
+
+def report(
+    *,
+    source: CorpusOptions,
+    tokenizers: Annotated[
+        list[str],
+        _option(
+            "-t", "--tokenizer", takes="SOURCE", help="A file, folder or hub id. Repeat to compare."
+        ),
+    ],
+    out: Annotated[
+        str | None,
+        _option("-o", "--out", takes="FILE", help="Write the page, or JSON to a .json file."),
+    ] = None,
+    worst_words: Annotated[
+        str | None,
+        _option(takes="FILE", help="Write the first tokenizer's worst words, for extend --terms."),
+    ] = None,
+    context: Annotated[
+        int | None, _option(takes="N", help="A context window. Default: each tokenizer's own.")
+    ] = None,
+    price: Annotated[float | None, _option(takes="NUMBER", help="Of a million tokens.")] = None,
+    width: Annotated[int | None, _option(takes="N", help="Of an embedding. Default: 2048.")] = None,
+    term_files: Annotated[
+        list[str] | None, _option("--terms", takes="FILE", help="A glossary: a term on each line.")
+    ] = None,
+    parallel: Annotated[
+        bool, _option("--parallel", help="Trust that the languages hold the same text.")
+    ] = False,
+    reference: Annotated[
+        str | None, _option(takes="LANG", help="To compare translations with. Default: English.")
+    ] = None,
+    revision: options.Revision = None,
+    pattern: options.Pattern = None,
+    special_tokens: options.SpecialTokens = None,
+    threads: options.Threads = None,
+    overwrite: options.Overwrite = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show what tokenizers cost and lose on a corpus, by language, domain and source."""
+    from tokenloom.audit.report import report as measure
+    from tokenloom.corpus.word_lists import read_terms
+    from tokenloom.storage import write_file
+
+    _require_room([path for path in (out, worst_words) if path is not None], overwrite)
+    corpus = source.open()
+    terms = [term for name in term_files or () for term in read_terms(name)]
+    loaded = {t: TokenizerOptions(t, revision, pattern, special_tokens).load() for t in tokenizers}
+    chosen = given(context=context, price=price, width=width, reference=reference, threads=threads)
+    with progress_bars() as progress:
+        result = measure(
+            corpus, loaded, **chosen, terms=terms, parallel=parallel, progress=progress
+        )
+    tell_cleaning(corpus)
+    if out is not None:
+        text = result.to_json() if out.lower().endswith(".json") else result.to_html()
+        write_file(out, text.encode())
+    if worst_words is not None:
+        words = [word.text for word in result.tokenizers[0].overall.words.worst if word.extendable]
+        write_file(worst_words, "".join(f"{word}\n" for word in words).encode())
+        if not words:
+            tell(f"{worst_words} is empty: extend can add none of the words that are split most.")
+    if as_json:
+        print_line(result.to_json())
+    else:
+        _print_report(result)
+
+
+def _require_room(paths: list[str], overwrite: bool) -> None:
+    from tokenloom.storage import is_url
+
+    if len(set(map(os.path.realpath, paths))) < len(paths):
+        raise InputError("-o and --worst-words name the same file. Give each its own.")
+    for path in paths:
+        if is_url(path) or os.path.isdir(path or os.curdir):
+            raise InputError(f"{path!r} is not a local file. Name one, such as report.html.")
+        if os.path.exists(path) and not overwrite:
+            raise InputError(f"{path} already exists. Choose another file, or pass --overwrite.")
+
+
+def _print_report(result: Report) -> None:
+    from tokenloom.audit.report.findings import findings
+
+    for tok in result.tokenizers:
+        _print_tokenizer(tok, "script" if result.languages_are_scripts else "language")
+    for finding in findings(result):
+        print_line(inert(f"{finding.severity.capitalize()}: {finding.sentence}"))
+        if finding.command:
+            print_line(inert(f"  {finding.command}"))
+    for note in result.notes:
+        tell(note)
+
+
+def _print_tokenizer(tok: TokenizerReport, language: str) -> None:
+    rows, shown = [_row("all", tok.overall)], [tok.overall]
+    for kind, groups in (
+        (language, tok.languages),
+        ("domain", tok.domains),
+        ("source", tok.sources),
+    ):
+        if len(groups) > 1:
+            shown += groups[:_MOST_ROWS]
+            rows += [_row(f"{kind} {group.name[-30:]}", group) for group in groups[:_MOST_ROWS]]
+        if len(groups) > _MOST_ROWS:
+            rows.append([f"and {len(groups) - _MOST_ROWS:,} smaller", *[""] * len(_HEADS)])
+    print_line(inert(tok.name))
+    print_table(["", *_HEADS], rows)
+    if any(group.words.unit == "character" for group in shown):
+        print_line("* for each character, in scripts without spaces")
+    lengths, vocabulary = tok.overall.lengths, tok.vocabulary
+    facts = [
+        f"Document lengths: median {lengths.p50:,}, 99th percentile {lengths.p99:,}.",
+        f"Tokens used: {vocabulary.used:,} of {vocabulary.size:,}.",
+    ]
+    if tok.overall.price is not None:
+        facts.append(f"Price: {figures.money(tok.overall.price)}.")
+    if tok.parity:
+        facts.append(f"Gini: {tok.parity.gini:.2f}.")
+    print_line(" ".join(facts) + "\n")
+
+
+def _row(name: str, group: Group) -> list[str]:
+    words, loss = group.words, group.loss
+    shares = words.split_share, loss.unknown_share, loss.byte_share, loss.lost_share
+    return [
+        name,
+        figures.whole(group.tokens),
+        figures.decimal(group.bytes_per_token),
+        figures.decimal(words.tokens_per_word) + "*" * (words.unit == "character"),
+        *map(figures.percent, shares),
+    ]

@@ -2,6 +2,9 @@
 
 from tokenloom.spec import Spec
 
+# How SentencePiece spells a space.
+SPACE_MARKER = "▁"
+
 
 def tokens_by_id(spec: Spec) -> list[str | None]:
     """Each id's spelling, up to the largest id; None where an id is unused."""

@@ -9,9 +9,10 @@ from tokenloom.engine.decoding.tokens import steps_of
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError
 from tokenloom.spec import Spec, decoders, models
+from tokenloom.spec.vocabulary import SPACE_MARKER
 
 _SPACED = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
-_SENTENCEPIECE_STEPS = (decoders.ByteFallback(), decoders.Metaspace("▁", "always"))
+_SENTENCEPIECE_STEPS = (decoders.ByteFallback(), decoders.Metaspace(SPACE_MARKER, "always"))
 
 
 def decode(tok: Tokenizer, ids: Sequence[int], skip_special: bool, clean_up: bool) -> str:

@@ -10,6 +10,7 @@ from tokenloom.engine.compiling import splitting
 from tokenloom.engine.compiling.packing import Section, among
 from tokenloom.engine.compiling.splitting import ALONE, MARKER, RUN, Stage
 from tokenloom.spec import models
+from tokenloom.spec.vocabulary import SPACE_MARKER
 
 LEFT, RIGHT, RANK, PRODUCT = range(4)
 Rows = NDArray[np.uint32]
@@ -59,7 +60,7 @@ def safe_cuts(rows: Rows, tokens: Tokens, alphabet: dict[int, int], lone_unknown
         for name in names:
             classes[unicode.members(name)] = kind
     classes[among(code for code, token_id in alphabet.items() if token_id not in merging)] = ALONE
-    classes[[ord(" "), ord("▁")]] = MARKER
+    classes[[ord(" "), ord(SPACE_MARKER)]] = MARKER
     classes[~among(alphabet)] = ALONE if lone_unknowns else RUN + 4
     tables = splitting.run_splitter(classes) | {"bridges": bridges}
     return Stage(tables, "bit masks, wherever no merge can cross", yields_words=True)

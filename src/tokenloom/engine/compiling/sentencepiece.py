@@ -9,10 +9,11 @@ from tokenloom.engine.compiling.character_steps import mapping
 from tokenloom.engine.compiling.merges import Tokens
 from tokenloom.engine.compiling.models import CompiledModel, alphabet_of, fallback, unigram
 from tokenloom.engine.compiling.packing import NONE, Section, sparse_table, trie
-from tokenloom.engine.compiling.spelling import SPACE_MARKER, Spelling
+from tokenloom.engine.compiling.spelling import Spelling
 from tokenloom.errors import UnsupportedError
 from tokenloom.spec import AddedToken, Spec, models, normalizers
 from tokenloom.spec.models import PieceKind
+from tokenloom.spec.vocabulary import SPACE_MARKER
 
 _IN_TEXT = (PieceKind.NORMAL, PieceKind.USER_DEFINED)
 

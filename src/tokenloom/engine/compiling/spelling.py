@@ -10,8 +10,6 @@ from tokenloom.spec import Spec, models, splitters
 from tokenloom.spec.byte_alphabet import STAND_INS, unspell
 from tokenloom.spec.vocabulary import control_ids
 
-SPACE_MARKER = "▁"
-
 
 @dataclass(frozen=True)
 class Spelling:

@@ -14,6 +14,7 @@ from tokenloom.patterns import published
 from tokenloom.patterns.automaton import automaton_of_class
 from tokenloom.spec import splitters
 from tokenloom.spec.splitters import Behavior, Splitter
+from tokenloom.spec.vocabulary import SPACE_MARKER
 
 # As in kernel/split/runs.cpp. RUN and each class above it forms runs of its own.
 DROPPED, ALONE, MARKER, RUN = 1, 2, 3, 4
@@ -87,7 +88,7 @@ def _runs(*kinds: tuple[NDArray[np.bool_], int]) -> Stage:
     classes = np.full(unicode.CODE_POINTS, RUN, np.uint8)
     for members, kind in reversed(kinds):
         classes[members] = kind
-    cuts_at_spaces = classes[ord(" ")] != classes[ord("a")] or classes[ord("▁")] == MARKER
+    cuts_at_spaces = classes[ord(" ")] != classes[ord("a")] or classes[ord(SPACE_MARKER)] == MARKER
     return Stage(run_splitter(classes), _BY_MASKS, cuts_at_spaces)
 
 

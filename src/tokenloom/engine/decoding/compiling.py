@@ -11,8 +11,7 @@ from tokenloom.engine.decoding.tokens import decodable_tokens, steps_of
 from tokenloom.errors import UnsupportedError
 from tokenloom.spec import Spec, decoders, models, normalizers
 from tokenloom.spec.models import PieceKind
-
-_SPACE_MARK = "▁"
+from tokenloom.spec.vocabulary import SPACE_MARKER
 
 
 @dataclass(frozen=True)
@@ -121,9 +120,9 @@ def _spell_sentencepiece(spec: Spec) -> _Spelled:
         elif kind is PieceKind.BYTE:
             middle[token_id] = opening[token_id] = _fallback_bytes(piece)
         else:
-            middle[token_id] = data = piece.replace(_SPACE_MARK, " ").encode()
-            opening[token_id] = data[drops_space and piece.startswith(_SPACE_MARK) :]
-            if piece == _SPACE_MARK and rules.remove_extra_whitespaces:
+            middle[token_id] = data = piece.replace(SPACE_MARKER, " ").encode()
+            opening[token_id] = data[drops_space and piece.startswith(SPACE_MARKER) :]
+            if piece == SPACE_MARKER and rules.remove_extra_whitespaces:
                 flags[token_id] = layout.KEEPS_OPENING
     for added in spec.added_tokens:
         middle[added.id] = opening[added.id] = added.content.encode()

@@ -10,8 +10,8 @@ from tokenloom.errors import UnsupportedError
 from tokenloom.spec import AddedToken, Spec, decoders, normalizers, splitters
 from tokenloom.spec.models import BPE, PieceKind, SentencePiece
 from tokenloom.spec.pattern import Pattern
+from tokenloom.spec.vocabulary import SPACE_MARKER
 
-_SPACE = "\u2581"
 _OTHER_ALGORITHMS = {
     "unigram": "tokenizers adds Unigram scores in wider floats, which breaks ties differently",
     "word": "its word model has no counterpart there",
@@ -42,7 +42,7 @@ def as_plain_bpe(spec: Spec, model: SentencePiece) -> Spec:
     merges = _merges(model)
     cuts = _user_defined_splitters(model, merges)
     joins: list[decoders.Decoder] = [
-        decoders.Replace(Pattern(_SPACE, literal=True), " "),
+        decoders.Replace(Pattern(SPACE_MARKER, literal=True), " "),
         decoders.ByteFallback(),
         decoders.Fuse(),
     ]
@@ -71,13 +71,15 @@ def _normalizers(rules: normalizers.SentencePiece) -> tuple[normalizers.Normaliz
         raise _refusal("tokenizers applies its character map differently to decomposed text")
     if rules.whitespace_as_suffix or not rules.escape_whitespaces:
         raise _refusal("it does not mark spaces with a leading U+2581")
-    steps: list[normalizers.Normalizer] = [normalizers.Replace(Pattern(" ", literal=True), _SPACE)]
+    steps: list[normalizers.Normalizer] = [
+        normalizers.Replace(Pattern(" ", literal=True), SPACE_MARKER)
+    ]
     if rules.remove_extra_whitespaces:
         steps.insert(0, normalizers.Replace(Pattern(r"\A +"), ""))
         steps.insert(1, normalizers.Replace(Pattern(" {2,}"), " "))
-        steps.append(normalizers.Replace(Pattern(rf"{_SPACE}+\z"), ""))
+        steps.append(normalizers.Replace(Pattern(rf"{SPACE_MARKER}+\z"), ""))
     if rules.add_dummy_prefix:
-        steps.append(normalizers.Prepend(_SPACE))
+        steps.append(normalizers.Prepend(SPACE_MARKER))
     return tuple(steps)
 
 

@@ -1,4 +1,4 @@
-"""The system's Chromium, for any page of ours. A test fails if its page complains or reaches out."""
+"""The system's Chromium, for any page. A test fails if its page complains or reaches out."""
 
 import os
 import shutil

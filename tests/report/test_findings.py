@@ -53,19 +53,22 @@ FAULTS = {
     "respaced": (losing(altered_share=0.5), ("note", "spacing", "train")),
     "personal": (
         {"vocabulary": vocabulary(personal=(results.Entry(5, "a@example.com", 3, "email"),))},
-        ("warning", "1 token that may be personal data", "train"),
+        ("warning", "flags 1 token (email)", "train"),
     ),
     "unfair": (
         {"parity": parity({"de": 1.2, "fr": 1.4, "my": 2.0})},
         ("warning", "2.0× as many tokens in “my” as in “en”, and 1.4× in the median", "train"),
     ),
-    "bytes": (spelled(0.25), ("warning", "“th”, where 25% of the tokens", "extend")),
-    "long": (too_long(0.01), ("warning", "512 tokens is too short for 1.0%", "chunk")),
+    "bytes": (spelled(0.25), ("warning", "1 language. In “th”, 25% of the tokens", "extend")),
+    "long": (too_long(0.01), ("warning", "1.0% of the documents are too long", "chunk")),
     "indents lost": ({"code": code(keeps_indentation=False)}, ("problem", "indentation", "train")),
-    "indents dear": ({"code": code(tokens_per_indent=2.0)}, ("note", "2.0 for each", "extend")),
+    "indents dear": (
+        {"code": code(tokens_per_indent=2.0)},
+        ("warning", "indent takes 2.0", "extend"),
+    ),
     "glossary": (
         glossary(0.5, ("HIPAA", 3), ("the", 1)),
-        ("warning", "50% of the glossary; “HIPAA” takes 3", "extend"),
+        ("warning", "50% of the glossary. The dearest term, “HIPAA”, takes 3", "extend"),
     ),
     "words": (splitting(5), ("note", "“naïve” takes 3 tokens", "extend")),
     "unused": (
@@ -115,6 +118,23 @@ def test_a_small_language_that_is_lost_is_a_problem_and_is_named():
     (finding,) = found(tok)
     assert finding.severity == "problem"
     assert "“chr”, 90% of the characters" in finding.sentence
+
+
+def test_rewriting_is_told_apart_from_unknown_tokens():
+    def verbs(altered):
+        tok = tokenizer(**losing(unknown_tokens=5, altered_share=altered, lost_share=0.01))
+        return [finding.command.split()[1] for finding in found(tok)]
+
+    assert verbs(0.05) == ["extend"]
+    assert verbs(0.9) == ["extend", "train"]
+
+
+@pytest.mark.parametrize(
+    ("names", "shown"),
+    [(["org/old", "out/new/tokenizer.json"], "old and new"), (["a/v", "b/v"], "a/v and b/v")],
+)
+def test_names_are_as_short_as_tells_them_apart(names, shown):
+    assert found(*map(tokenizer, names))[-1].sentence.startswith(shown)
 
 
 def test_personal_data_stays_out_of_the_sentence():

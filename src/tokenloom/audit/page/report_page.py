@@ -8,6 +8,7 @@ from tokenloom.audit import figures
 from tokenloom.audit.page import charts, tables
 from tokenloom.audit.page.charts import Bar, Bars
 from tokenloom.audit.page.rendering import render
+from tokenloom.audit.report import phrases
 from tokenloom.audit.report.findings import findings
 from tokenloom.audit.report.results import Example, Group, Report, TokenizerReport
 
@@ -33,7 +34,7 @@ def render_page(report: Report) -> str:
         "report.html",
         report=report,
         toks=toks,
-        names=_short_names([tok.name for tok in toks]),
+        names=[phrases.name(report, tok) for tok in toks],
         findings=findings(report),
         kind=kind,
         groups=groups,
@@ -53,12 +54,6 @@ def render_page(report: Report) -> str:
 
 def _rows(groups: Sequence[Sequence[Group]]) -> list[Row]:
     return list(zip(*groups, strict=True))
-
-
-def _short_names(names: list[str]) -> list[str]:
-    """The last part of each path or hub id, if that tells them apart."""
-    short = [name.rstrip("/").rpartition("/")[2] for name in names]
-    return short if all(short) and len(set(short)) == len(short) else names
 
 
 def _parity_bars(toks: Sequence[TokenizerReport]) -> Bars:

@@ -18,8 +18,8 @@ def extend(report: Report, tok: TokenizerReport) -> str:
     return _command("extend", *_corpus(report), *_edit(tok, "extended"), "--new-tokens", count)
 
 
-def add_terms(tok: TokenizerReport, terms: Iterable[str]) -> str:
-    return _command("extend", *_edit(tok, "terms"), *_each("--term", terms))
+def add_terms(tok: TokenizerReport, terms: Iterable[str], suffix: str) -> str:
+    return _command("extend", *_edit(tok, suffix), *_each("--term", terms))
 
 
 def train(report: Report, tok: TokenizerReport, out: str, *options: str) -> str:

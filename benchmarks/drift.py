@@ -2,8 +2,10 @@
 
     python benchmarks/drift.py english.jsonl code.jsonl multilingual.jsonl -t openai-community/gpt2
 
-The files are JSON Lines with the fields text and lang, and the last must hold Thai ("th"). Every
-trial draws a new window and a new baseline, which share no document.
+The files are JSON Lines with the fields text and lang, and the last must hold Thai ("th"). They
+make the sources english, code, multilingual and mix (all three), which leave Thai out, and "with
+thai", which is multilingual with it. Windows are drawn at random, with a new baseline for every ten,
+and share no document with it. "in order" takes consecutive windows against a file's first half.
 """
 
 import argparse
@@ -19,7 +21,8 @@ from tokenloom.profiles.counts import Accumulator
 from tokenloom.profiles.profile import Profile
 from tokenloom.profiles.scripts import token_scripts
 
-LARGE = 2000
+LARGE, WINDOW = 2000, 200
+WINDOWS_PER_BASELINE = 10
 PROMPT_CHARACTERS = 100
 
 
@@ -40,15 +43,24 @@ def alarms(documents, source, intruders, sizes, trials):
     """Alarms on unchanged windows, and then with a tenth replaced by each kind of intruder."""
     random, (baseline_size, size) = np.random.default_rng(0), sizes
     counts = np.zeros(1 + len(intruders), int)
-    for _ in range(trials):
-        order = random.permutation(source)
-        window, rest = order[:size], order[size : size + baseline_size]
-        baseline, windows = documents.profile(rest), [window]
+    for trial in range(trials):
+        if trial % WINDOWS_PER_BASELINE == 0:
+            taken, rest = np.split(random.permutation(source), [baseline_size])
+            baseline = documents.profile(taken)
+        windows = [window := random.choice(rest, size, False)]
         for pool in intruders:
-            unused = np.setdiff1d(pool, np.r_[window, rest])
+            unused = np.setdiff1d(pool, np.r_[window, taken])
             windows.append(np.r_[window[size // 10 :], random.choice(unused, size // 10, False)])
         counts += [tl.drift(baseline, documents.profile(rows)).drifted for rows in windows]
     return counts.tolist()
+
+
+def alarms_in_order(documents, source):
+    windows = [source[at : at + WINDOW] for at in range(0, len(source) - WINDOW + 1, WINDOW)]
+    profiles = list(map(documents.profile, windows))
+    baseline, later = profiles[: len(profiles) // 2], profiles[len(profiles) // 2 :]
+    baseline = tl.profile(baseline)
+    return f"{sum(tl.drift(baseline, window).drifted for window in later)} of {len(later)}"
 
 
 def counting_cost(documents):
@@ -76,14 +88,14 @@ def main():
         more, labels = read(getattr(options, name))
         sources[name] = np.arange(len(texts), len(texts) + len(more))
         texts, languages = texts + more, languages + labels
-    sources["mix"] = np.arange(len(texts))
-    thai = np.flatnonzero(np.array(languages) == "th")
+    thai, everything = np.flatnonzero(np.array(languages) == "th"), np.arange(len(texts))
+    sources = {
+        name: np.setdiff1d(rows, thai) for name, rows in (sources | {"mix": everything}).items()
+    }
+    sources["with thai"] = np.union1d(sources["multilingual"], thai)
     prompts = [text[len(text) // 2 :][:PROMPT_CHARACTERS] for text in texts]
-    cases = [("documents", name, (size, 200)) for name in sources for size in (LARGE, 200)]
-    cases += [("documents", n, (LARGE, size)) for n in ("english", "mix") for size in (50, 1000)]
-    cases += [
-        ("prompts", name, (size, 200)) for name in ("english", "mix") for size in (LARGE, 200)
-    ]
+    cases = [("documents", name, (size, WINDOW)) for name in sources for size in (LARGE, WINDOW)]
+    cases += [("documents", "mix", (LARGE, 50)), ("prompts", "mix", (LARGE, WINDOW))]
     for tokenizer, location in options.tokenizer:
         tok = tl.load(location)
         encoded = {"documents": Documents(tok, texts), "prompts": Documents(tok, prompts)}
@@ -96,6 +108,8 @@ def main():
             )
             result = json.dumps(dict(zip(["same", *intruders], counts, strict=True)))
             print(f"  {kind:9} {name:12} baseline {sizes[0]:4} window {sizes[1]:4}", result)
+        for name in ("english", "code", "multilingual"):
+            print(f"  in order  {name:12}", alarms_in_order(encoded["documents"], sources[name]))
 
 
 if __name__ == "__main__":

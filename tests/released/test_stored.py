@@ -1,6 +1,7 @@
 """What a release wrote opens whole in every later one. Never write these samples again."""
 
 import json
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -26,3 +27,33 @@ def test_a_dataset_with_a_document_that_spans_shards():
     assert data.fingerprint == expected["fingerprint"]
     assert data.text_bytes == len("".join(DOCUMENTS).encode())
     assert any(shard.continues for shard in data.manifest.shards)
+
+
+def test_a_dataset_of_packed_chats_with_a_validation_split():
+    data = tl.open_dataset(STORED / "dataset-2")
+    expected = json.loads((STORED / "dataset-2.json").read_text())
+    assert (data.manifest.version, data.id) == (2, expected["id"])
+    for name, split in (("training", data), ("validation", data.validation)):
+        numbers = range(len(split))
+        assert expected[name] == {
+            "packs": split.packs.tolist(),
+            "names": [split.origin(n).id for n in numbers],
+            "ids": [ids.tolist() for ids in split],
+            "masks": [split.loss_mask(n).tolist() for n in numbers],
+        }
+        assert tl.profile(split).tokens == sum(map(len, expected[name]["ids"]))
+    assert tl.verify(data).ok
+
+
+def test_a_profile():
+    profile, expected = tl.profile(STORED / "profile-1.json"), TOKENIZERS["tokenizer-1-bpe"]
+    counts = Counter(id_ for ids in expected["ids"] for id_ in ids)
+    assert (profile.fingerprint, profile.documents) == (expected["fingerprint"], len(DOCUMENTS))
+    assert {id_: count for id_, count, _ in profile.counts.rows.tolist()} == counts
+
+
+def test_a_dataset_without_a_profile_has_not_drifted_from_its_text():
+    tok = tl.load(STORED / "tokenizer-1-bpe")
+    found = tl.drift(STORED / "dataset-1", STORED / "profile-1.json", tokenizer=tok)
+    assert (found.drifted, found.token_divergence) == (False, 0)
+    assert found.scripts.changes == found.tokens.changes == found.lengths.changes == ()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,10 +21,11 @@ from tokenloom.audit.drift_statistics import divergences, threshold
 from tokenloom.corpus import Progress
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError
-from tokenloom.profiles.profile import Profile
+from tokenloom.profiles.counts import Counts
+from tokenloom.profiles.profile import Profile, require_one_tokenizer
 
-# One false alarm in 20 at most, in all. Scripts are few, so their part buys the most power.
-_FALSE_ALARMS = {"scripts": 0.03, "tokens": 0.015, "lengths": 0.005}
+# One false alarm in 50 at most, in all. Scripts are few, so their part buys the most power.
+_FALSE_ALARMS = {"scripts": 0.012, "tokens": 0.006, "lengths": 0.002}
 _LISTED = 20
 _FEW_DOCUMENTS = 30
 
@@ -96,6 +97,25 @@ def drift_between(
     require_comparable(baseline + current, tok)
     old = _with_enough("baseline", merged(baseline, tok, threads, progress))
     new = _with_enough("current sample", merged(current, tok, threads, progress))
+    found = _compared(old, new, tok)
+    if found.scripts is None:
+        _log.warning(
+            "Scripts are not compared, as a dataset without a profile was read without its "
+            "tokenizer. Name that with tokenizer= (-t)."
+        )
+    return found
+
+
+def drift_of_counts(baseline: Profile, parts: Iterable[Counts], tok: Tokenizer) -> Drift | None:
+    """For live text, which several processes counted with `tok`. None while there is too little."""
+    require_one_tokenizer({"the baseline": baseline.fingerprint, "the tokenizer": tok.fingerprint})
+    current = Profile(tok.fingerprint, sum(parts, Counts()))
+    if any(side.documents < 2 or not side.tokens for side in (baseline, current)):
+        return None
+    return _compared(baseline, current, tok)
+
+
+def _compared(old: Profile, new: Profile, tok: Tokenizer | None) -> Drift:
     sizes = old.documents, new.documents
 
     def spell(token_id: int) -> str | None:
@@ -108,11 +128,6 @@ def drift_between(
     scripts = None
     if all(sum(side.counts.scripts.values()) == side.documents for side in (old, new)):
         scripts = _check("scripts", *_tabled(old.counts.scripts, new.counts.scripts), sizes)
-    else:
-        _log.warning(
-            "Scripts are not compared, as a dataset without a profile was read without its "
-            "tokenizer. Name that with tokenizer= (-t)."
-        )
     worst = max(filter(None, (scripts, tokens, lengths)), key=_nearness)
     verdict = worst.drifted, worst.divergence, worst.threshold
     return Drift(*verdict, _jensen_shannon(counts), *sizes, scripts, tokens, lengths)

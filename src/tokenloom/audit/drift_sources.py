@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import os
 import re
@@ -30,7 +31,7 @@ from tokenloom.storage import Folder, is_url
 Source = Profile | Dataset | Corpus | str | os.PathLike[str]
 Sources = Source | Iterable[Source]
 
-_OPENING_BYTES = 256
+_OPENING_BYTES = 4096
 
 
 def profile(
@@ -128,8 +129,10 @@ def _is_stamped(folder: Folder, file: str, format: str) -> bool:
     place = str(folder / file)
     if file.endswith(".json") if is_url(place) else os.path.isfile(place):
         with suppress(OSError, InputError):
-            stamp = rb'\s*\{\s*"format"\s*:\s*"%s"' % format.encode()
-            return bool(re.match(stamp, folder.read(file, 0, _OPENING_BYTES)))
+            opening = folder.read(file, 0, _OPENING_BYTES)
+            text = opening.decode(json.detect_encoding(opening), errors="replace")
+            # Formatters of JSON often sort the keys, so the stamp need not come first.
+            return bool(re.match(rf'(?s)\s*\{{.*"format"\s*:\s*"{format}"', text))
     return False
 
 

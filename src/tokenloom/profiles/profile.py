@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -106,7 +107,8 @@ def decode_profile(
     data: bytes, path: object, damaged: Callable[[object, str], InputError] = _damaged
 ) -> Profile:
     try:
-        stamp = msgspec.json.decode(data, type=_Stamp)
+        text = data.decode(json.detect_encoding(data))
+        stamp = msgspec.json.decode(text, type=_Stamp)
         if stamp.format != FORMAT:
             raise damaged(path, "it does not say that it is a profile")
         if stamp.version > VERSION:
@@ -114,7 +116,7 @@ def decode_profile(
                 f"{path} has profile format version {stamp.version}, and this tokenloom reads up "
                 f"to version {VERSION}. Upgrade tokenloom."
             )
-        stored = msgspec.json.decode(data, type=_Stored)
+        stored = msgspec.json.decode(text, type=_Stored)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise damaged(path, str(error) if data else "it is empty") from error
     if not len(stored.ids) == len(stored.id_counts) == len(stored.id_documents):
@@ -128,4 +130,5 @@ def decode_profile(
         or sum(stored.scripts.values()) > stored.documents
     ):
         raise damaged(path, "its counts do not add up")
-    return Profile(stored.fingerprint, Counts(packed(rows), stored.lengths, stored.scripts))
+    lengths, scripts = dict(sorted(stored.lengths.items())), dict(sorted(stored.scripts.items()))
+    return Profile(stored.fingerprint, Counts(packed(rows), lengths, scripts))

@@ -1,12 +1,15 @@
 """The report's page in Chromium. The sample texts are model-written."""
 
 import itertools
+import json
 import re
 import shlex
 
+import published
 import pytest
 import reports
 
+import tokenloom as tl
 from tokenloom.audit.page import render_page
 from tokenloom.audit.report import results
 
@@ -184,6 +187,33 @@ def test_400_languages_are_folded_filtered_and_sorted_by_keyboard(show):
     page.keyboard.press("Enter")
     page.keyboard.press("Enter")
     assert names.all_inner_texts()[:2] == ["English (en)", "l000"]
+
+
+REAL_CORPORA = {
+    "one document": [{"text": "One short document."}],
+    "one token": [{"text": "a"}],
+    "only spaces": [{"text": "  "}],
+    "empty groups": [
+        {"text": "", "lang": "fr", "domain": "blank"},
+        {"text": " \n", "lang": "de"},
+        {"text": "".join(ARABIC), "lang": "ar", "domain": "home"},
+        {"text": HOSTILE},
+    ],
+    "400 languages": [{"text": f"{chr(0x4E00 + n)} {n}", "lang": f"l{n}"} for n in range(400)],
+}
+
+
+@pytest.mark.parametrize("corpus", REAL_CORPORA)
+def test_measured_corpora_give_a_sensible_page(show, tmp_path, corpus):
+    file = tmp_path / "corpus.jsonl"
+    file.write_text("".join(json.dumps(record) + "\n" for record in REAL_CORPORA[corpus]))
+    toks = {name: tl.load(published.path(name)) for name in ("gpt2", "bert")}
+    page = show(tl.report(file, toks, price=2.5, terms=["HIPAA"]), width=360)
+    unfold(page)
+    assert f"{len(REAL_CORPORA[corpus])} document" in page.locator("header").inner_text()
+    assert page.locator(".finding").first.is_visible()
+    assert not re.search(r"\b(None|nan|NaN|inf|undefined)\b", page.locator("main").inner_html())
+    assert not scrolls_sideways(page)
 
 
 def test_without_scripts_every_row_shows(show):

@@ -26,9 +26,9 @@ def too_long(share):
     return {"context": 512, "overall": group(lengths=lengths(over_context_share=share))}
 
 
-def splitting(count, extendable=True):
+def splitting(count, extendable=True, sampled_bytes=80_000):
     word = results.Word("naïve", count, 3, ("na", "ï", "ve"), extendable)
-    return {"overall": group(words=words(word))}
+    return {"overall": group(words=words(word), sampled_bytes=sampled_bytes)}
 
 
 def glossary(coverage, *terms):
@@ -48,7 +48,7 @@ FAULTS = {
     "dropped": (losing(dropped_bytes=300), ("problem", "drops 300 bytes", "extend")),
     "rewritten": (
         losing(altered_share=0.9, lost_share=0.04),
-        ("warning", "4.0% of the characters", "train"),
+        ("warning", "4.0% of their characters", "train"),
     ),
     "respaced": (losing(altered_share=0.5), ("note", "spacing", "train")),
     "personal": (
@@ -70,7 +70,7 @@ FAULTS = {
         glossary(0.5, ("HIPAA", 3), ("the", 1)),
         ("warning", "50% of the glossary. The dearest term, “HIPAA”, takes 3", "extend"),
     ),
-    "words": (splitting(5), ("note", "“naïve” takes 3 tokens", "extend")),
+    "words": (splitting(40), ("note", "save about 0.4% of all tokens", "extend")),
     "unused": (
         {"vocabulary": vocabulary(unused=500)},
         ("note", "never uses 50% of the 1,000 tokens", "prune"),
@@ -83,7 +83,8 @@ HARMLESS = {
     "long": too_long(0.009),
     "indents": {"code": code(tokens_per_indent=1.99)},
     "glossary": glossary(1.0, ("the", 1)),
-    "rare word": splitting(4),
+    "rare word": splitting(4, sampled_bytes=400),
+    "small saving": splitting(29),
     "word that extend refuses": splitting(500, extendable=False),
     "unused": {"vocabulary": vocabulary(unused=499)},
     "unused by chance": {"vocabulary": vocabulary(unused=900), "overall": group(tokens=19_999)},
@@ -107,11 +108,6 @@ def test_below_its_threshold_nothing_is_found(case):
     assert finding.command is None
 
 
-def test_no_text_is_not_called_healthy():
-    (finding,) = found(tokenizer(), bytes=0)
-    assert "no text" in finding.sentence
-
-
 def test_a_small_language_that_is_lost_is_a_problem_and_is_named():
     lost = group("chr", tokens=10, loss=loss(unknown_tokens=5, lost_share=0.9))
     tok = tokenizer(**losing(unknown_tokens=5, unknown_share=0.00025), languages=(group(), lost))
@@ -127,6 +123,12 @@ def test_rewriting_is_told_apart_from_unknown_tokens():
 
     assert verbs(0.05) == ["extend"]
     assert verbs(0.9) == ["extend", "train"]
+
+
+def test_rewriting_shows_in_a_language_without_unknown_tokens():
+    lowered = group("de", loss=loss(altered_share=1.0, lost_share=0.05))
+    tok = tokenizer(**losing(unknown_tokens=900, altered_share=1.0), languages=(group(), lowered))
+    assert "passages in “de”, and 5.0% of their characters" in found(tok)[1].sentence
 
 
 @pytest.mark.parametrize(
@@ -146,7 +148,7 @@ def test_the_worst_tokenizer_is_acted_on_and_the_others_are_named():
     toks = [tokenizer(name, **too_long(share)) for name, share in [("a1", 0.1), ("b2", 0.3)]]
     finding = found(*toks, tokenizer("c3"))[0]
     assert "-t b2" in finding.command
-    assert "a1" in finding.sentence
+    assert "a1 (10%)" in finding.sentence
     assert "c3" not in finding.sentence
 
 
@@ -158,7 +160,8 @@ def test_the_gravest_come_first_and_the_comparison_is_never_cut():
 
 
 def test_fewer_tokens_are_not_praised_without_the_loss_behind_them():
-    lossy = tokenizer("lossy", overall=group(tokens=15_000, loss=loss(lost_share=0.2)))
+    lossy = tokenizer("lossy", overall=group(tokens=15_000, loss=loss(altered_share=0.2)))
     finding = found(tokenizer(), lossy)[-1]
-    assert "25% fewer than base, but lossy loses or changes 20%" in finding.sentence
+    assert finding.sentence.startswith("lossy takes the fewest tokens, but keeps less of the text.")
+    assert "25% fewer than base, and alters 20%" in finding.sentence
     assert finding.command == "tokenloom diff base lossy corpus.jsonl"

@@ -35,6 +35,10 @@ class Bars:
     rows: list[tuple[str, list[Bar | None]]]
 
     @property
+    def is_comparison(self) -> bool:
+        return sum(bar is not None for _, bars in self.rows for bar in bars) > 1
+
+    @property
     def top(self) -> float:
         return max((bar.value for _, bars in self.rows for bar in bars if bar), default=0) or 1
 

@@ -8,8 +8,7 @@ from tokenloom.audit import figures
 from tokenloom.audit.page import charts, tables
 from tokenloom.audit.page.charts import Bar, Bars
 from tokenloom.audit.page.rendering import render
-from tokenloom.audit.report import phrases
-from tokenloom.audit.report.findings import findings
+from tokenloom.audit.report.findings import findings, phrases
 from tokenloom.audit.report.results import Example, Group, Report, TokenizerReport
 
 # Samples weigh far more than figures.
@@ -42,7 +41,7 @@ def render_page(report: Report) -> str:
         parity=parity,
         costs=costs,
         cost_curve=_cost_curve(costs, "×" if parity else ""),
-        domain_costs=_density_bars(groups["domain"]),
+        other_costs={name: _density_bars(groups[name]) for name in ("domain", "source")},
         rank_curve=charts.plot(
             [tok.vocabulary.rank_frequency for tok in toks], charts.logarithmic, charts.logarithmic
         ),

@@ -28,6 +28,8 @@ class Measure:
         unspaced = isinstance(subject, Group) and subject.words.unit == "character"
         if unspaced and value is not None and self.path.startswith("words."):
             text += "*"
+        if value is False:
+            return Cell(value, text, "bad")
         return Cell(value, text, "nil" if not value else "bad" if self.is_loss else "")
 
 

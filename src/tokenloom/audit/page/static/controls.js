@@ -95,7 +95,7 @@ function nameLanguages() {
   for (const label of document.querySelectorAll("[data-language]")) {
     const code = label.textContent;
     try {
-      if (!known.has(code)) known.set(code, names.of(code.replaceAll("_", "-")));
+      if (!known.has(code)) known.set(code, names.of(code.replaceAll("_", "-"))?.split(" (")[0]);
     } catch {
       known.set(code, undefined); // The label is no language tag.
     }
@@ -110,5 +110,6 @@ for (const box of document.querySelectorAll("[data-fold]")) {
   const table = box.querySelector(":scope > table");
   const refresh = fold(box, table ? table.tBodies[0] : box);
   if (table) sortByHeads(table, refresh);
+  box.classList.add("folded");
 }
 document.querySelectorAll(".command").forEach(offerCopy);

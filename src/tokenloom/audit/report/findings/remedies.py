@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterable
 
+from tokenloom.audit.report.findings import phrases
 from tokenloom.audit.report.results import Report, TokenizerReport
 
 # `extend` and `train` refuse a size that the corpus cannot fill, so sizes follow the corpus.
@@ -11,31 +12,36 @@ _BYTES_PER_NEW_TOKEN = 2000
 _MOST_NEW_TOKENS = 2000
 _BYTES_PER_TRAINED_TOKEN = 200
 _LEAST_VOCABULARY = 257
+_MOST_VOCABULARY = 32_000
 
 
 def extend(report: Report, tok: TokenizerReport) -> str:
-    count = _rounded(min(max(report.bytes // _BYTES_PER_NEW_TOKEN, 1), _MOST_NEW_TOKENS))
-    return _command("extend", *_corpus(report), *_edit(tok, "extended"), "--new-tokens", count)
+    # WordPiece needs each character in two forms, and `extend` keeps a quarter for longer tokens.
+    missing = min(3 * len(tok.lost_characters), report.bytes // _BYTES_PER_TRAINED_TOKEN)
+    count = _rounded(min(max(report.bytes // _BYTES_PER_NEW_TOKEN, missing, 1), _MOST_NEW_TOKENS))
+    return _command(
+        "extend", *_corpus(report), *_edit(report, tok, "extended"), "--new-tokens", count
+    )
 
 
-def add_terms(tok: TokenizerReport, terms: Iterable[str], suffix: str) -> str:
-    return _command("extend", *_edit(tok, suffix), *_each("--term", terms))
+def add_terms(report: Report, tok: TokenizerReport, terms: Iterable[str], suffix: str) -> str:
+    return _command("extend", *_edit(report, tok, suffix), *_each("--term", terms))
 
 
-def train(report: Report, tok: TokenizerReport, out: str, *options: str) -> str:
+def train(report: Report, out: str, *options: str) -> str:
     fillable = _rounded(report.bytes // _BYTES_PER_TRAINED_TOKEN)
-    size = max(min(tok.vocabulary.size, fillable), _LEAST_VOCABULARY)
+    size = max(min(fillable, _MOST_VOCABULARY), _LEAST_VOCABULARY)
     return _command("train", *_corpus(report), *options, "--vocab-size", size, "-o", out)
 
 
-def train_fairly(report: Report, tok: TokenizerReport) -> str:
-    return train(report, tok, "fair", *_each("--parallel", _corpus(report)))
+def train_fairly(report: Report) -> str:
+    return train(report, "fair", *_each("--parallel", _corpus(report)))
 
 
 def prune(report: Report, tok: TokenizerReport) -> str:
     # Only half of the unused go, since a used token may be merged from unused ones.
     size = tok.vocabulary.size - tok.vocabulary.unused // 2
-    return _command("prune", *_corpus(report), *_edit(tok, "pruned"), "--vocab-size", size)
+    return _command("prune", *_corpus(report), *_edit(report, tok, "pruned"), "--vocab-size", size)
 
 
 def chunk(report: Report, tok: TokenizerReport) -> str:
@@ -59,9 +65,9 @@ def _positional(path: str) -> str:
     return f"./{path}" if path.startswith("-") and path != "-" else path
 
 
-def _edit(tok: TokenizerReport, suffix: str) -> list[str]:
-    stem = re.sub(r"[^\w.]+", "-", tok.name.rstrip("/").rpartition("/")[2]).strip("-.")
-    return ["-t", tok.name, "-o", f"{stem[:40] or 'tokenizer'}-{suffix}"]
+def _edit(report: Report, tok: TokenizerReport, suffix: str) -> list[str]:
+    stem = re.sub(r"[^\w.]+", "-", phrases.name(report, tok))[-40:].strip("-.")
+    return ["-t", tok.name, "-o", f"{stem or 'tokenizer'}-{suffix}"]
 
 
 def _each(option: str, values: Iterable[str]) -> list[str]:

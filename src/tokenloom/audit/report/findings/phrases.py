@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tokenloom.audit.figures import counted
 from tokenloom.audit.report.results import Report, TokenizerReport
 
 _LONGEST_QUOTE = 40
@@ -11,6 +12,10 @@ def name(report: Report, tok: TokenizerReport) -> str:
     """The last part of a path or hub id, if that tells the report's tokenizers apart."""
     short = {_last_part(each.name) for each in report.tokenizers} - {"", ".", ".."}
     return _last_part(tok.name) if len(short) == len(report.tokenizers) else tok.name
+
+
+def groups(report: Report, count: int, adjective: str = "") -> str:
+    return counted(count, adjective + ("script" if report.languages_are_scripts else "language"))
 
 
 def quote(text: str) -> str:

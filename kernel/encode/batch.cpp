@@ -58,14 +58,17 @@ class Joiner {
 
 }  // namespace
 
+size_t expected_ids(std::span<const Source> sources) {
+  size_t units = 0;
+  for (const Source& source : sources) units += source.count;
+  return std::min<size_t>(units, 1 << 27);
+}
+
 Batch encode_batch(std::span<const Source> sources, std::span<const size_t> runs,
                    std::span<IdEncoder* const> encoders, const Call& call) {
   Batch batch;
   batch.bounds.fill(sources.size() + 1, 0);
-  size_t units = 0;
-  for (const Source& source : sources) units += source.count;
-  // Address space only: pages that stay unused are never touched.
-  batch.ids.room(std::min<size_t>(units, 1 << 27));
+  batch.ids.room(expected_ids(sources));
   Joiner joiner(batch, runs);
   share_runs(runs.size() - 1, encoders.size(), call,
              [&](size_t thread, size_t run, const Call& own) {

@@ -1,5 +1,6 @@
 #include "encode/source.h"
 
+#include "core/utf8_check.h"
 #include "vector/backend.h"
 
 namespace tokenloom {
@@ -93,7 +94,8 @@ bool read_source(const Source& source, bool tracking, bool keep_bytes, TextBuild
   const u8* bytes = static_cast<const u8*>(source.units);
   switch (source.kind) {
     case Source::kBytes:
-      return read_bytes(bytes, source.count, keep_bytes, out);
+      if (!is_utf8(bytes, source.count)) return read_bytes(bytes, source.count, keep_bytes, out);
+      [[fallthrough]];
     case Source::kAscii:
       out.bytes.append(bytes, source.count);
       break;

@@ -17,6 +17,7 @@ void bind_cleaning(nb::module_& module);
 void bind_decoding(nb::module_& module);
 void bind_encoding(nb::module_& module);
 void bind_profiling(nb::module_& module);
+void bind_reading(nb::module_& module);
 void bind_training(nb::module_& module);
 
 // `host` is a Python function from a pattern and a text, both bytes, to the matches' byte spans.

@@ -29,6 +29,7 @@ class Pool {
     ~Lease() {
       if (encoder_) pool_.idle_.push_back(std::move(encoder_));
     }
+    Encoder& operator*() const { return *encoder_; }
     Encoder* operator->() const { return encoder_.get(); }
 
    private:
@@ -120,7 +121,7 @@ class Engine {
     std::vector<Pool<IdEncoder>::Lease> leases;
     std::vector<IdEncoder*> encoders;
     do {
-      encoders.push_back(leases.emplace_back(ids_.take()).operator->());
+      encoders.push_back(&*leases.emplace_back(ids_.take()));
     } while (encoders.size() < std::min(threads, runs.size() - 1));
     Batch batch;
     {
@@ -132,6 +133,22 @@ class Engine {
     while (!leases.empty()) leases.pop_back();
     return nb::make_tuple(array_from<std::int32_t>(batch.ids),
                           array_from<std::int64_t>(batch.bounds));
+  }
+
+  // The ids as an `Id` each, with every text between `before` and `after`, and where each ends.
+  template <class Id>
+  nb::tuple encode_separated(const nb::tuple& texts, const std::vector<Seam>& seams,
+                             const std::vector<u32>& before, const std::vector<u32>& after) {
+    const std::vector<Source> sources = cut_at(seams, sources_of(texts));
+    const auto encoder = ids_.take();
+    Buffer<Id> ids;
+    Buffer<std::int64_t> ends;
+    {
+      const Call call{false, false, signal_poller()};
+      nb::gil_scoped_release unlocked;
+      encode_documents(sources, {before, after}, *encoder, call, ids, ends);
+    }
+    return nb::make_tuple(array_from<Id>(ids), array_from<std::int64_t>(ends));
   }
 
   // The ids, then each token's start and end, then the word ids.
@@ -282,7 +299,7 @@ void bind_encoding(nb::module_& module) {
     for (const Source& source : sources_of(texts)) longest = std::max(longest, source.count);
     return longest;
   });
-  module.def("utf8_size", [](const nb::str& text) {
+  module.def("utf8_size", [](nb::handle text) {
     const Source source = source_of(text);
     switch (source.kind) {
       case Source::kLatin1:
@@ -305,6 +322,8 @@ void bind_encoding(nb::module_& module) {
            nb::arg("parse_special"))
       .def("encode_around", &Engine::encode_around)
       .def("encode_many", &Engine::encode_many)
+      .def("encode_uint16", &Engine::encode_separated<u16>)
+      .def("encode_int32", &Engine::encode_separated<std::int32_t>)
       .def("to_list", &Engine::to_list)
       .def("pieces", &Engine::pieces)
       .def("verbatim", &Engine::verbatim)

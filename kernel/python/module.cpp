@@ -30,6 +30,7 @@ NB_MODULE(_kernel, module) {
   tokenloom::bind_decoding(module);
   tokenloom::bind_encoding(module);
   tokenloom::bind_profiling(module);
+  tokenloom::bind_reading(module);
   tokenloom::bind_redacting(module);
   tokenloom::bind_training(module);
 

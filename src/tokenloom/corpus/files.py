@@ -34,6 +34,7 @@ class FilePass:
         *,
         label: str | None = None,
         origins: bool = False,
+        utf8: bool = False,
         on_read: Callable[[Source, FileDigest], None] | None = None,
     ) -> None:
         self._options = options
@@ -41,6 +42,7 @@ class FilePass:
         self._by_source = label == BY_SOURCE
         self._label_field = None if self._by_source else label
         self._origins = origins
+        self._utf8 = utf8
         self._on_read = on_read
         self._read = 0
         self.lines = 0
@@ -55,7 +57,9 @@ class FilePass:
                 self._skips.add(source)
                 continue
             start = self._read
-            reading = Reading(source, self._options, self._skips, self._label_field, self._origins)
+            reading = Reading(
+                source, self._options, self._skips, self._label_field, self._origins, self._utf8
+            )
             with closing(streams.stored_blocks(source)) as stored:
                 for item in self._digested(reading, self._counted(stored)):
                     yield _labelled(item, source.argument) if self._by_source else item

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from tokenloom import _kernel
 from tokenloom.corpus.batches import Documents
 from tokenloom.corpus.fields import (
     BadRecordError,
@@ -67,11 +68,20 @@ def read_records(
         first = reading.lines + 1
         reading.lines += len(lines)
         try:
-            records = list(map(_quick(objects.fields, reading), lines))
+            records = _all_at_once(lines, objects.fields, reading)
         except (ValueError, RecursionError):
             yield _one_by_one(lines, first, objects, reading)
         else:
             yield reading.documents(records, range(first, first + len(lines)))
+
+
+def _all_at_once(lines: list[bytes], fields: Fields | None, reading: Reading) -> list[Record]:
+    records: list[Any] = list(map(_quick(fields, reading, raw=reading.utf8), lines))
+    if reading.utf8:
+        texts = _kernel.unquote_json([record.text for record in records])
+        for record, text in zip(records, texts, strict=True):
+            record.text = text
+    return records
 
 
 def _one_by_one(lines: list[bytes], first: int, objects: Objects, reading: Reading) -> Documents:
@@ -120,11 +130,16 @@ def is_record(line: bytes) -> bool:
     return line.startswith(b"{") and object_in(line) is not None
 
 
-def _quick(fields: Fields | None, reading: Reading) -> Callable[[bytes], Record]:
-    """Reads the settled fields and builds no others. What it refuses goes to `parse`."""
+def _quick(
+    fields: Fields | None, reading: Reading, *, raw: bool = False
+) -> Callable[[bytes], Record]:
+    """Reads the settled fields and builds no others. What it refuses goes to `parse`.
+
+    With `raw`, the text is left as the JSON that spells it.
+    """
     if fields is None or reading.options.chat:
         return _refuse
-    return _decoder(fields, reading.with_origins)
+    return _decoder(fields, reading.with_origins, raw)
 
 
 def _refuse(line: bytes) -> Record:
@@ -132,9 +147,9 @@ def _refuse(line: bytes) -> Record:
 
 
 @lru_cache(maxsize=16)
-def _decoder(fields: Fields, origins: bool) -> Callable[[bytes], Any]:
+def _decoder(fields: Fields, origins: bool, raw: bool) -> Callable[[bytes], Any]:
     keys = {"text": fields.text} | ({} if fields.label is None else {"label": fields.label})
-    members: list[Any] = [(name, str) for name in keys]
+    members: list[Any] = [(name, msgspec.Raw if raw and name == "text" else str) for name in keys]
     if origins:
         keys |= {name: getattr(fields, name) or name for name in ("id", "lang", "domain")}
         members += [("id", str | int | None, None)]

@@ -25,6 +25,8 @@ class Reading:
     # The field that labels each document.
     label: str | None = None
     with_origins: bool = False
+    # Whether texts may be given as valid UTF-8 bytes, where that is quicker than a str.
+    utf8: bool = False
     # How many lines of the file lie before the part being read. Only an error asks.
     lines_before: Callable[[], int] = lambda: 0
     unit: str = "line"

@@ -81,8 +81,8 @@ class Input(msgspec.Struct, frozen=True):
 class SectionPass:
     """A section's documents, not cleaned. Once they are all taken, the attributes are complete."""
 
-    def __init__(self, section: Section) -> None:
-        self._section = section
+    def __init__(self, section: Section, utf8: bool) -> None:
+        self._section, self._utf8 = section, utf8
         self._digest = FileDigest()
         self.skips = Skips()
         self.inputs: list[Input] = []
@@ -96,7 +96,9 @@ class SectionPass:
             with closing(self._span(section.span)) as documents:
                 yield from gather(documents, lambda: self._digest.size)
         else:
-            files = FilePass(section.options, self.skips, origins=True, on_read=self._add_input)
+            files = FilePass(
+                section.options, self.skips, origins=True, utf8=self._utf8, on_read=self._add_input
+            )
             with closing(files.documents(section.files)) as whole:
                 yield from gather(whole, files.read)
             self.lines = files.lines
@@ -119,7 +121,9 @@ class SectionPass:
     def _span(self, span: Span) -> Generator[Documents]:
         source = self._section.files[0]
         assert isinstance(source, Source)
-        reading = Reading(source, self._section.options, self.skips, with_origins=True)
+        reading = Reading(
+            source, self._section.options, self.skips, with_origins=True, utf8=self._utf8
+        )
         reading.lines_before = lambda: _lines_before(source, span)
         with streams.opened(source) as file:
             if span.format == "parquet":
@@ -161,8 +165,9 @@ class SectionPass:
                     return
 
 
-def read_section(section: Section) -> SectionPass:
-    return SectionPass(section)
+def read_section(section: Section, *, utf8: bool = False) -> SectionPass:
+    """With `utf8`, for a caller that only encodes and hashes them, some texts come as bytes."""
+    return SectionPass(section, utf8)
 
 
 def _blocks(file: IO[bytes], source: Source, start: int, end: int) -> Iterator[bytes]:

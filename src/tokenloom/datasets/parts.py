@@ -99,9 +99,10 @@ class TextKey:
         return np.frombuffer(self._hash.digest()[:8], "<u8")
 
 
-def text_keys(texts: Iterable[str]) -> NDArray[np.uint64]:
+def text_keys(texts: Iterable[str | bytes]) -> NDArray[np.uint64]:
     """What `TextKey` gives, for each of many texts."""
-    return np.frombuffer(b"".join(hashlib.sha256(t.encode()).digest()[:8] for t in texts), "<u8")
+    encoded = (text.encode() if isinstance(text, str) else text for text in texts)
+    return np.frombuffer(b"".join(hashlib.sha256(data).digest()[:8] for data in encoded), "<u8")
 
 
 def write_part(folder: Folder, name: str, part: Part) -> PartInfo:

@@ -113,11 +113,7 @@ class Tokenizer:
     def _encode_many(
         self, texts: tuple[Any, ...], framed: bool, parse_special: bool, threads: int | None
     ) -> Batch:
-        seams = []
-        if self._seam_reach and _kernel.longest(texts) > _kernel.LONG_TEXT:
-            from tokenloom.engine.seams import find_seams
-
-            seams = find_seams(self._engine, self._seam_reach, texts)
+        seams = self._seams(texts)
         ids, bounds = self._engine.encode_many(
             texts, seams, bool(framed), bool(parse_special), settings.thread_count(threads)
         )
@@ -126,6 +122,13 @@ class Tokenizer:
 
             bounds = np.delete(bounds, [text + n for n, (text, _, _) in enumerate(seams, 1)])
         return Batch(ids, bounds)
+
+    def _seams(self, texts: tuple[Any, ...]) -> list[tuple[int, int, int]]:
+        if not self._seam_reach or _kernel.longest(texts) <= _kernel.LONG_TEXT:
+            return []
+        from tokenloom.engine.seams import find_seams
+
+        return find_seams(self._engine, self._seam_reach, texts)
 
     def encode_with_offsets(
         self,

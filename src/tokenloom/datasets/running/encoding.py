@@ -98,7 +98,7 @@ def skips_of(parts: Folder, done: SectionDone) -> Iterator[Skip]:
 
 
 def _encode(encoding: Encoding, name: str, section: Section) -> SectionDone:
-    reading = read_section(section)
+    reading = read_section(section, utf8=not encoding.cleaning)
 
     def jobs() -> Generator[Callable[[], Step]]:
         with closing(iter(reading)) as items:

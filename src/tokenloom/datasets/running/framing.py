@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import chain, pairwise
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,15 +18,14 @@ from tokenloom.errors import InputError
 if TYPE_CHECKING:
     from tokenloom.engine.tokenizer import Tokenizer
 
-# Up to this mean length, a pass over every id is quicker than a slice for every document.
-_SHORT_DOCUMENT = 200
-
 
 def text_part(batch: Batch, tok: Tokenizer, separators: Separators) -> Part:
-    encoded = tok.encode_batch(batch.texts, add_special_tokens=False, threads=1)
+    engine, texts = tok._engine, tuple(batch.texts)
+    encode = engine.encode_uint16 if _id_type(tok).itemsize == 2 else engine.encode_int32
+    ids, ends = encode(texts, tok._seams(texts), separators.before, separators.after)
     return Part(
-        _framed(encoded.ids, encoded.bounds, separators, _id_type(tok)),
-        np.diff(encoded.bounds) + len(separators.before + separators.after),
+        ids,
+        np.diff(ends, prepend=0),
         np.fromiter(map(utf8_size, batch.texts), np.int64, len(batch.texts)),
         origins_of(batch),
     )
@@ -83,19 +82,6 @@ def chat_part(
 def origins_of(batch: Batch) -> Origins:
     assert batch.origins is not None, "A section is always read with its origins."
     return batch.origins
-
-
-def _framed(
-    ids: NDArray[np.int32], bounds: NDArray[np.int64], separators: Separators, dtype: np.dtype[Any]
-) -> NDArray[Any]:
-    before, after = np.array(separators.before, dtype), np.array(separators.after, dtype)
-    if len(ids) > _SHORT_DOCUMENT * len(bounds):
-        documents = (ids[start:end] for start, end in pairwise(bounds.tolist()))
-        pieces = [piece for own in documents for piece in (before, own, after) if len(piece)]
-        return np.concatenate(pieces, dtype=dtype, casting="unsafe")
-    edges = np.stack([bounds[:-1], bounds[1:]], axis=1)
-    places = edges.repeat([len(before), len(after)], axis=1).ravel()
-    return np.insert(ids.astype(dtype), places, np.tile(np.r_[before, after], len(edges)))
 
 
 def _id_type(tok: Tokenizer) -> np.dtype[Any]:

@@ -6,6 +6,7 @@ import shutil
 import published
 import pytest
 from drift.material import WORDS, documents, profile_of, save
+from s3_server import s3, s3_endpoint  # noqa: F401
 
 import tokenloom as tl
 
@@ -48,6 +49,7 @@ def test_each_split_has_its_own(corpus, tok, tmp_path):
     held = [tok.decode(ids[:-1]) for ids in data.validation]
     assert tl.profile(data.validation) == profile_of(held, tok)
     assert tl.profile(tmp_path / "out/val-profile.json") == profile_of(held, tok)
+    assert tl.profile(tmp_path / "out/manifest.json") == tl.profile(data)
     assert tl.profile([tmp_path / "out", data.validation]) == profile_of(TEXTS, tok)
 
 
@@ -105,3 +107,10 @@ def test_building_over_a_dataset_leaves_none_of_its_profiles(corpus, tok, tmp_pa
     tl.build(corpus, tok, tmp_path / "out", validation=0.5)
     tl.build(corpus, tok, tmp_path / "out", overwrite=True)
     assert [path.name for path in (tmp_path / "out").glob("*profile*")] == ["profile.json"]
+
+
+def test_profiles_and_datasets_at_urls(corpus, tok, s3):  # noqa: F811
+    expected = profile_of(TEXTS, tok)
+    expected.save(f"{s3}/baseline.json")
+    tl.build(corpus, tok, f"{s3}/out")
+    assert tl.profile(f"{s3}/baseline.json") == tl.profile(f"{s3}/out") == expected

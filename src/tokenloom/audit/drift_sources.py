@@ -118,7 +118,8 @@ def _counted_already(name: str) -> Profile | Dataset | None:
             return decode_profile(Folder(parent).read(file), name)
         except OSError as error:
             raise InputError(f"Cannot read {name}: {error.strerror}. Check the path.") from error
-    for folder in (Folder(name), Folder(name) / "tokens"):
+    place = Folder(parent if file == manifest.MANIFEST_FILE else name)
+    for folder in (place, place / "tokens"):
         if _is_stamped(folder, manifest.MANIFEST_FILE, manifest.FORMAT):
             return open_dataset(folder.location)
     return None

@@ -4,8 +4,8 @@
 
 The files are JSON Lines with the fields text and lang, and the last must hold Thai ("th"). They
 make the sources english, code, multilingual and mix (all three), which leave Thai out, and "with
-thai", which is multilingual with it. Windows are drawn at random, with a new baseline for every ten,
-and share no document with it. "in order" takes consecutive windows against a file's first half.
+thai", which is multilingual with it. Windows are drawn at random, with a new baseline for every
+ten, and share no document with it. "in order" takes a file's later windows against its first half.
 """
 
 import argparse

@@ -1,0 +1,83 @@
+"""`diff`: what changes when one tokenizer takes another's place."""
+
+from contextlib import suppress
+
+from tokenloom.arguments import whole_number
+from tokenloom.audit.diff.models import gained_ids, model_changes
+from tokenloom.audit.diff.results import Change, Diff, Side, Verdict
+from tokenloom.audit.diff.settings import setting_changes
+from tokenloom.audit.diff.special_tokens import special_token_changes
+from tokenloom.audit.diff.vocabulary import compare_ids, id_changes
+from tokenloom.corpus import CorpusLike, Progress, as_corpus
+from tokenloom.engine.settings import thread_count
+from tokenloom.engine.tokenizer import Tokenizer
+from tokenloom.errors import InputError, UnsupportedError
+from tokenloom.formats.sentencepiece.translation import as_plain_bpe
+from tokenloom.spec import Spec, decoders
+from tokenloom.spec.models import BPE, SentencePiece
+
+
+def diff(
+    a: Tokenizer,
+    b: Tokenizer,
+    corpus: CorpusLike | None = None,
+    *,
+    examples: int = 5,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Diff:
+    """Say whether `b` is identical to `a`, a compatible extension of it, or breaking, and why.
+
+    With a corpus of texts or chats, also count those whose ids change. `examples` limits each list
+    of tokens and of prompts. docs/diff.md defines the verdicts.
+    """
+    for name, tok in (("a", a), ("b", b)):
+        if not isinstance(tok, Tokenizer):
+            raise InputError(f"{name} is {tok!r:.80}. Give a tokenizer from tokenloom.load.")
+    examples, threads = whole_number("examples", examples, 0), thread_count(threads)
+    source = None if corpus is None else as_corpus(corpus)
+    old, new = _beside(a.spec, b.spec), _beside(b.spec, a.spec)
+    ids = compare_ids(old, new, examples)
+    changes = [
+        *id_changes(ids),
+        *model_changes(old, new, ids),
+        *special_token_changes(a, old, new),
+        *setting_changes(old, new),
+    ]
+    if old is not a.spec or new is not b.spec:
+        summary = (
+            "One is a SentencePiece .model, compared as the tokenizer.json that gives its ids. "
+            "The two formats decode unknown and control tokens, and leading spaces, differently."
+        )
+        changes.append(Change("format", False, summary))
+    if not changes and a.fingerprint != b.fingerprint:
+        changes.append(Change("model", True, "The fingerprints differ, so ids may."))
+    if a.vocab_size != b.vocab_size and not (ids.added.count or _verdict(changes) == "breaking"):
+        summary = "The number of unused ids after the last token changed."
+        changes.append(Change("ids", b.vocab_size < a.vocab_size, summary))
+    replayed = None
+    if source is not None:
+        from tokenloom.audit.diff.replaying import replay
+
+        gained = None if _verdict(changes) == "breaking" else gained_ids(old, new)
+        replayed, harms = replay(a, b, source, gained, examples, threads, progress)
+        changes += harms
+    changes.sort(key=lambda change: not change.breaking)
+    sides = Side(a.fingerprint, a.vocab_size), Side(b.fingerprint, b.vocab_size)
+    return Diff(_verdict(changes), tuple(changes), *sides, ids, replayed)
+
+
+def _beside(spec: Spec, other: Spec) -> Spec:
+    """Editing and converting turn a .model into plain BPE, so it is compared in that form."""
+    # The translation has decoders of its own, which would hide any but SentencePiece's.
+    usual = [type(step) for step in spec.decoders or ()] == [decoders.SentencePiece]
+    if usual and isinstance(spec.model, SentencePiece) and isinstance(other.model, BPE):
+        with suppress(UnsupportedError):
+            return as_plain_bpe(spec, spec.model)
+    return spec
+
+
+def _verdict(changes: list[Change]) -> Verdict:
+    if any(change.breaking for change in changes):
+        return "breaking"
+    return "compatible" if changes else "identical"

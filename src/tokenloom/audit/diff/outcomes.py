@@ -1,0 +1,120 @@
+"""What two tokenizers make of the same prompts."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import tee
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokenloom.corpus import Batch, Chat
+from tokenloom.engine import batches
+from tokenloom.engine.seams import parts
+from tokenloom.engine.tokenizer import Tokenizer
+from tokenloom.errors import InputError
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """A row of ids for each prompt. That of a refused one is empty, and it has an error."""
+
+    rows: batches.Batch
+    errors: dict[int, str]
+
+    @property
+    def lengths(self) -> NDArray[np.int64]:
+        return np.diff(self.rows.bounds)
+
+    @property
+    def refused(self) -> NDArray[np.bool_]:
+        flags = np.zeros(len(self.rows), np.bool_)
+        flags[list(self.errors)] = True
+        return flags
+
+    def holding(self, sought: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Which rows have an id that `sought` marks."""
+        so_far = np.concatenate([[0], np.cumsum(sought[self.rows.ids])])
+        return np.diff(so_far[self.rows.bounds]) > 0
+
+
+def outcomes_of(tok: Tokenizer, batch: Batch, threads: int) -> Outcomes:
+    if batch.chats:
+        return _one_by_one(tok, batch.chats)
+    try:
+        return Outcomes(tok.encode_batch(batch.texts, threads=threads), {})
+    except InputError:
+        return _one_by_one(tok, batch.texts)
+
+
+def changed_rows(old: Outcomes, new: Outcomes) -> NDArray[np.bool_]:
+    alike = old.lengths == new.lengths
+    before, after = (side.rows.ids[alike.repeat(side.lengths)] for side in (old, new))
+    ends = np.cumsum(old.lengths * alike)
+    changed: NDArray[np.bool_] = ~alike | (old.refused != new.refused)
+    changed[np.searchsorted(ends, np.flatnonzero(before != after), side="right")] = True
+    return changed
+
+
+def _one_by_one(tok: Tokenizer, prompts: Sequence[str | Chat]) -> Outcomes:
+    rows, errors = [np.empty(0, np.int32)], {}
+    for row, prompt in enumerate(prompts):
+        try:
+            ids = tok.encode(prompt) if isinstance(prompt, str) else _chat_ids(tok, prompt)
+        except InputError as error:
+            ids, errors[row] = [], str(error)
+        rows.append(np.array(ids, np.int32))
+    return Outcomes(batches.Batch(np.concatenate(rows), np.cumsum(list(map(len, rows)))), errors)
+
+
+def _chat_ids(tok: Tokenizer, chat: Chat) -> list[int]:
+    from tokenloom.prompts.chat import encode_chat
+
+    # As it was sent: a chat that waits for its answer ends with the generation prompt.
+    waits = bool(chat.messages) and chat.messages[-1].get("role") != "assistant"
+    return encode_chat(tok, chat.messages, tools=chat.tools, add_generation_prompt=waits).ids
+
+
+class Streamed:
+    """The count and the hash of a long document's ids, which are never all in memory."""
+
+    def __init__(
+        self, tok: Tokenizer, chunks: Iterable[str], sought: NDArray[np.bool_], threads: int
+    ) -> None:
+        self._sought, self.holds_sought = sought, False
+        self.length = self.characters = 0
+        self.error: str | None = None
+        self.digest = hashlib.sha256()
+        self.steps = self._read(tok, chunks, threads)
+
+    def _read(self, tok: Tokenizer, chunks: Iterable[str], threads: int) -> Iterator[bool]:
+        texts = parts(tok, chunks)
+        for slot in tok.spec.framing.single:
+            self._take(np.array(slot.ids, np.int32))
+            for text in () if slot.text is None else texts:
+                self.characters += len(text)
+                try:
+                    batch = tok.encode_batch([text], add_special_tokens=False, threads=threads)
+                    self._take(batch.ids)
+                except InputError as error:
+                    self.error = self.error or str(error)
+                yield True
+
+    def _take(self, ids: NDArray[np.int32]) -> None:
+        self.length += len(ids)
+        self.holds_sought |= bool(self._sought[ids].any())
+        self.digest.update(ids.tobytes())
+
+
+def stream_both(
+    a: Tokenizer, b: Tokenizer, chunks: Iterable[str], sought: NDArray[np.bool_], threads: int
+) -> tuple[Streamed, Streamed]:
+    first, second = tee(chunks)
+    old, new = Streamed(a, first, sought, threads), Streamed(b, second, sought, threads)
+    unfinished = [old, new]
+    while unfinished:
+        # The text between the two is held, so the one behind always goes next.
+        behind = min(unfinished, key=lambda side: side.characters)
+        if not next(behind.steps, False):
+            unfinished.remove(behind)
+    return old, new

@@ -1,0 +1,162 @@
+"""One pass over past prompts: how many change, in which languages, and the shortest that do."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokenloom.audit.diff.describing import shared_start
+from tokenloom.audit.diff.outcomes import Outcomes, changed_rows, outcomes_of, stream_both
+from tokenloom.audit.diff.results import Change, Counts, Encoded, Example, Group, Replay
+from tokenloom.corpus import Batch, Corpus, LongDocument, Origins, Progress
+from tokenloom.engine.tokenizer import Tokenizer
+from tokenloom.errors import InputError
+from tokenloom.profiles.scripts import main_script
+
+_MOST_GROUPS = 1000
+_SHOWN_CHARACTERS = 200
+_SHOWN_TOKENS = 12
+_SCRIPT_SAMPLE = 4096
+
+
+def replay(
+    a: Tokenizer,
+    b: Tokenizer,
+    corpus: Corpus,
+    gained: Sequence[int] | None,
+    examples: int,
+    threads: int,
+    progress: Progress | None,
+) -> tuple[Replay, list[Change]]:
+    """Also gives the harm that the prompts prove.
+
+    An extension may change only those prompts that get one of the `gained` ids. With None, `b` is
+    not held to that.
+    """
+    if corpus.chat and a.spec.chat_template is None and b.spec.chat_template is None:
+        raise InputError(
+            "The corpus holds chats, and neither tokenizer has a chat template. Load the folders "
+            "or hub ids of chat models, or compare them on texts."
+        )
+    tally = _Tally(a, b, gained, examples, threads)
+    with closing(corpus.batches(origins=True)) as items:
+        for item in items:
+            if isinstance(item, Batch):
+                tally.add_batch(item)
+                read = item.read
+            else:
+                tally.add_long(item)
+                read = item.read()
+            if progress:
+                progress("comparing", read, corpus.size)
+    if not tally.groups:
+        raise corpus.empty_error()
+    total = Counts(*np.sum(list(tally.groups.values()), axis=0).tolist())
+    if total.prompts == total.old_refused == total.new_refused:
+        raise InputError(f"Neither tokenizer encodes any of the prompts. {tally.first_error}")
+    groups = [Group(name, by, Counts(*sums.tolist())) for (name, by), sums in tally.groups.items()]
+    groups.sort(key=_most_affected_first)
+    harms = [
+        Change("corpus", True, f"Prompts that {harm}: {count:,}.")
+        for harm, count in (
+            ("no longer encode", tally.lost),
+            ("change although they get no new token", tally.unexplained),
+        )
+        if count
+    ]
+    return Replay(total, tuple(groups), tuple(tally.examples), len(corpus.skipped)), harms
+
+
+def _most_affected_first(group: Group) -> tuple[float, int, int, str]:
+    counts = group.counts
+    shift = abs(counts.new_tokens - counts.old_tokens) / max(counts.old_tokens, 1)
+    return -shift, -counts.changed, -counts.prompts, group.name
+
+
+class _Tally:
+    def __init__(
+        self, a: Tokenizer, b: Tokenizer, gained: Sequence[int] | None, examples: int, threads: int
+    ) -> None:
+        self._a, self._b, self._room, self._threads = a, b, examples, threads
+        self._gained = np.full(max(a.vocab_size, b.vocab_size), False)
+        self._gained[list(gained or ())] = True
+        self._extends = gained is not None
+        # The fields of Counts, in order.
+        self.groups: dict[tuple[str, str], NDArray[np.int64]] = {}
+        self.examples: list[Example] = []
+        self.lost = self.unexplained = 0
+        self.first_error: str | None = None
+
+    def add_batch(self, batch: Batch) -> None:
+        old, new = (outcomes_of(tok, batch, self._threads) for tok in (self._a, self._b))
+        changed, both = changed_rows(old, new), ~(old.refused | new.refused)
+        columns = [changed, old.lengths * both, new.lengths * both, old.refused, new.refused]
+        if self._extends:
+            self.unexplained += int((changed & both & ~new.holding(self._gained)).sum())
+        origins = _known(batch.origins)
+        self._count(origins, batch.texts, np.stack([np.ones_like(changed), *columns], axis=1))
+        self.first_error = self.first_error or next(iter(old.errors.values()), None)
+        # Prompts often repeat, and one copy of each is example enough.
+        rows = {batch.texts[row]: row for row in np.flatnonzero(changed)[::-1].tolist()}
+        found = []
+        for text in sorted(rows, key=lambda text: (len(text), rows[text]))[: self._room]:
+            row = rows[text]
+            position = shared_start(old.rows[row].tolist(), new.rows[row].tolist())
+            sides = _encoded(self._a, old, row, position), _encoded(self._b, new, row, position)
+            place = origins.files[row], origins.lines[row]
+            found.append(Example(text[:_SHOWN_CHARACTERS], len(text), *place, position, *sides))
+        self._offer(found)
+
+    def add_long(self, document: LongDocument) -> None:
+        opening, characters = "", 0
+
+        def chunks() -> Iterator[str]:
+            nonlocal opening, characters
+            for chunk in document.chunks:
+                opening += chunk[: _SCRIPT_SAMPLE - len(opening)]
+                characters += len(chunk)
+                yield chunk
+
+        old, new = stream_both(self._a, self._b, chunks(), self._gained, self._threads)
+        refused = [old.error is not None, new.error is not None]
+        both = not any(refused)
+        changed = old.digest.digest() != new.digest.digest() if both else not all(refused)
+        self.unexplained += self._extends and changed and both and not new.holds_sought
+        origins = _known(document.origins)
+        counts = [1, changed, old.length * both, new.length * both, *refused]
+        self._count(origins, [opening], np.array([counts]))
+        self.first_error = self.first_error or old.error
+        if changed:
+            before, after = (Encoded(0 if s.error else s.length, error=s.error) for s in (old, new))
+            place = origins.files[0], origins.lines[0]
+            text = opening[:_SHOWN_CHARACTERS]
+            self._offer([Example(text, characters, *place, None, before, after)])
+
+    def _count(self, origins: Origins, texts: list[str], counts: NDArray[np.int64]) -> None:
+        rows: dict[tuple[str, str], list[int]] = {}
+        for row, (language, text) in enumerate(zip(origins.langs, texts, strict=True)):
+            key = (language, "language") if language else (main_script(text), "script")
+            rows.setdefault(key, []).append(row)
+        for key, members in rows.items():
+            if key not in self.groups and len(self.groups) >= _MOST_GROUPS:
+                key = ("others", "rest")
+            self.groups[key] = self.groups.get(key, 0) + counts[members].sum(axis=0)
+        self.lost += int((counts[:, -1] > counts[:, -2]).sum())
+
+    def _offer(self, found: list[Example]) -> None:
+        distinct: dict[tuple[str, int], Example] = {}
+        for example in (*self.examples, *found):
+            distinct.setdefault((example.text, example.characters), example)
+        self.examples = sorted(distinct.values(), key=lambda each: each.characters)[: self._room]
+
+
+def _known(origins: Origins | None) -> Origins:
+    assert origins is not None, "The corpus is read with its origins."
+    return origins
+
+
+def _encoded(tok: Tokenizer, outcomes: Outcomes, row: int, position: int) -> Encoded:
+    ids = outcomes.rows[row][position : position + _SHOWN_TOKENS].tolist()
+    tokens = (tok.token_bytes(i).decode(errors="backslashreplace") for i in ids)
+    return Encoded(len(outcomes.rows[row]), tuple(ids), tuple(tokens), outcomes.errors.get(row))

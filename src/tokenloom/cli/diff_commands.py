@@ -1,0 +1,149 @@
+"""The command that compares two tokenizers: diff."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit
+
+from tokenloom.cli import options
+from tokenloom.cli.corpus_options import CorpusOptions, tell_cleaning
+from tokenloom.cli.options import _option, given
+from tokenloom.cli.progress import progress_bars
+from tokenloom.cli.terminal import _printable, print_json, print_line, print_table, tell, visible
+from tokenloom.errors import InputError
+
+if TYPE_CHECKING:
+    from tokenloom.audit.diff.results import Counts, Diff, Encoded, Ids, Replay
+
+_GATES = ("breaking", "compatible", "prompts")
+_HEADLINES = {
+    "identical": "identical. B encodes, decodes and renders chats exactly as A does.",
+    "compatible": "a compatible extension. Every id of A means the same in B.",
+    "breaking": "breaking. What was made with A cannot be trusted with B.",
+}
+_SHOWN_GROUPS = 20
+
+
+def diff(
+    a: Annotated[str, Argument(metavar="A", help="The old tokenizer: a file, folder or hub id.")],
+    b: Annotated[str, Argument(metavar="B", help="The new one.")],
+    *,
+    source: CorpusOptions,
+    fail_on: Annotated[
+        list[str] | None,
+        _option(
+            takes="|".join(_GATES),
+            help="Exit 1 on this verdict or a worse one, or if any prompt changes. "
+            "Repeat for more.",
+        ),
+    ] = None,
+    examples: Annotated[
+        int | None, _option(takes="N", help="Tokens and prompts to list of each kind. Default: 5.")
+    ] = None,
+    revision_a: options.Revision = None,
+    revision_b: options.Revision = None,
+    threads: options.Threads = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Say what changes when tokenizer B replaces A.
+
+    CORPUS is optional and holds past prompts. Standard input is read only if it is '-'.
+    """
+    from tokenloom.audit.diff import diff as compare
+    from tokenloom.registry.loading import load
+
+    gates = fail_on or []
+    if unknown := [gate for gate in gates if gate not in _GATES]:
+        raise InputError(f"--fail-on is {unknown[0]!r:.80}. Choose from {', '.join(_GATES)}.")
+    if not source.corpus and ("prompts" in gates or any(vars(source).values())):
+        raise InputError("These options need a corpus. Name it after A and B, or '-' for a pipe.")
+    corpus = source.open() if source.corpus else None
+    old, new = load(a, revision=revision_a), load(b, revision=revision_b)
+    with progress_bars() as progress:
+        found = compare(
+            old, new, corpus, **given(examples=examples), threads=threads, progress=progress
+        )
+    if corpus is not None:
+        tell_cleaning(corpus)
+    if as_json:
+        print_json(found.to_dict())
+    else:
+        _print_diff(found)
+    if failed := [gate for gate in gates if _trips(gate, found)]:
+        tell(f"Failed: --fail-on {failed[0]}.")
+        raise Exit(1)
+
+
+def _trips(gate: str, found: "Diff") -> bool:
+    if gate == "prompts":
+        return found.corpus is not None and found.corpus.total.changed > 0
+    return found.verdict in (gate, "breaking")
+
+
+def _say(line: str = "") -> None:
+    """Escaped for a pipe too, since a CI log is read in a terminal."""
+    print_line(_printable(line))
+
+
+def _print_diff(found: "Diff") -> None:
+    _say(f"Verdict: {_HEADLINES[found.verdict]}")
+    for name, side in (("A", found.old), ("B", found.new)):
+        _say(f"{name}: {side.vocab_size:,} ids, fingerprint {side.fingerprint:.12}")
+    if found.changes:
+        _say()
+    for change in found.changes:
+        _say(f"{'breaking' if change.breaking else 'compatible':10}  {change.summary}")
+        for line in change.detail:
+            _say(f"{'':12}{line}")
+    _print_ids(found.ids)
+    if found.corpus:
+        _print_replay(found.corpus)
+
+
+def _print_ids(ids: "Ids") -> None:
+    kinds = {"Moved": ids.moved, "Renamed": ids.renamed, "Removed": ids.removed, "Added": ids.added}
+    for kind, tokens in kinds.items():
+        if tokens.examples:
+            _say()
+            _say(f"{kind} ({len(tokens.examples):,} of {tokens.count:,})")
+        for token in tokens.examples:
+            sides = (token.old_id, token.old_token), (token.new_id, token.new_token)
+            _say("  " + " -> ".join(f"{i} {visible(t)}" for i, t in sides if t is not None))
+
+
+def _print_replay(replay: "Replay") -> None:
+    total = replay.total
+    _say()
+    _say(f"Prompts that change: {total.changed:,} of {total.prompts:,}")
+    if total.old_refused or total.new_refused:
+        _say(f"Prompts refused: {total.old_refused:,} by A, {total.new_refused:,} by B")
+    rows = [
+        _row(group.name + " script" * (group.by == "script"), group.counts)
+        for group in replay.groups[:_SHOWN_GROUPS]
+    ]
+    heads = ["Language", "Prompts", "Changed", "Tokens in A", "In B", "Change"]
+    print_table(heads, [*rows, _row("All", total)])
+    if len(replay.groups) > _SHOWN_GROUPS:
+        _say(f"--json lists all {len(replay.groups):,} groups.")
+    for example in replay.examples:
+        _say()
+        line = "" if example.line is None else f":{example.line}"
+        _say(
+            f"{example.file}{line}: {example.text}{'…' * (example.characters > len(example.text))}"
+        )
+        for name, encoded in (("A", example.old), ("B", example.new)):
+            _say(f"  {name}: {_tokens(encoded, example.position or 0)}")
+
+
+def _row(name: str, counts: "Counts") -> list[str]:
+    old, new = counts.old_tokens, counts.new_tokens
+    figures = [f"{number:,}" for number in (counts.prompts, counts.changed, old, new)]
+    return [f"{name:.40}", *figures, f"{new / old - 1:+.1%}" if old else ""]
+
+
+def _tokens(encoded: "Encoded", position: int) -> str:
+    if encoded.error:
+        return f"refused. {encoded.error}"
+    pairs = zip(encoded.tokens, encoded.ids, strict=True)
+    shown = [f"{visible(token)}[{token_id}]" for token, token_id in pairs]
+    more = position + len(shown) < encoded.length
+    return " ".join([f"({encoded.length:,})", *"…" * (position > 0), *shown, *"…" * more])

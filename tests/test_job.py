@@ -17,7 +17,8 @@ def files(folder):
 def test_every_document_decodes_back_from_what_is_on_disk(tmp_path):
     result = tl.run(tl.Corpus.from_texts(TEXTS), tmp_path, vocab_size=600)
     tok, data = tl.load(tmp_path / "tokenizer"), tl.open_dataset(tmp_path / "tokens")
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["tokenizer", "tokens"]
+    left = sorted(path.name for path in tmp_path.iterdir())
+    assert left == ["report.html", "report.json", "tokenizer", "tokens"]
     assert tok.vocab_size == 600
     assert tok.fingerprint == data.fingerprint == result.tokenizer.fingerprint
     assert [tok.decode(ids) for ids in data] == [f"{text}<|endoftext|>" for text in TEXTS]
@@ -77,10 +78,11 @@ def test_each_stage_reports_up_to_its_total(tmp_path):
         ("counting", (size, size)),
         ("merging", (merges, merges)),
         ("encoding", (size, size)),
+        ("measuring", (size, size)),
     ]
 
 
-@pytest.mark.parametrize("interrupted", ["counting", "merging", "encoding"])
+@pytest.mark.parametrize("interrupted", ["counting", "merging", "encoding", "measuring"])
 def test_an_interrupted_run_leaves_the_earlier_output_as_it_was(tmp_path, interrupted):
     def progress(stage, done, total):
         if stage == interrupted and done:

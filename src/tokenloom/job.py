@@ -1,5 +1,6 @@
 """The main job: a corpus in; a tokenizer and token shards out."""
 
+import copy
 import os
 import tempfile
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from tokenloom.corpus import Corpus, CorpusLike, Progress, as_corpus
+from tokenloom.corpus import Corpus, CorpusLike, Progress, as_corpus, urls
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.datasets import Dataset, open_dataset
 from tokenloom.datasets.options import SHARD_TOKENS, Writing
@@ -37,6 +38,8 @@ from tokenloom.training.options import Recipe, recipe_from
 
 TOKENIZER_FOLDER = "tokenizer"
 TOKENS_FOLDER = "tokens"
+REPORT_PAGE = "report.html"
+REPORT_JSON = "report.json"
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,7 @@ def run(
     shuffle: int | None = None,
     validation: float = 0.0,
     pack: int | None = None,
+    report: bool = True,
     scheduler: str | None = None,
     threads: int | None = None,
     overwrite: bool = False,
@@ -66,8 +70,9 @@ def run(
 ) -> RunResult:
     """Learn a tokenizer from `corpus`, or take the given one, and encode the corpus with it.
 
-    Leaves `out`/tokenizer and `out`/tokens, both or neither. The options are those of `train`
-    and `build`, with the same defaults. The same call resumes a run that was cut short.
+    Leaves `out`/tokenizer, `out`/tokens and, with `report`, the health report as report.html and
+    report.json: all or none. The other options are those of `train` and `build`, with the same
+    defaults. The same call resumes a run that was cut short.
     """
     # They are read twice: to be checked here, and to train.
     shape: dict[str, Any] = {
@@ -104,16 +109,37 @@ def run(
         else:
             with ExitStack() as working:
                 cluster = working.enter_context(cluster_for(settings, shop.folder))
-                if tok is None:
+                if tok is None or report:
                     scratch = shop.folder.local_path or tempfile.gettempdir()
                     inputs = working.enter_context(inputs.replayable(scratch))
+                if tok is None:
                     tok = _trained(inputs, training, settings, shop.folder / TRAINED)
                 with filling(shop.output / TOKENIZER_FOLDER) as folder:
                     tok.save(folder)
                 tokens = shop.output / TOKENS_FOLDER
                 write_dataset(inputs, tok, settings, cluster, shop.folder, tokens)
-            shop.publish()
+                if report:
+                    _write_report(inputs, tok, out, settings, shop.output)
+                else:
+                    # An attempt that was cut short may have left them.
+                    for name in (REPORT_PAGE, REPORT_JSON):
+                        shop.output.remove(name)
+            shop.publish(replaces=(REPORT_PAGE, REPORT_JSON))
     return RunResult(tok, open_dataset((Folder(out) / TOKENS_FOLDER).location))
+
+
+def _write_report(
+    inputs: Snapshot, tok: Tokenizer, out: str | os.PathLike[str], settings: Settings, into: Folder
+) -> None:
+    from tokenloom.audit.report import report
+
+    named = {urls.shown(os.path.join(out, TOKENIZER_FOLDER)): tok}
+    # A copy, so that the corpus keeps what the dataset's own pass skipped and dropped.
+    corpus = copy.copy(inputs.corpus)
+    result = report(corpus, named, threads=settings.threads, progress=settings.progress)
+    inputs.require_unchanged()
+    into.write(REPORT_PAGE, result.to_html().encode())
+    into.write(REPORT_JSON, result.to_json().encode())
 
 
 def _training_record(recipe: Recipe, vocab_size: int | None) -> dict[str, Any]:

@@ -25,8 +25,9 @@ def test_a_kill_while_publishing_never_mixes_two_datasets(tokenizer, tmp_path, o
 
 def test_a_killed_run_leaves_both_folders_or_neither(tmp_path):
     (corpus := tmp_path / "a.jsonl").write_bytes(jobs.records(1, 100))
-    tl.run(corpus, tmp_path / "whole", vocab_size=300)
-    whole, out = files(tmp_path / "whole"), tmp_path / "out"
+    tl.run(corpus, out := tmp_path / "out", vocab_size=300)
+    whole = files(out)
+    shutil.rmtree(out)
     trainings = []
     for step in count(0, 3):
         if not killed(step, tl.run, corpus, out, vocab_size=300):

@@ -43,7 +43,10 @@ def test_a_stopped_build_resumes_to_the_bytes_of_a_local_one(corpus, tokenizer, 
 def test_run_uploads_both_folders(corpus, tmp_path, out):
     for place in (out, tmp_path / "local"):
         tl.run(corpus / "a.jsonl", place, vocab_size=300)
-    assert stored(out) == files(tmp_path / "local")
+    # The report's commands say where the tokenizer is.
+    here, there = str(tmp_path / "local").encode(), out.encode()
+    local = files(tmp_path / "local")
+    assert stored(out) == {name: data.replace(here, there) for name, data in local.items()}
 
 
 def test_a_lock_holds_while_its_run_lives_and_ends_by_itself(corpus, tokenizer, out):

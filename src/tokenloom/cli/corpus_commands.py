@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import time
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from tokenloom.cli import options, training_report
 from tokenloom.cli.corpus_options import CorpusOptions, tell_cleaning
-from tokenloom.cli.options import BuildOptions, TokenizerOptions, TrainingOptions, given
+from tokenloom.cli.options import BuildOptions, TokenizerOptions, TrainingOptions, _option, given
 from tokenloom.cli.progress import progress_bars
 from tokenloom.cli.terminal import print_json, print_line, print_rows
 from tokenloom.cli.training_report import MergeLog
@@ -37,6 +37,7 @@ _ROWS = {
     "megabytes_per_second": ("Speed", "{:,.1f} MB/s"),
     "tokenizer": ("Tokenizer", "{}"),
     "dataset": ("Dataset", "{}"),
+    "report": ("Report", "{}"),
 }
 
 
@@ -49,6 +50,7 @@ def run(
     recipe: TrainingOptions,
     source: CorpusOptions,
     building: BuildOptions,
+    no_report: Annotated[bool, _option("--no-report", help="Leave out the report.")] = False,
     threads: options.Threads = None,
     overwrite: options.Overwrite = False,
     as_json: options.AsJson = False,
@@ -56,7 +58,8 @@ def run(
     """Turn a corpus into a tokenizer and token shards.
 
     Learns a vocabulary, or takes the one given with -t, and encodes every document.
-    Leaves FOLDER/tokenizer and FOLDER/tokens. If it is cut short, the same command resumes it.
+    Leaves FOLDER/tokenizer, FOLDER/tokens and FOLDER/report.html. If it is cut short, the same
+    command resumes it.
     """
     from tokenloom import job
 
@@ -75,6 +78,7 @@ def run(
             **chosen,
             **given(vocab_size=vocab_size),
             **building.keywords(),
+            report=not no_report,
             threads=threads,
             overwrite=overwrite,
             progress=progress,
@@ -82,6 +86,8 @@ def run(
         )
     facts = _dataset_facts(result.dataset, os.path.join(out, job.TOKENS_FOLDER), start)
     facts |= _tokenizer_facts(result.tokenizer, os.path.join(out, job.TOKENIZER_FOLDER))
+    if not no_report:
+        facts["report"] = os.path.join(out, job.REPORT_PAGE)
     if tokenizer is None:
         _summarise_training(facts, result.tokenizer, merges if recipe.trace else None, as_json)
     else:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from tokenloom.audit.report.results import Group, Report, TokenizerReport
 
 _MOST_ROWS = 8
-_HEADS = ("Tokens", "Bytes/token", "Tokens/word", "Split", "Unknown", "Bytes", "Lost")
+_HEADS = ("Tokens", "Bytes/token", "Tokens/word", "Split", "Unknown", "In bytes", "Lost")
 
 
 def report(
@@ -36,6 +36,10 @@ def report(
     worst_words: Annotated[
         str | None,
         _option(takes="FILE", help="Write the first tokenizer's worst words, for extend --terms."),
+    ] = None,
+    by: Annotated[
+        str | None,
+        _option(takes="FIELD", help="Holds a document's source. Default: its CORPUS argument."),
     ] = None,
     context: Annotated[
         int | None, _option(takes="N", help="A context window. Default: each tokenizer's own.")
@@ -67,10 +71,16 @@ def report(
     corpus = source.open()
     terms = [term for name in term_files or () for term in read_terms(name)]
     loaded = {t: TokenizerOptions(t, revision, pattern, special_tokens).load() for t in tokenizers}
-    chosen = given(context=context, price=price, width=width, reference=reference, threads=threads)
+    chosen = given(by=by, context=context, price=price, width=width, reference=reference)
     with progress_bars() as progress:
         result = measure(
-            corpus, loaded, **chosen, terms=terms, parallel=parallel, progress=progress
+            corpus,
+            loaded,
+            **chosen,
+            threads=threads,
+            terms=terms,
+            parallel=parallel,
+            progress=progress,
         )
     tell_cleaning(corpus)
     if out is not None:

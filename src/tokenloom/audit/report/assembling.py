@@ -111,7 +111,7 @@ class Assembler:
                 byte_tokens=byte_tokens,
                 byte_share=share(byte_tokens, tokens),
                 dropped_bytes=dropped,
-                altered_share=share(len(altered), len(passages)),
+                altered_share=share(len(altered), sum(bool(p.text) for p in sample)),
                 lost_share=share(lost, self._sheet.visible[passages].sum()),
             ),
             words=words_in(encoded, passages, most_worst, self._extendable),

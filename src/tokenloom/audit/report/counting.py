@@ -12,7 +12,7 @@ from tokenloom.audit.report.parity import Segments
 from tokenloom.audit.report.sampling import Sampler
 from tokenloom.audit.report.tokens import BYTES, UNKNOWN, Subject
 from tokenloom.corpus import Batch, Corpus, LongDocument, Origins, Progress
-from tokenloom.corpus.batches import utf8_size
+from tokenloom.corpus.batches import BY_SOURCE, utf8_size
 from tokenloom.engine.seams import parts
 
 # The columns of a tokenizer's sums.
@@ -69,19 +69,21 @@ class Tally:
 class Census:
     """All that the pass leaves behind. Arrays are by partition and group."""
 
-    def __init__(self, subjects: Sequence[Subject], threads: int) -> None:
-        self.labels = Labels()
+    def __init__(self, subjects: Sequence[Subject], labels: Labels, threads: int) -> None:
+        self.labels = labels
         self.sampler = Sampler(self.labels)
         self.segments = Segments()
         self.tallies = [Tally(subject, threads) for subject in subjects]
         self.documents = np.zeros(_SHAPE, np.int64)
         self.bytes = np.zeros(_SHAPE, np.int64)
 
-    def read(self, corpus: Corpus, progress: Progress | None) -> None:
+    def read(self, corpus: Corpus, by: str | None, progress: Progress | None) -> None:
+        # The reader keeps the label "source" for the corpus argument, and finds fields in any case.
+        label = by.capitalize() if by == BY_SOURCE else by
         total, read = corpus.size, 0
         tell = progress or (lambda stage, done, total: None)
         tell("measuring", 0, total)
-        with closing(corpus.batches(origins=True)) as items:
+        with closing(corpus.batches(label=label, origins=True)) as items:
             for item in items:
                 if isinstance(item, Batch):
                     self._add_batch(item)
@@ -97,7 +99,8 @@ class Census:
         assert batch.origins is not None
         if not batch.texts:
             return
-        groups = self.labels.groups_of(batch.texts, batch.origins)
+        sources = batch.labels or batch.origins.sources
+        groups = self.labels.groups_of(batch.texts, batch.origins, sources)
         self.sampler.add(batch.texts, groups)
         sizes = np.fromiter(map(utf8_size, batch.texts), np.int64, len(batch.texts))
         rows = [tally.encode(batch.texts) for tally in self.tallies]
@@ -107,7 +110,8 @@ class Census:
         """Yields after each part. Every tokenizer cuts the chunks at seams of its own."""
         assert document.origins is not None
         first = next(document.chunks, "")
-        groups = self.labels.groups_of([first], document.origins)
+        source = document.label or document.origins.sources[0]
+        groups = self.labels.groups_of([first], document.origins, [source])
         size = np.zeros(1, np.int64)
         queues: list[deque[str]] = [deque() for _ in self.tallies]
 

@@ -1,7 +1,7 @@
 """Which groups each document belongs to."""
 
 import itertools
-import os
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from tokenloom.audit.report.results import OTHERS, UNLABELLED
 from tokenloom.corpus import Origins
+from tokenloom.corpus.batches import without_surrogates
+from tokenloom.corpus.redaction import Redactor
 from tokenloom.profiles.scripts import main_script
 
 # The ways to divide a corpus. In each, a document is in exactly one group.
@@ -16,23 +18,25 @@ WHOLE, LANGUAGE, SCRIPT, DOMAIN, SOURCE, KIND = PARTITIONS = range(6)
 CODE = "code"
 MOST_GROUPS = 1000
 _LONGEST_LABEL = 200
-_CODE_SUFFIXES = frozenset(
-    ".c .cc .cpp .cs .css .go .h .hpp .java .js .jsx .kt .lua .php .pl .py .rb .rs .scala .sh "
-    ".sql .swift .ts .tsx".split()
+_CODE_FILE = re.compile(
+    r"\.(?:cc?|cpp|css?|go|h|hpp|java|[jt]sx?|kt|lua|php|py|rb|rs|scala|sh|sql|swift)$"
 )
 
 
 class Labels:
     """Numbers the groups of each partition, in the order that they are met."""
 
-    def __init__(self) -> None:
+    def __init__(self, redactor: Redactor | None) -> None:
+        self._redactor = redactor
         self.numbers: list[dict[str, int]] = [{} for _ in PARTITIONS]
 
     @property
     def has_languages(self) -> bool:
         return any(name != UNLABELLED for name in self.numbers[LANGUAGE])
 
-    def groups_of(self, texts: Sequence[str], origins: Origins) -> NDArray[np.int64]:
+    def groups_of(
+        self, texts: Sequence[str], origins: Origins, sources: Sequence[str | None]
+    ) -> NDArray[np.int64]:
         """A row for each partition, and a column for each document."""
         groups = np.zeros((len(PARTITIONS), len(texts)), np.int64)
         groups[WHOLE] = self._number(WHOLE, "all")
@@ -40,7 +44,7 @@ class Labels:
         if not self.has_languages:
             groups[SCRIPT] = self._numbered(SCRIPT, list(map(main_script, texts)))
         groups[DOMAIN] = self._numbered(DOMAIN, origins.domains)
-        groups[SOURCE] = self._numbered(SOURCE, origins.sources)
+        groups[SOURCE] = self._numbered(SOURCE, sources)
         places = list(zip(origins.domains, origins.files, strict=True))
         kinds = {place: _kind(*place) for place in set(places)}
         groups[KIND] = self._numbered(KIND, list(map(kinds.__getitem__, places)))
@@ -52,7 +56,11 @@ class Labels:
 
     def _number(self, partition: int, label: str | None) -> int:
         numbers = self.numbers[partition]
-        name = (label or "").strip()[:_LONGEST_LABEL] or UNLABELLED
+        name = without_surrogates(label or "").strip()
+        # Cleaning redacts only the text, and labels are shown too.
+        if self._redactor and partition in (LANGUAGE, DOMAIN, SOURCE):
+            (name,), _ = self._redactor.redact_many([name])
+        name = name[:_LONGEST_LABEL] or UNLABELLED
         if name not in numbers and len(numbers) >= MOST_GROUPS:
             name = OTHERS
         return numbers.setdefault(name, len(numbers))
@@ -66,5 +74,5 @@ def members(groups: NDArray[np.int64]) -> list[tuple[int, NDArray[np.intp]]]:
 
 
 def _kind(domain: str | None, file: str) -> str | None:
-    by_name = os.path.splitext(file)[1].lower() in _CODE_SUFFIXES
-    return CODE if by_name or (domain or "").strip().lower() == CODE else None
+    is_code = _CODE_FILE.search(file.lower()) or (domain or "").strip().lower() == CODE
+    return CODE if is_code else None

@@ -25,6 +25,7 @@ def report(
     corpus: CorpusLike,
     tokenizers: Tokenizer | Sequence[Tokenizer] | Mapping[str, Tokenizer],
     *,
+    by: str | None = None,
     context: int | None = None,
     price: float | None = None,
     width: int = 2048,
@@ -36,14 +37,16 @@ def report(
 ) -> Report:
     """Measure each tokenizer's cost and loss on `corpus`, in one pass and in bounded memory.
 
-    A dict gives the tokenizers their names. `context` replaces their own context lengths, `price`
-    is for a million tokens, `width` is an embedding's, and `terms` are a glossary. Translations are
-    found by their lengths unless `parallel` vouches for them, and are compared with the language
-    `reference`, or English. docs/metrics.md defines every figure.
+    A dict gives the tokenizers their names. A document's source is its path or glob, or else its
+    field `by`. `context` replaces the tokenizers' own context lengths, `price` is for a million
+    tokens, `width` is an embedding's, and `terms` are a glossary. Translations are found by their
+    lengths unless `parallel` vouches for them, and are compared with the language `reference`, or
+    English. docs/metrics.md defines every figure.
     """
     named = _named(tokenizers)
-    if not isinstance(reference, str | None):
-        raise InputError(f"reference is {reference!r:.80}. Give a language's label, such as 'en'.")
+    for option, value in (("by", by), ("reference", reference)):
+        if value == "" or not isinstance(value, str | None):
+            raise InputError(f"{option} (--{option}) is {value!r:.80}. Give a name, as text.")
     settings = Settings(
         None if context is None else whole_number("context", context, 1, 1 << 48),
         None if price is None else _checked_price(price),
@@ -52,8 +55,9 @@ def report(
         thread_count(threads),
     )
     source = as_corpus(corpus)
-    census = Census([subject_of(name, tok) for name, tok in named.items()], settings.threads)
-    census.read(source, progress)
+    subjects = [subject_of(name, tok) for name, tok in named.items()]
+    census = Census(subjects, labels.Labels(source.cleaning.redactor()), settings.threads)
+    census.read(source, by, progress)
     languages, documents = census.labels.numbers[labels.LANGUAGE], census.documents[labels.LANGUAGE]
     alignment = align(census.segments, languages, documents, reference, parallel)
     sheet = Sheet(sample for kept in census.sampler.kept for sample in kept.values())

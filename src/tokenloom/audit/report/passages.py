@@ -121,4 +121,6 @@ def _letter_classes() -> NDArray[np.uint8]:
 
     letters, unspaced = members("L", "M"), members(*_UNSPACED_SCRIPTS, *_MORE_UNSPACED)
     unspaced[_LONG_VOWELS] = True
-    return letters * np.where(unspaced, np.uint8(_UNSPACED), np.uint8(_SPACED))
+    classes = letters.astype(np.uint8) * np.uint8(_SPACED)
+    classes[letters & unspaced] = _UNSPACED
+    return classes

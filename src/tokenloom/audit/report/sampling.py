@@ -65,9 +65,8 @@ class Sampler:
         priorities = _scrambled(np.arange(self._seen, self._seen + len(owners), dtype=np.uint64))
         self._seen += len(owners)
         order = np.argsort(priorities)
-        owners, starts, weights, priorities = (
-            column[order] for column in (owners, starts, weights, priorities)
-        )
+        owners, starts, weights = owners[order], starts[order], weights[order]
+        priorities = priorities[order]
         made: dict[int, Passage] = {}
         for partition in PARTITIONS:
             if partition == SCRIPT and self._labels.has_languages:
@@ -79,7 +78,7 @@ class Sampler:
             for group, places in members(group_of[hopeful]):
                 rows = hopeful[places]
                 # Cutting moves a passage's ends, so some more are made than seem to fit.
-                for row in rows[np.cumsum(weights[rows]) <= 2 * room].tolist():
+                for row in rows[np.cumsum(weights[rows]) <= 3 * room].tolist():
                     if row not in made:
                         made[row] = _cut(texts[owners[row]], int(starts[row]), int(priorities[row]))
                     kept.setdefault(group, []).append(made[row])
@@ -114,7 +113,8 @@ def _seam(text: str, place: int) -> tuple[int, int]:
 
 def _scrambled(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """SplitMix64, which gives no two numbers the same value."""
-    mixed = (numbers + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    mixed: NDArray[np.uint64] = (numbers + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
-    return mixed ^ (mixed >> np.uint64(31))
+    mixed ^= mixed >> np.uint64(31)
+    return mixed

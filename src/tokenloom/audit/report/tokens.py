@@ -1,5 +1,6 @@
 """What kind of token each id is, and how tokens lie on a text."""
 
+import itertools
 import re
 from dataclasses import dataclass
 from typing import Literal
@@ -8,10 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokenloom.audit.report.results import Example, Piece
+from tokenloom.engine.decoding import layout
 from tokenloom.engine.offsets import Encoding
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.spec import splitters
 from tokenloom.spec.byte_alphabet import spell
+from tokenloom.spec.models import PieceKind, SentencePiece
 from tokenloom.spec.vocabulary import control_ids, tokens_by_id
 
 # ASIDE is for control tokens, and for ids that no token has.
@@ -71,7 +74,7 @@ class Subject:
 
 def subject_of(name: str, tok: Tokenizer) -> Subject:
     model, tokens = tok.spec.model, tokens_by_id(tok.spec)
-    spellings = [b"" if token is None else tok.token_bytes(i) for i, token in enumerate(tokens)]
+    spellings = _spellings(tok, tokens)
     kinds = np.zeros(len(tokens), np.uint8)
     missing = b""
     has_fallback = getattr(model, "byte_fallback", False)
@@ -83,9 +86,19 @@ def subject_of(name: str, tok: Tokenizer) -> Subject:
     if has_fallback:
         kinds[[i for i, token in enumerate(tokens) if _FALLBACK.fullmatch(token or "")]] = BYTES
     kinds[[i for i, token in enumerate(tokens) if token is None] + control_ids(tok.spec)] = ASIDE
+    if isinstance(model, SentencePiece):
+        kinds[[i for i, kind in enumerate(model.kinds) if kind == PieceKind.CONTROL]] = ASIDE
     if model.unk_id is not None:
         kinds[model.unk_id] = UNKNOWN
     return Subject(name, tok, spellings, kinds, missing)
+
+
+def _spellings(tok: Tokenizer, tokens: list[str | None]) -> list[bytes]:
+    if layout.ROWS not in tok._tables:
+        return [b"" if token is None else tok.token_bytes(i) for i, token in enumerate(tokens)]
+    joined, bounds = layout.spelling_views(tok._tables, layout.MIDDLE)
+    data = bytes(joined)
+    return [data[start:end] for start, end in itertools.pairwise(bounds.cast("I").tolist())]
 
 
 def _is_text(data: bytes) -> bool:

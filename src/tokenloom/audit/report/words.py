@@ -11,7 +11,9 @@ from tokenloom.audit.report.tokens import Subject
 
 _LONGEST_WORD = 60
 _IDENTIFIER = re.compile(r"\b[^\W\d]\w*")
-_OPERATOR = re.compile(r"[=!]==|<<=|>>=|[-+*/%&|^<>=!:]=|&&|\|\||\+\+|--|->|=>|::|<<|>>|\*\*")
+_OPERATOR = re.compile(
+    r"(?:[=!]=|<<|>>|\*\*|//|[-+*/%&|^<>=!:])=|&&|\|\||\+\+|--|->|=>|::|<<|>>|\*\*"
+)
 _INDENT = re.compile(r"^[ \t]+(?=\S)", re.MULTILINE)
 
 
@@ -104,7 +106,6 @@ def code_in(encoded: Encoded, passages: Numbers, documents: int, sampled_bytes: 
         all(
             _INDENT.findall(text, 1) == _INDENT.findall(encoded.decoded.get(number, text), 1)
             for number, text in zip(numbers, texts, strict=True)
-            if number not in encoded.lost or "\n" not in encoded.decoded[number]
         ),
         encoded.subject.example(shown),
     )

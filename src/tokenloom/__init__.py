@@ -6,6 +6,10 @@ from typing import TYPE_CHECKING
 from tokenloom.errors import TokenloomError
 
 if TYPE_CHECKING:
+    from tokenloom.audit.diff import diff
+    from tokenloom.audit.drift import drift
+    from tokenloom.audit.drift_sources import profile
+    from tokenloom.audit.report import report
     from tokenloom.corpus import Corpus
     from tokenloom.datasets import Dataset, build, open_dataset
     from tokenloom.datasets.loading.batching import batches
@@ -31,12 +35,16 @@ __all__ = [
     "chunk",
     "compare_sizes",
     "convert",
+    "diff",
+    "drift",
     "encode_chat",
     "extend",
     "load",
     "open_dataset",
+    "profile",
     "prune",
     "rename",
+    "report",
     "run",
     "train",
     "truncate",
@@ -53,12 +61,16 @@ _HOMES = {
     "chunk": "prompts.chunking",
     "compare_sizes": "training",
     "convert": "engine.converting",
+    "diff": "audit.diff",
+    "drift": "audit.drift",
     "encode_chat": "prompts.chat",
     "extend": "training.editing",
     "load": "registry.loading",
     "open_dataset": "datasets",
+    "profile": "audit.drift_sources",
     "prune": "training.editing",
     "rename": "training.editing",
+    "report": "audit.report",
     "run": "job",
     "train": "training",
     "truncate": "prompts.truncating",

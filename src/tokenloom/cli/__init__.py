@@ -18,7 +18,10 @@ from tokenloom.cli import (
     chunk_command,
     corpus_commands,
     dataset_commands,
+    diff_commands,
+    drift_commands,
     editing_commands,
+    report_command,
     text_commands,
     tokenizer_commands,
 )
@@ -73,6 +76,10 @@ def _app() -> typer.Typer:
         editing_commands.extend,
         editing_commands.prune,
         editing_commands.rename,
+        report_command.report,
+        drift_commands.profile,
+        drift_commands.drift,
+        diff_commands.diff,
     ):
         # So that `decode -100` is told about its id, and not about an unknown option.
         settings = {"ignore_unknown_options": command is text_commands.decode}

@@ -70,7 +70,7 @@ FAULTS = {
         glossary(0.5, ("HIPAA", 3), ("the", 1)),
         ("warning", "50% of the glossary. The dearest term, “HIPAA”, takes 3", "extend"),
     ),
-    "words": (splitting(40), ("note", "save about 0.4% of all tokens", "extend")),
+    "words": (splitting(40), ("note", "save about 0.4% of the sample's", "extend")),
     "unused": (
         {"vocabulary": vocabulary(unused=500)},
         ("note", "never uses 50% of the 1,000 tokens", "prune"),

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from tokenloom.audit import figures
 from tokenloom.audit.page import charts, tables
@@ -62,7 +62,7 @@ def _parity_bars(toks: Sequence[TokenizerReport]) -> Bars:
             loss = _loss(cost.lost_share, cost.unknown_share)
             bar = Bar(cost.ratio, figures.times(cost.ratio), loss)
             rows.setdefault(cost.language, [None] * len(toks))[column] = bar
-    return Bars(list(rows.items()))
+    return _dearest_first(rows.items())
 
 
 def _density_bars(rows: Sequence[Row]) -> Bars:
@@ -73,8 +73,11 @@ def _density_bars(rows: Sequence[Row]) -> Bars:
         loss = _loss(group.loss.lost_share, group.loss.unknown_share)
         return Bar(density, figures.whole(density), loss)
 
-    dearest_first = sorted(rows, key=lambda row: -row[0].tokens / max(row[0].bytes, 1))
-    return Bars([(row[0].name, [bar(group) for group in row]) for row in dearest_first])
+    return _dearest_first((row[0].name, [bar(group) for group in row]) for row in rows)
+
+
+def _dearest_first(rows: Iterable[tuple[str, list[Bar | None]]]) -> Bars:
+    return Bars(sorted(rows, key=lambda row: -max(bar.value if bar else 0 for bar in row[1])))
 
 
 def _loss(lost: float | None, unknown: float | None) -> str:

@@ -11,7 +11,7 @@ function fold(box, list) {
   const total = list.children.length;
   if (total <= limit) return () => {};
   const label = `Filter ${box.dataset.what}`;
-  const filter = element("input", { type: "search", placeholder: label, ariaLabel: label });
+  const filter = element("input", { type: "search", placeholder: "Filter", ariaLabel: label });
   const more = element("button", { type: "button", className: "button" });
   const status = element("small", { role: "status" });
   let open = false;

@@ -132,7 +132,8 @@ def split_words(report: Report) -> Iterator[Finding]:
         yield Finding(
             "note",
             f"{name} splits frequent words. {quote(worst.text)} takes {worst.tokens} tokens. "
-            f"Keep the worst whole, to save about {percent(saving(tok))} of all tokens:",
+            f"Give the worst a token each, to save about {percent(saving(tok))} of the sample's "
+            "tokens:",
             remedies.add_terms(report, tok, [word.text for word in words(tok)], "words"),
         )
 

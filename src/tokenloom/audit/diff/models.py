@@ -217,14 +217,14 @@ def _only_made_reachable(model: Unigram, old_scores: dict[int, float]) -> bool:
         return False
     import numpy as np
 
-    from tokenloom.training.editing.more_pieces import _MARGIN, _detour_scores
+    from tokenloom.training.editing.more_pieces import DETOUR_MARGIN, detour_scores
 
     ids = list({token: i for i, token in enumerate(model.tokens) if token}.values())
-    found = _detour_scores([model.tokens[i].encode() for i in ids], np.array(model.scores)[ids])
+    found = detour_scores([model.tokens[i].encode() for i in ids], np.array(model.scores)[ids])
     detours = dict(zip(ids, found.tolist(), strict=True))
     return all(
         i in detours
-        and was < detours[i] + _MARGIN / 2
-        and detours[i] < model.scores[i] < detours[i] + _MARGIN * 1.5
+        and was < detours[i] + DETOUR_MARGIN / 2
+        and detours[i] < model.scores[i] < detours[i] + DETOUR_MARGIN * 1.5
         for i, was in old_scores.items()
     )

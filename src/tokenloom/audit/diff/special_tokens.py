@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from tokenloom.audit.diff.describing import lines_between
 from tokenloom.audit.diff.results import Change
-from tokenloom.engine.decoding.tokens import _matched_text
+from tokenloom.engine.decoding.tokens import matched_text
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import TokenloomError
 from tokenloom.spec import AddedToken, Spec
@@ -67,7 +67,7 @@ def _taken_over(tok: Tokenizer, old: Spec, tokens: Sequence[AddedToken]) -> str 
 
 def _as_matched(spec: Spec, token: AddedToken) -> str:
     """A .model's added tokens are never normalized."""
-    return token.content if isinstance(spec.model, SentencePiece) else _matched_text(spec, token)
+    return token.content if isinstance(spec.model, SentencePiece) else matched_text(spec, token)
 
 
 def _matched_texts(spec: Spec) -> list[str]:

@@ -17,7 +17,7 @@ def steps_of(spec: Spec) -> tuple[decoders.Decoder, ...]:
 def decodable_tokens(spec: Spec) -> tuple[list[str], bytearray]:
     """Each id's token, empty where the id is unused, and its flags."""
     tokens = tokens_by_id(spec)
-    texts = {added.id: _matched_text(spec, added) for added in spec.added_tokens}
+    texts = {added.id: matched_text(spec, added) for added in spec.added_tokens}
     for token_id, text in texts.items():
         tokens[token_id] = text
     # tokenizers skips by text, so a special token that the normalizer changes is never skipped.
@@ -32,7 +32,7 @@ def decodable_tokens(spec: Spec) -> tuple[list[str], bytearray]:
     return [token or "" for token in tokens], flags
 
 
-def _matched_text(spec: Spec, added: AddedToken) -> str:
+def matched_text(spec: Spec, added: AddedToken) -> str:
     if not (added.normalized and spec.normalizers):
         return added.content
     from tokenloom.engine.compiling import normalize

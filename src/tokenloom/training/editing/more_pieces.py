@@ -22,7 +22,7 @@ from tokenloom.training.unigram import (
 
 _LONGEST_PIECE = 48
 # By how much a piece must beat the best other way to spell it: far above rounding errors.
-_MARGIN = 0.01
+DETOUR_MARGIN = 0.01
 
 
 def add_pieces(
@@ -77,14 +77,14 @@ def with_reachable(model: models.Unigram, favoured: Collection[str]) -> models.U
     may_rise = np.array([model.tokens[i] in favoured for i in ids], np.bool_)
     # A raised piece can outdo a longer one that holds it, so this may take a few rounds.
     while True:
-        detours = _detour_scores(pieces, scores[ids])
-        losing = may_rise & (scores[ids] < detours + _MARGIN / 2)
+        detours = detour_scores(pieces, scores[ids])
+        losing = may_rise & (scores[ids] < detours + DETOUR_MARGIN / 2)
         if not losing.any():
             return structs.replace(model, scores=tuple(scores.tolist()))
-        scores[np.array(ids)[losing]] = (detours[losing] + _MARGIN).round(DECIMALS)
+        scores[np.array(ids)[losing]] = (detours[losing] + DETOUR_MARGIN).round(DECIMALS)
 
 
-def _detour_scores(pieces: Sequence[bytes], scores: Floats) -> Floats:
+def detour_scores(pieces: Sequence[bytes], scores: Floats) -> Floats:
     return np.frombuffer(_kernel.find_detours(pieces, scores), np.float64)[::2]
 
 

@@ -55,3 +55,13 @@ def test_tokens_templates_and_prompts_stay_text_in_the_terminal(tokenloom, folde
     assert all(map(str.isprintable, lines))
     assert sum(line.startswith("Verdict:") for line in lines) == 1
     assert r"  1 \x1b[2J\u202e[bold]\r↵Verdict:" in lines
+
+
+def test_byte_level_tokens_are_shown_as_their_text(tokenloom, tmp_path):
+    old = tl.train(tl.Corpus.from_texts(["ab ab"]), vocab_size=258)
+    old.save(tmp_path / "old")
+    tl.extend(old, terms=["мир"]).save(tmp_path / "new")
+    written(tmp_path, [{"text": "ab мир"}])
+    word = tl.load(tmp_path / "new").encode(" мир")[0]
+    shown = tokenloom("diff", "old", "new", "prompts.jsonl", cwd=tmp_path)
+    assert f"  {word} ·мир\n" in shown and f"·мир[{word}]" in shown and r"\xd0[" in shown

@@ -8,11 +8,12 @@ from tokenloom.cli import options
 from tokenloom.cli.corpus_options import CorpusOptions, tell_cleaning
 from tokenloom.cli.options import _option, given
 from tokenloom.cli.progress import progress_bars
-from tokenloom.cli.terminal import _printable, print_json, print_line, print_table, tell, visible
+from tokenloom.cli.terminal import print_json, print_line, print_table, printable, tell
 from tokenloom.errors import InputError
 
 if TYPE_CHECKING:
     from tokenloom.audit.diff.results import Counts, Diff, Encoded, Ids, Replay
+    from tokenloom.engine.tokenizer import Tokenizer
 
 _GATES = ("breaking", "compatible", "prompts")
 _HEADLINES = {
@@ -55,7 +56,10 @@ def diff(
     if unknown := [gate for gate in gates if gate not in _GATES]:
         raise InputError(f"--fail-on is {unknown[0]!r:.80}. Choose from {', '.join(_GATES)}.")
     if not source.corpus and ("prompts" in gates or any(vars(source).values())):
-        raise InputError("These options need a corpus. Name it after A and B, or '-' for a pipe.")
+        raise InputError(
+            "--fail-on prompts and the options for reading and cleaning need a corpus. "
+            "Name it after A and B, or '-' for a pipe."
+        )
     corpus = source.open() if source.corpus else None
     old, new = load(a, revision=revision_a), load(b, revision=revision_b)
     with progress_bars() as progress:
@@ -67,7 +71,7 @@ def diff(
     if as_json:
         print_json(found.to_dict())
     else:
-        _print_diff(found)
+        _print_diff(found, old, new)
     if failed := [gate for gate in gates if _trips(gate, found)]:
         tell(f"Failed: --fail-on {failed[0]}.")
         raise Exit(1)
@@ -81,10 +85,10 @@ def _trips(gate: str, found: "Diff") -> bool:
 
 def _say(line: str = "") -> None:
     """Escaped for a pipe too, since a CI log is read in a terminal."""
-    print_line(_printable(line))
+    print_line(printable(line))
 
 
-def _print_diff(found: "Diff") -> None:
+def _print_diff(found: "Diff", old: "Tokenizer", new: "Tokenizer") -> None:
     _say(f"Verdict: {_HEADLINES[found.verdict]}")
     for name, side in (("A", found.old), ("B", found.new)):
         _say(f"{name}: {side.vocab_size:,} ids, fingerprint {side.fingerprint:.12}")
@@ -94,23 +98,25 @@ def _print_diff(found: "Diff") -> None:
         _say(f"{'breaking' if change.breaking else 'compatible':10}  {change.summary}")
         for line in change.detail:
             _say(f"{'':12}{line}")
-    _print_ids(found.ids)
+    _print_ids(found.ids, old, new)
     if found.corpus:
-        _print_replay(found.corpus)
+        _print_replay(found.corpus, old, new)
 
 
-def _print_ids(ids: "Ids") -> None:
+def _print_ids(ids: "Ids", old: "Tokenizer", new: "Tokenizer") -> None:
+    from tokenloom.cli.token_view import token_label
+
     kinds = {"Moved": ids.moved, "Renamed": ids.renamed, "Removed": ids.removed, "Added": ids.added}
     for kind, tokens in kinds.items():
         if tokens.examples:
             _say()
             _say(f"{kind} ({len(tokens.examples):,} of {tokens.count:,})")
         for token in tokens.examples:
-            sides = (token.old_id, token.old_token), (token.new_id, token.new_token)
-            _say("  " + " -> ".join(f"{i} {visible(t)}" for i, t in sides if t is not None))
+            sides = (old, token.old_id), (new, token.new_id)
+            _say("  " + " -> ".join(f"{i} {token_label(t, i)}" for t, i in sides if i is not None))
 
 
-def _print_replay(replay: "Replay") -> None:
+def _print_replay(replay: "Replay", old: "Tokenizer", new: "Tokenizer") -> None:
     total = replay.total
     _say()
     _say(f"Prompts that change: {total.changed:,} of {total.prompts:,}")
@@ -130,8 +136,8 @@ def _print_replay(replay: "Replay") -> None:
         _say(
             f"{example.file}{line}: {example.text}{'…' * (example.characters > len(example.text))}"
         )
-        for name, encoded in (("A", example.old), ("B", example.new)):
-            _say(f"  {name}: {_tokens(encoded, example.position or 0)}")
+        for name, tok, encoded in (("A", old, example.old), ("B", new, example.new)):
+            _say(f"  {name}: {_tokens(tok, encoded, example.position or 0)}")
 
 
 def _row(name: str, counts: "Counts") -> list[str]:
@@ -140,10 +146,11 @@ def _row(name: str, counts: "Counts") -> list[str]:
     return [f"{name:.40}", *figures, f"{new / old - 1:+.1%}" if old else ""]
 
 
-def _tokens(encoded: "Encoded", position: int) -> str:
+def _tokens(tok: "Tokenizer", encoded: "Encoded", position: int) -> str:
+    from tokenloom.cli.token_view import token_label
+
     if encoded.error:
         return f"refused. {encoded.error}"
-    pairs = zip(encoded.tokens, encoded.ids, strict=True)
-    shown = [f"{visible(token)}[{token_id}]" for token, token_id in pairs]
+    shown = [f"{token_label(tok, token_id)}[{token_id}]" for token_id in encoded.ids]
     more = position + len(shown) < encoded.length
     return " ".join([f"({encoded.length:,})", *"…" * (position > 0), *shown, *"…" * more])

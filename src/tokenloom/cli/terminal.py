@@ -20,10 +20,10 @@ def inert(text: str) -> str:
 
 def visible(token: str) -> str:
     """On one line, and with its white space to be seen."""
-    return _printable(token.replace(" ", "·").replace("\n", "↵"))
+    return printable(token.replace(" ", "·").replace("\n", "↵"))
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     return "".join(
         character if character.isprintable() else escape(character) for character in text
     )
@@ -60,7 +60,7 @@ def print_rows(rows: Mapping[str, str]) -> None:
 
 def print_table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Names in the first column, and figures in the others."""
-    lines = [heads, *([_printable(name), *figures] for name, *figures in rows)]
+    lines = [heads, *([printable(name), *figures] for name, *figures in rows)]
     first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
     for name, *figures in lines:
         print_line("  ".join([name.ljust(first), *map(str.rjust, figures, widths)]).rstrip())

@@ -20,7 +20,7 @@ _COLOURS = [f"color(16) on color({number})" for number in (153, 223, 157, 218, 1
 
 def print_tokens(tok: Tokenizer, ids: Sequence[int]) -> None:
     console = Console(soft_wrap=True)
-    labels = {id_: _label(tok, id_) for id_ in set(ids)}
+    labels = {id_: token_label(tok, id_) for id_ in set(ids)}
     widths = {id_: max(cell_len(label), len(str(id_))) + 1 for id_, label in labels.items()}
     for row in _rows(ids, labels, widths, console.width):
         tokens, numbers = Text(), Text(style="dim")
@@ -50,7 +50,7 @@ def _rows(
         yield row
 
 
-def _label(tok: Tokenizer, id_: int) -> str:
+def token_label(tok: Tokenizer, id_: int) -> str:
     if any(isinstance(decoder, ByteLevel) for decoder in tok.spec.decoders or ()):
         text = tok.decode_bytes([id_]).decode(errors="backslashreplace")
     else:

@@ -87,6 +87,15 @@ def test_a_summary_stands_in_for_what_went_and_counts(tok, name):
         tl.encode_chat(tok, messages, max_tokens=len(tighter.ids) - 1, **options)
 
 
+def test_a_summary_longer_than_what_it_replaces_is_blamed(smol):
+    messages = [system("s"), user(LONG), assistant("a"), user("b")]
+    whole = len(tl.encode_chat(smol, messages).ids)
+    assert tl.encode_chat(smol, messages, max_tokens=30).dropped == (1, 2)
+    message = f"by {whole - 30} tokens: the summary is longer .* takes {whole},.*Shorten the summ"
+    with pytest.raises(tl.TokenloomError, match=message):
+        tl.encode_chat(smol, messages, max_tokens=30, summary=LONG * 3)
+
+
 def test_a_summary_may_be_a_message(smol):
     messages = [system("s"), user(LONG), assistant("a"), user("b")]
     chat = tl.encode_chat(smol, messages, max_tokens=30, summary=system("Earlier."))

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import published
 import pytest
 from drift.material import documents, profile_of, save
+from tokenizers import Tokenizer
 
 import tokenloom as tl
 from tokenloom.audit.drift import drift_of_counts
@@ -133,3 +134,9 @@ def test_the_commands(tok, tmp_path):
     lines = tokenloom("drift out/tokens thai.jsonl -t out/tokenizer", 1).splitlines()
     assert ["Thai", "0.0%", "10.0%"] in [line.split()[:3] for line in lines]
     assert "name a tokenizer" in tokenloom("drift same.json thai.jsonl", 2)
+
+
+def test_another_librarys_tokenizer_is_refused(baseline):
+    foreign = Tokenizer.from_file(str(published.path("gpt2")))
+    with pytest.raises(tl.TokenloomError, match=r"Give a tokenizer from tokenloom\.load"):
+        tl.drift(baseline, baseline, tokenizer=foreign)

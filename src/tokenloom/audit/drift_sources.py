@@ -83,6 +83,8 @@ def open_sources(
 def require_comparable(opened: list[Opened], tok: Tokenizer | None) -> None:
     if isinstance(tok, str | os.PathLike):
         raise InputError(f"tokenizer takes a Tokenizer, not its name. Pass load({str(tok)!r}).")
+    if not isinstance(tok, Tokenizer | None):
+        raise InputError(f"tokenizer is {tok!r:.80}. Give a tokenizer from tokenloom.load.")
     fingerprints = {"the tokenizer": tok.fingerprint} if tok else {}
     for source in opened:
         if not isinstance(source.content, Corpus):

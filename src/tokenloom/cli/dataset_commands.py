@@ -50,6 +50,9 @@ def verify(
     else:
         for fault in found.faults:
             print_line(inert(fault))
-        tell(f"Faults: {len(found.faults):,}. Copy the dataset again, or build it again.")
+        tell(
+            f"Faults: {len(found.faults):,}. If the dataset itself is damaged, copy it again. "
+            "To match other inputs or another tokenizer, build it again."
+        )
     if not found:
         raise Exit(1)

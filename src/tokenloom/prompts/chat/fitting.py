@@ -41,7 +41,7 @@ def fit(request: Request, messages: Sequence[Message], budget: Budget | None) ->
 
     best = without(len(groups)) if groups else whole
     if len(best.encoded.ids) > room:
-        raise _too_long(min(best, whole, key=lambda fitted: len(fitted.encoded.ids)), budget)
+        raise _too_long(best, whole, budget)
     # Dropping `low` groups is too few, and `high` is enough. Guess by the length of what goes,
     # and fall back on halving if the guesses do not settle it.
     sizes = list(accumulate((sum(len(str(messages[i])) for i in g) for g in groups), initial=0))
@@ -135,13 +135,17 @@ def _remaining(
     return kept, numbers
 
 
-def _too_long(shortest: Fitted, budget: Budget) -> InputError:
-    needed = len(shortest.encoded.ids)
+def _too_long(fewest: Fitted, whole: Fitted, budget: Budget) -> InputError:
+    needed = min(len(fewest.encoded.ids), len(whole.encoded.ids))
     excess = needed + budget.reserve - budget.max_tokens
-    summary = ", with the summary," if budget.summary and shortest.dropped else ""
+    what, shorten = "what must stay", "the system prompt or the last question"
+    if budget.summary and fewest.dropped:
+        what, shorten = f"{what}, with the summary,", f"the summary, {shorten}"
+        if needed < len(fewest.encoded.ids):
+            what = "the summary is longer than what it would replace, the whole chat"
     reserve = f", {budget.reserve} more are reserved" if budget.reserve else ""
     return InputError(
-        f"The chat is over its budget by {excess} token{'s' * (excess != 1)}: what must stay"
-        f"{summary} takes {needed}{reserve}, and max_tokens is {budget.max_tokens}. Shorten the "
-        "system prompt or the last question, pin less, or raise max_tokens."
+        f"The chat is over its budget by {excess} token{'s' * (excess != 1)}: {what} takes "
+        f"{needed}{reserve}, and max_tokens is {budget.max_tokens}. Shorten {shorten}, "
+        "pin less, or raise max_tokens."
     )

@@ -148,7 +148,7 @@ def _lookup(now: bool, harmless: bool) -> Change:
 
 def _reaches_all(spec: Spec) -> bool:
     """Whether merging alone makes every entry that can be a word, as `extend` requires."""
-    from tokenloom.training.editing.glossary import _require_harmless_lookup
+    from tokenloom.training.editing.glossary import require_harmless_lookup
     from tokenloom.training.editing.growth import model_alone
 
     # After these, a word may come from other text than its own, which is all that is tried.
@@ -156,7 +156,7 @@ def _reaches_all(spec: Spec) -> bool:
     if any(isinstance(step, rewriting) for step in spec.normalizers):
         return False
     try:
-        _require_harmless_lookup(spec, model_alone(spec))
+        require_harmless_lookup(spec, model_alone(spec))
     except InputError:
         return False
     return True

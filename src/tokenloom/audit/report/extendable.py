@@ -17,17 +17,17 @@ def term_test(tok: Tokenizer, has_unreachable: bool) -> Callable[[str], bool]:
         spec = with_added_tokens_in_model(editable_spec(tok))
         model = subword_model(spec)
         if has_unreachable and isinstance(model, models.BPE) and not model.ignore_merges:
-            glossary._require_harmless_lookup(spec, model_alone(spec))
+            glossary.require_harmless_lookup(spec, model_alone(spec))
         is_unigram = isinstance(model, models.Unigram)
-        cutter = glossary._cutter(split_at_marker(spec) if is_unigram else spec)
+        cutter = glossary.word_cutter(split_at_marker(spec) if is_unigram else spec)
     except TokenloomError:
         return lambda word: False
-    lead = len(glossary._words(cutter, "a"))
-    sees_words = not affixes_of(model)[1] and len(glossary._words(cutter, "a a")) > lead
+    lead = len(glossary.cut_words(cutter, "a"))
+    sees_words = not affixes_of(model)[1] and len(glossary.cut_words(cutter, "a a")) > lead
 
     @functools.cache
     def takes(word: str) -> bool:
-        forms = glossary._words(cutter, word), glossary._words(cutter, "a " + word)[lead:]
+        forms = glossary.cut_words(cutter, word), glossary.cut_words(cutter, "a " + word)[lead:]
         return sees_words and all(len(form) == 1 and isinstance(form[0], str) for form in forms)
 
     return takes

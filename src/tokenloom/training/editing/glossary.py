@@ -17,18 +17,18 @@ def entries_for(terms: Sequence[str], spec: Spec) -> list[str]:
     """The word that each term is to the model, bare and after a space."""
     if not terms:
         return []
-    cutter = _cutter(split_at_marker(spec) if isinstance(spec.model, models.Unigram) else spec)
-    lead = len(_words(cutter, "a"))
+    cutter = word_cutter(split_at_marker(spec) if isinstance(spec.model, models.Unigram) else spec)
+    lead = len(cut_words(cutter, "a"))
     entries = []
     for term in terms:
         if term != term.strip():
             raise InputError(f"The term {term!r:.80} starts or ends with white space. Remove that.")
-        if affixes_of(subword_model(spec))[1] or len(_words(cutter, "a a")) == lead:
+        if affixes_of(subword_model(spec))[1] or len(cut_words(cutter, "a a")) == lead:
             raise InputError(
                 f"The term {term!r:.80} cannot be one token: this tokenizer's model is not given "
                 "plain words to look up. Extend it with a corpus that uses the term."
             )
-        for words in (_words(cutter, term), _words(cutter, "a " + term)[lead:]):
+        for words in (cut_words(cutter, term), cut_words(cutter, "a " + term)[lead:]):
             entries.append(_only_word(term, words, spec))
     return list(dict.fromkeys(entries))
 
@@ -40,7 +40,7 @@ def add_entries(spec: Spec, entries: Sequence[str]) -> Growth:
     alone, known = model_alone(spec), set(model.tokens)
     needs_lookup = any(e not in known or alone.count(e) > 1 for e in entries)
     if isinstance(model, models.BPE) and needs_lookup and not model.ignore_merges:
-        _require_harmless_lookup(spec, alone)
+        require_harmless_lookup(spec, alone)
         model = structs.replace(model, ignore_merges=True)
     new = [entry for entry in entries if entry not in known]
     return Growth(with_tokens(model, new), list(map(alone.encode, new)))
@@ -58,12 +58,12 @@ def require_honoured(terms: Iterable[str], parent: Tokenizer, tok: Tokenizer) ->
             )
 
 
-def _cutter(spec: Spec) -> Tokenizer:
+def word_cutter(spec: Spec) -> Tokenizer:
     """With this model the engine neither respells words nor cuts them any further."""
     return Tokenizer(structs.replace(spec, model=models.WordLevel(("",), 0), framing=Framing()))
 
 
-def _words(cutter: Tokenizer, text: str | bytes) -> list[str | int]:
+def cut_words(cutter: Tokenizer, text: str | bytes) -> list[str | int]:
     """An added token comes as its id."""
     pieces = cutter._engine.pieces(text, True)
     return [p if isinstance(p, int) else p.decode(errors="replace") for p in pieces]
@@ -92,11 +92,11 @@ def _text_of(entry: str, spec: Spec) -> bytes:
     return entry.replace(space_marker(spec) or " ", " ").encode()
 
 
-def _require_harmless_lookup(spec: Spec, alone: Tokenizer) -> None:
+def require_harmless_lookup(spec: Spec, alone: Tokenizer) -> None:
     """ignore_merges also wakes each old entry that can be a word, but that merging never makes."""
     entries = {i: entry for i, entry in enumerate(spec.model.tokens) if entry}
     batch = alone.encode_batch(entries.values())
-    cutter = _cutter(spec)
+    cutter = word_cutter(spec)
     neighbours = [
         b"",
         b"a",
@@ -107,7 +107,7 @@ def _require_harmless_lookup(spec: Spec, alone: Tokenizer) -> None:
     ]
     for row, (token_id, entry) in enumerate(entries.items()):
         if batch[row].tolist() != [token_id] and any(
-            entry in _words(cutter, side + _text_of(entry, spec) + side) for side in neighbours
+            entry in cut_words(cutter, side + _text_of(entry, spec) + side) for side in neighbours
         ):
             raise InputError(
                 "Terms need whole words to be looked up (ignore_merges), and that would change "

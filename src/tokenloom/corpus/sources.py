@@ -13,6 +13,7 @@ from tokenloom.errors import InputError
 from tokenloom.storage import is_url
 
 STANDARD_INPUT = "-"
+_DATASET_STAMP = re.compile(rb'\s*\{\s*"format"\s*:\s*"tokenloom-dataset"')
 _COLUMNAR = (".parquet", ".arrow")
 # What the datasets library, the hub and Spark keep beside a dataset's files.
 _COMPANION = re.compile(
@@ -49,6 +50,7 @@ def find(name: str) -> Iterator[Source | Skip]:
         for path in _expand(name):
             status = os.stat(path)
             if stat.S_ISDIR(status.st_mode):
+                _refuse_token_dataset(path)
                 yield from _without_companions(list(_walk(path, name)))
             elif stat.S_ISREG(status.st_mode):
                 yield Source(path, path, status.st_size, argument=name)
@@ -75,6 +77,18 @@ def pinned(sources: Sequence[Source | Skip], names: Sequence[str]) -> Iterator[S
             path = os.path.join(os.getcwd(), source.path)
             version = f"{status.st_mtime_ns} {status.st_ctime_ns}"
             yield replace(source, path=path, size=status.st_size, version=version)
+
+
+def _refuse_token_dataset(folder: str) -> None:
+    """Its shards would be passed over as binary, and its manifest taken for the text."""
+    manifest = os.path.join(folder, "manifest.json")
+    if os.path.isfile(manifest):
+        with open(manifest, "rb") as file:
+            if _DATASET_STAMP.match(file.read(256)):
+                raise InputError(
+                    f"{folder} is a dataset of tokens, and holds no text. "
+                    "Name the corpus that it was built from."
+                )
 
 
 def _remote(found: urls.Found, argument: str) -> Source | Skip:

@@ -46,6 +46,8 @@ def build(
     """
     if isinstance(tok, str | os.PathLike):
         raise InputError(f"build takes a Tokenizer, not its name. Pass load({str(tok)!r}).")
+    if not isinstance(tok, Tokenizer):
+        raise InputError(f"tok is {tok!r:.80}. Give a tokenizer from tokenloom.load.")
     writing = Writing(shard_tokens, layout, shuffle, validation, pack)
     settings = Settings(separator, writing, scheduler, thread_count(threads), progress)
     with as_corpus(corpus).apart_from(out) as source:

@@ -71,6 +71,8 @@ def verify(
     """
     if isinstance(tokenizer, str | os.PathLike):
         raise InputError(f"verify takes a Tokenizer, not its name. Pass load({str(tokenizer)!r}).")
+    if tokenizer is not None and not hasattr(tokenizer, "fingerprint"):
+        raise InputError(f"tokenizer is {tokenizer!r:.80}. Give a tokenizer from tokenloom.load.")
     cores = os.cpu_count() or 1
     run_tasks = on_threads(cores if threads is None else whole_number("threads", threads, 1))
     folder = Folder(path.path if isinstance(path, Dataset) else path)

@@ -1,0 +1,32 @@
+"""What is easily passed for a corpus or a tokenizer, and is neither."""
+
+import pytest
+from tokenizers import Tokenizer, models
+
+import tokenloom as tl
+
+
+@pytest.fixture
+def data(gpt2, tmp_path):
+    return tl.build(tl.Corpus.from_texts(["one", "two"]), gpt2, tmp_path / "tokens")
+
+
+def test_a_dataset_is_not_read_as_text(gpt2, data, tmp_path):
+    with pytest.raises(tl.TokenloomError, match="is a dataset of tokens"):
+        tl.report(data.path, gpt2)
+    with pytest.raises(tl.TokenloomError, match="is a dataset of tokens"):
+        tl.build(data.path, gpt2, tmp_path / "again")
+
+
+def test_another_programs_manifest_is_a_document(gpt2, tmp_path):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/manifest.json").write_text('{"format": "web"}')
+    assert len(tl.build(tmp_path / "site", gpt2, tmp_path / "tokens")) == 1
+
+
+def test_another_librarys_tokenizer_is_refused(data, tmp_path):
+    foreign = Tokenizer(models.BPE())
+    with pytest.raises(tl.TokenloomError, match="Give a tokenizer from"):
+        tl.build(tl.Corpus.from_texts(["one"]), foreign, tmp_path / "other")
+    with pytest.raises(tl.TokenloomError, match="Give a tokenizer from"):
+        tl.verify(data, tokenizer=foreign)

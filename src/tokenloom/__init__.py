@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tokenloom.prompts.chunking import chunk
     from tokenloom.prompts.truncating import truncate
     from tokenloom.registry.loading import load
+    from tokenloom.registry.registry import Registry
     from tokenloom.training import compare_sizes, train
     from tokenloom.training.editing import extend, prune, rename
 
@@ -28,6 +29,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Corpus",
     "Dataset",
+    "Registry",
     "Tokenizer",
     "TokenloomError",
     "batches",
@@ -55,6 +57,7 @@ __all__ = [
 _HOMES = {
     "Corpus": "corpus",
     "Dataset": "datasets",
+    "Registry": "registry.registry",
     "Tokenizer": "engine.tokenizer",
     "batches": "datasets.loading.batching",
     "build": "datasets",

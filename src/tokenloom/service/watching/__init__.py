@@ -1,0 +1,1 @@
+"""Watching traffic: metrics, drift and rollouts."""

@@ -15,6 +15,8 @@ class Limits(Struct, frozen=True, forbid_unknown_fields=True):
 
     # Of its requests, those that it failed.
     error_share: float | None = 0.01
+    # How much more of its requests it refused as bad input than the current version of its own.
+    refusal_rise: float | None = 0.05
     # Of its ids, how much more is unknown than of the current version's for the same texts.
     unknown_rise: float | None = 0.001
     # Its tokens over the current version's, for the same texts.
@@ -34,6 +36,8 @@ class Plan(Struct, frozen=True, forbid_unknown_fields=True):
     step_requests: int = 100
     limits: Limits = Limits()
     allow_different_ids: bool = False
+    # Without it, a canary that is a breaking change stays at its last share.
+    allow_breaking: bool = False
 
 
 class Findings(Struct, frozen=True):
@@ -51,6 +55,7 @@ class Findings(Struct, frozen=True):
     candidate_tokens: int = 0
     # The figures that `Limits` bounds.
     error_share: float | None = None
+    refusal_rise: float | None = None
     unknown_rise: float | None = None
     token_ratio: float | None = None
     latency_ratio: float | None = None
@@ -66,6 +71,8 @@ class Rollout(Struct, frozen=True):
     candidate_version: int
     current_fingerprint: str
     candidate_fingerprint: str
+    # What `diff` says of the two.
+    verdict: str
     plan: Plan
     state: State
     # The place in `plan.shares`, and the share there.
@@ -80,4 +87,5 @@ class Rollout(Struct, frozen=True):
 
     @property
     def ids_differ(self) -> bool:
-        return self.current_fingerprint != self.candidate_fingerprint
+        """A chat's ids can change under one fingerprint, which only the verdict shows."""
+        return self.verdict == "breaking" or self.current_fingerprint != self.candidate_fingerprint

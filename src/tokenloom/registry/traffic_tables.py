@@ -23,6 +23,7 @@ rollouts = Table(
     Column("candidate_version", Integer, nullable=False),
     Column("current_fingerprint", String, nullable=False),
     Column("candidate_fingerprint", String, nullable=False),
+    Column("verdict", String, nullable=False),
     # A `Plan`, as JSON.
     Column("plan", String, nullable=False),
     Column("state", String, nullable=False, index=True),

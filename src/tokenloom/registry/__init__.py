@@ -1,1 +1,1 @@
-"""Resolves any source to a tokenizer."""
+"""Named versions of tokenizers in a database, and `load`, which resolves any source."""

@@ -70,6 +70,21 @@ def test_loss(tiny):
     assert {c.character: c.count for c in found.lost_characters} == dict.fromkeys("unkT", 1)
 
 
+def test_decomposed_hangul_is_altered_but_not_lost(bert):
+    loss = measured(["모든 인간은"], bert).overall.loss
+    assert (loss.unknown_tokens, loss.altered_share, loss.lost_share) == (0, 1, 0)
+    assert measured(["모든 café"], bert).lost_characters[0].character == "é"
+    assert measured(["모든 café"], bert).overall.loss.lost_share == 1 / 6
+
+
+@pytest.mark.parametrize("form", ["nfc", "nfd"])
+def test_canonical_forms_lose_nothing(form):
+    texts = ["café cafe\u0301 \u212b 한글 \u1112\u1161\u11ab e ệ e\u0302\u0323"]
+    tok = tl.train(tl.Corpus.from_texts(texts), vocab_size=257, normalization=[form])
+    loss = measured(texts, tok).overall.loss
+    assert (loss.altered_share, loss.lost_share) == (1, 0)
+
+
 def test_tokens_that_are_part_of_a_character(gpt2):
     whole = measured(["a猫", "é"], gpt2).overall
     assert (whole.tokens, whole.loss.byte_tokens, whole.loss.byte_share) == (5, 3, 3 / 5)

@@ -1,5 +1,6 @@
 """Pasted into a shell, the findings' commands do what they say. The texts are model-written."""
 
+import base64
 import json
 import os
 import random
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import published
 import pytest
+from msgspec.structs import replace
 
 import tokenloom as tl
 from tokenloom.audit.report.findings import findings
@@ -47,9 +49,13 @@ def trained(texts, vocab_size=400, **options):
 
 def paste(report, phrase):
     (finding,) = (finding for finding in findings(report) if phrase in finding.sentence)
+    return shell(finding.command)
+
+
+def shell(command):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     done = subprocess.run(
-        finding.command, shell=True, env=os.environ | {"PATH": path}, capture_output=True, text=True
+        command, shell=True, env=os.environ | {"PATH": path}, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
     assert not Path("oops").exists()
@@ -152,3 +158,57 @@ def test_two_tokenizers_are_compared():
     for name, tok in toks.items():
         tok.save(name)
     assert "breaking" in paste(tl.report(CORPUS, toks), "fewest tokens").lower()
+
+
+@pytest.mark.parametrize(
+    ("options", "layout", "joint"),
+    [
+        ({"text_field": "my body", "format": "jsonl"}, '{{"my body": "{}"}}', "\n"),
+        ({"split": "line", "encoding": "cp874", "format": "text"}, "{}", "\n"),
+        ({"split_on": "\n--\n", "format": "text"}, "{}", "\n--\n"),
+        ({"format": "csv", "delimiter": "\t", "header_line": 0, "text_field": "2"}, "x\t{}", "\n"),
+        ({"skip_bad": True, "dedup": "near", "min_chars": 200}, '{{"text": "{}"}}', "\n{\n"),
+    ],
+)
+def test_commands_read_the_corpus_as_the_report_did(options, layout, joint):
+    text = joint.join(map(layout.format, prose(THAI) * 2))
+    Path(CORPUS).write_text(text, options.get("encoding", "utf-8"))
+    tok = trained(prose(THAI))
+    tok.save(OLD)
+    corpus = tl.Corpus(CORPUS, **options)
+    lines = paste(tl.report(corpus, {OLD: tok}, context=40), "too long").splitlines()
+    expected = [
+        chunk.text for document in corpus for chunk in tl.chunk(tok, document, max_tokens=40)
+    ]
+    assert [json.loads(line)["text"] for line in lines] == expected
+
+
+def test_commands_redact_but_keep_a_pattern_private():
+    write(th=prose(THAI))
+    corpus = tl.Corpus(CORPUS, redact=["all"], redact_patterns={"name": "Zorblat"})
+    report = tl.report(corpus, trained(prose(LATIN)))
+    assert " --redact all " in findings(report)[0].command
+    assert "Zorblat" not in report.to_json()
+    assert "--redact-pattern" in report.notes[-1]
+
+
+def test_commands_load_a_rank_file_as_the_report_did():
+    write(th=prose(THAI))
+    ranks = (f"{base64.b64encode(bytes([byte])).decode()} {byte}\n" for byte in range(256))
+    Path("bytes.tiktoken").write_text("".join(ranks))
+    loading = "-t bytes.tiktoken --pattern gpt2 --special-token '<end>=256'"
+    report = json.loads(shell(f"tokenloom report ./*.jsonl {loading} --json"))
+    shell(report["findings"][0]["command"])
+    assert tl.load("bytes.tiktoken-extended").decode([256]) == "<end>"
+
+
+def test_commands_keep_the_revision():
+    write(en=prose(LATIN))
+    report = tl.report(
+        CORPUS, {"a/b": trained(prose(THAI)), "c/d": trained(prose(LATIN))}, context=9
+    )
+    commands = [
+        f.command for f in findings(replace(report, tokenizer_options=(("--revision", "v2"),)))
+    ]
+    assert any("chunk" in command and "--revision v2" in command for command in commands)
+    assert commands[-1].endswith("--revision-a v2 --revision-b v2")

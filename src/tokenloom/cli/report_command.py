@@ -63,6 +63,8 @@ def report(
     as_json: options.AsJson = False,
 ) -> None:
     """Show what tokenizers cost and lose on a corpus, by language, domain and source."""
+    from msgspec.structs import replace
+
     from tokenloom.audit.report import report as measure
     from tokenloom.corpus.word_lists import read_terms
     from tokenloom.storage import write_file
@@ -82,6 +84,9 @@ def report(
             parallel=parallel,
             progress=progress,
         )
+    loading = [("--revision", revision), ("--pattern", pattern)]
+    loading += [("--special-token", token) for token in special_tokens or ()]
+    result = replace(result, tokenizer_options=tuple(pair for pair in loading if pair[1]))
     tell_cleaning(corpus)
     if out is not None:
         text = result.to_json() if out.lower().endswith(".json") else result.to_html()

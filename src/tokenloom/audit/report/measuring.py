@@ -9,6 +9,7 @@ from tokenloom.audit.figures import counted, size
 from tokenloom.audit.report import labels
 from tokenloom.audit.report.assembling import Assembler, Settings
 from tokenloom.audit.report.counting import Census
+from tokenloom.audit.report.options import corpus_options
 from tokenloom.audit.report.parity import align
 from tokenloom.audit.report.passages import Sheet
 from tokenloom.audit.report.results import OTHERS, Report, TokenizerReport
@@ -71,6 +72,7 @@ def report(
         width=settings.width,
         tokenizers=tuple(results),
         notes=tuple(_notes(source, results[0])),
+        corpus_options=tuple(map(without_surrogates, corpus_options(source))),
     )
 
 
@@ -113,3 +115,5 @@ def _notes(corpus: Corpus, first: TokenizerReport) -> Iterator[str]:
         yield f"Left out as unreadable or not text: {counted(len(corpus.skipped), 'item')}."
     if corpus.cleaning:
         yield "The figures and samples are of the text after cleaning."
+    if corpus.cleaning.redact_patterns:
+        yield "Add your --redact-pattern options to the commands: a pattern may itself be private."

@@ -1,6 +1,7 @@
 """The sampled passages laid end to end, with their words and each tokenizer's tokens."""
 
 import functools
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -97,7 +98,21 @@ class Encoded:
         words, back = text.split(), decoded.split()
         if "".join(words) == "".join(back):
             return Counter()
-        return Counter("".join(words)) - Counter("".join(back))
+        return _missing(Counter("".join(words)), Counter("".join(back)))
+
+
+def _missing(wanted: Counter[str], found: Counter[str]) -> Counter[str]:
+    """A character also comes back in a canonically equivalent form, as Hangul does in jamo."""
+    missing = wanted - found
+    spare = Counter(unicodedata.normalize("NFD", "".join((found - wanted).elements())))
+    forms = {character: unicodedata.normalize("NFD", character) for character in missing}
+    # The longest first, or a bare letter would take the base of an accented one.
+    for character in sorted(forms, key=lambda character: -len(forms[character])):
+        parts = Counter(forms[character])
+        restored = min(missing[character], *(spare[part] // n for part, n in parts.items()))
+        missing[character] -= restored
+        spare.subtract(forms[character] * restored)
+    return +missing
 
 
 def ranges(bounds: Numbers, rows: Numbers) -> Numbers:

@@ -236,6 +236,9 @@ class Report(Struct, frozen=True):
     # Plain sentences on what was sampled or left out, to be shown with the figures.
     notes: tuple[str, ...]
     format_version: int = FORMAT_VERSION
+    # For the findings' commands: the options that read the corpus and loaded the tokenizers.
+    corpus_options: tuple[str, ...] = ()
+    tokenizer_options: tuple[tuple[str, str], ...] = ()
 
     def to_json(self) -> str:
         """The figures, with the findings that the page opens with."""

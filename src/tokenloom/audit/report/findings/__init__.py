@@ -56,4 +56,5 @@ def _comparison(report: Report) -> Iterator[Finding]:
     else:
         sentence = f"{cheap} takes the fewest tokens. It needs {saving} fewer than {dear}"
     command = remedies.diff(report, worst, best)
-    yield Finding("note", f"{sentence}. See what a switch would change:", command)
+    advice = " See what a switch would change:" if command else ""
+    yield Finding("note", f"{sentence}.{advice}", command)

@@ -57,7 +57,11 @@ def rewritten_text(report: Report) -> Iterator[Finding]:
         assert group
         where = "" if group is tok.overall else f" in {quote(group.name)}"
         lost = _lost(group)
-        how = f"and {percent(lost)} of their characters" if lost else "in spacing alone"
+        how = (
+            f"and {percent(lost)} of their characters"
+            if lost
+            else "in spacing or Unicode form alone"
+        )
         yield Finding(
             "warning" if lost >= _SERIOUS_LOSS else "note",
             f"{name} rewrites text. Decoding changes {percent(group.loss.altered_share)} of the "

@@ -35,7 +35,7 @@ def train(report: Report, out: str, *options: str) -> str:
 
 
 def train_fairly(report: Report) -> str:
-    return train(report, "fair", *_each("--parallel", _corpus(report)))
+    return train(report, "fair", *_each("--parallel", _paths(report)))
 
 
 def prune(report: Report, tok: TokenizerReport) -> str:
@@ -46,11 +46,20 @@ def prune(report: Report, tok: TokenizerReport) -> str:
 
 def chunk(report: Report, tok: TokenizerReport) -> str:
     # No redirection: the file could be the corpus, or one that its glob matches.
-    return _command("chunk", *_corpus(report), "-t", tok.name, "--max-tokens", tok.context)
+    return _command(
+        "chunk", *_corpus(report), *_tokenizer(report, tok), "--max-tokens", tok.context
+    )
 
 
-def diff(report: Report, old: TokenizerReport, new: TokenizerReport) -> str:
-    return _command("diff", _positional(old.name), _positional(new.name), *_corpus(report))
+def diff(report: Report, old: TokenizerReport, new: TokenizerReport) -> str | None:
+    """None for rank files that need options to load, which `diff` does not take."""
+    options = dict(report.tokenizer_options)
+    revision = options.pop("--revision", None)
+    if options:
+        return None
+    revisions = ["--revision-a", revision, "--revision-b", revision] if revision else []
+    names = _positional(old.name), _positional(new.name)
+    return _command("diff", *names, *_corpus(report), *revisions)
 
 
 def _command(*words: object) -> str:
@@ -58,6 +67,14 @@ def _command(*words: object) -> str:
 
 
 def _corpus(report: Report) -> list[str]:
+    return [*_paths(report), *report.corpus_options]
+
+
+def _tokenizer(report: Report, tok: TokenizerReport) -> list[str]:
+    return ["-t", tok.name, *(word for option in report.tokenizer_options for word in option)]
+
+
+def _paths(report: Report) -> list[str]:
     return [_positional(path) for path in report.corpus] or ["CORPUS"]
 
 
@@ -67,7 +84,7 @@ def _positional(path: str) -> str:
 
 def _edit(report: Report, tok: TokenizerReport, suffix: str) -> list[str]:
     stem = re.sub(r"[^\w.]+", "-", phrases.name(report, tok))[-40:].strip("-.")
-    return ["-t", tok.name, "-o", f"{stem or 'tokenizer'}-{suffix}"]
+    return [*_tokenizer(report, tok), "-o", f"{stem or 'tokenizer'}-{suffix}"]
 
 
 def _each(option: str, values: Iterable[str]) -> list[str]:

@@ -30,3 +30,18 @@ def test_another_librarys_tokenizer_is_refused(data, tmp_path):
         tl.build(tl.Corpus.from_texts(["one"]), foreign, tmp_path / "other")
     with pytest.raises(tl.TokenloomError, match="Give a tokenizer from"):
         tl.verify(data, tokenizer=foreign)
+
+
+@pytest.mark.parametrize("report", [True, False])
+def test_the_output_of_run_is_not_read_as_text(gpt2, tmp_path, report):
+    tl.run(tl.Corpus.from_texts(["one", "two"]), tmp_path / "out", tokenizer=gpt2, report=report)
+    with pytest.raises(tl.TokenloomError, match="is the output of run"):
+        tl.report(tmp_path / "out", gpt2)
+
+
+def test_a_corpus_may_hold_earlier_outputs(gpt2, data, tmp_path):
+    tl.run(tl.Corpus.from_texts(["one"]), tmp_path / "out", tokenizer=gpt2)
+    (tmp_path / "a.txt").write_text("a document")
+    corpus = tl.Corpus(tmp_path)
+    assert list(corpus) == ["a document"]
+    assert "the output of run" in corpus.skipped.summary()

@@ -14,6 +14,7 @@ from tokenloom.storage import is_url
 
 STANDARD_INPUT = "-"
 _DATASET_STAMP = re.compile(rb'\s*\{\s*"format"\s*:\s*"tokenloom-dataset"')
+_WRITTEN_BY_RUN = {"tokenizer", "tokens", "report.html", "report.json"}
 _COLUMNAR = (".parquet", ".arrow")
 # What the datasets library, the hub and Spark keep beside a dataset's files.
 _COMPANION = re.compile(
@@ -50,7 +51,11 @@ def find(name: str) -> Iterator[Source | Skip]:
         for path in _expand(name):
             status = os.stat(path)
             if stat.S_ISDIR(status.st_mode):
-                _refuse_token_dataset(path)
+                if output := _output_in(path):
+                    raise InputError(
+                        f"{path} is {output}, and holds no text. "
+                        "Name the corpus that it was built from."
+                    )
                 yield from _without_companions(list(_walk(path, name)))
             elif stat.S_ISREG(status.st_mode):
                 yield Source(path, path, status.st_size, argument=name)
@@ -79,16 +84,22 @@ def pinned(sources: Sequence[Source | Skip], names: Sequence[str]) -> Iterator[S
             yield replace(source, path=path, size=status.st_size, version=version)
 
 
-def _refuse_token_dataset(folder: str) -> None:
-    """Its shards would be passed over as binary, and its manifest taken for the text."""
+def _output_in(folder: str) -> str | None:
+    """What we wrote, if the folder holds nothing else. Its manifest would be taken for text."""
+    if _is_token_dataset(folder):
+        return "a dataset of tokens"
+    names = {name for name in os.listdir(folder) if not name.startswith(".")}
+    if names <= _WRITTEN_BY_RUN and _is_token_dataset(os.path.join(folder, "tokens")):
+        return "the output of run or build"
+    return None
+
+
+def _is_token_dataset(folder: str) -> bool:
     manifest = os.path.join(folder, "manifest.json")
-    if os.path.isfile(manifest):
-        with open(manifest, "rb") as file:
-            if _DATASET_STAMP.match(file.read(256)):
-                raise InputError(
-                    f"{folder} is a dataset of tokens, and holds no text. "
-                    "Name the corpus that it was built from."
-                )
+    if not os.path.isfile(manifest):
+        return False
+    with open(manifest, "rb") as file:
+        return bool(_DATASET_STAMP.match(file.read(256)))
 
 
 def _remote(found: urls.Found, argument: str) -> Source | Skip:
@@ -152,6 +163,8 @@ def _walk(root: str, argument: str) -> Iterator[Source | Skip]:
             yield Skip(path, "a broken link or a special file")
         elif (real := os.path.realpath(path)) in parents:
             yield Skip(path, "a link to a folder that contains it")
+        elif output := _output_in(path):
+            yield Skip(path, output)
         else:
             names = sorted(os.listdir(path), reverse=True)
             pending += [(os.path.join(path, name), (*parents, real)) for name in names]

@@ -1,0 +1,40 @@
+"""What is known of one request, for those who count and watch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokenloom.service.served import Served
+
+if TYPE_CHECKING:
+    from tokenloom.service.guard import Key
+
+
+@dataclass(slots=True)
+class Exchange:
+    """Observers get it on the event loop, after the answer was sent, whatever its status."""
+
+    # A route's declared path, or "other": never the caller's own text.
+    route: str
+    client: str = ""
+    key: "Key | None" = None
+    sticky: str | None = None
+    served: Served | None = None
+    status: int = 200
+    seconds: float = 0.0
+    # The ids that were made or decoded, over all texts.
+    tokens: int = 0
+    unknown: int = 0
+    byte_fallback: int = 0
+    # None where the cache was not asked.
+    cache_hit: bool | None = None
+    # The caller's texts, which nobody may keep, and the ids of each where the route made them.
+    texts: Sequence[str] = ()
+    ids: Sequence[NDArray[np.int32]] = ()
+    # Whether `encode` of each text with the options below gives its ids. A chat's does not.
+    replayable: bool = False
+    add_special_tokens: bool = True
+    parse_special: bool = False

@@ -1,0 +1,26 @@
+"""What `tokenloom serve` was told. Every worker has a copy."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    # Each is a name for requests, and its source. With none, all the registry's aliases are served.
+    models: tuple[tuple[str, str], ...] = ()
+    # A path or a URL. A server that was given none makes a temporary one before its workers start.
+    registry: str | None = None
+    host: str = "127.0.0.1"
+    port: int = 8000
+    workers: int = 1
+    tls_cert: str | None = None
+    tls_key: str | None = None
+    sync_seconds: float = 1.0
+    cache_mb: int = 64
+
+    max_body_bytes: int = 4 << 20
+    max_batch: int = 1024
+    max_depth: int = 32
+    max_connections: int = 1000
+    max_pending_mb: int = 64
+    read_seconds: float = 10.0
+    drain_seconds: int = 30

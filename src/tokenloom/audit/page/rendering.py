@@ -18,29 +18,36 @@ _ACTIVE = re.compile(
 )
 
 
-def render(template: str, **values: object) -> str:
-    return _environment().get_template(template).render(values)
+def render(template: str, *, package: str | None = None, **values: object) -> str:
+    """A served page's `package` adds its templates, static/page.css and static/page.js."""
+    return _environment(package).get_template(template).render(values)
+
+
+def content_policy(package: str | None = None) -> str:
+    """Only the page's own style and script run, and only a served page may call its server."""
+    style, script = _style_and_script(package)
+    return (
+        f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "
+        "img-src data:; base-uri 'none'; form-action 'none'"
+    ) + ("; connect-src 'self'" if package else "")
 
 
 @functools.cache
-def _environment() -> jinja2.Environment:
+def _environment(package: str | None) -> jinja2.Environment:
+    loaders = [jinja2.PackageLoader(name) for name in (package, __package__) if name]
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
+        loader=jinja2.ChoiceLoader(loaders),
         autoescape=True,
         finalize=_inert,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    style, script = _static("look.css"), _static("controls.js")
-    policy = (
-        f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "
-        "img-src data:; base-uri 'none'; form-action 'none'"
-    )
+    style, script = _style_and_script(package)
     environment.globals.update(
         style=Markup(style),
         script=Markup(script),
-        policy=policy,
+        policy=content_policy(package),
         figures=figures,
         token_view=token_view,
     )
@@ -48,8 +55,16 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
-def _static(name: str) -> str:
-    return (resources.files(__package__) / "static" / name).read_text(encoding="utf-8")
+@functools.cache
+def _style_and_script(package: str | None) -> tuple[str, str]:
+    style, script = _static(__package__, "look.css"), _static(__package__, "controls.js")
+    if package:
+        return style + _static(package, "page.css"), script + _static(package, "page.js")
+    return style, script
+
+
+def _static(package: str, name: str) -> str:
+    return (resources.files(package) / "static" / name).read_text(encoding="utf-8")
 
 
 def _digest(source: str) -> str:

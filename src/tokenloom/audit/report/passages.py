@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokenloom.audit.report.sampling import Passage
-from tokenloom.audit.report.tokens import UNKNOWN, Subject
+from tokenloom.audit.report.tokens import UNKNOWN, Subject, place
 from tokenloom.unicode import CODE_POINTS, class_edges
 
 Numbers = NDArray[np.int64]
@@ -72,7 +72,7 @@ class Encoded:
         self.lost: dict[int, Counter[str]] = {}
         ids, spans = [], []
         for number, text in enumerate(sheet.texts):
-            placed = subject.place(text)
+            placed = place(subject.tok, text)
             ids.append(placed.ids)
             spans.append(placed.offsets + np.int32(sheet.starts[number]))
             if (decoded := subject.tok.decode(placed.ids)) != text:

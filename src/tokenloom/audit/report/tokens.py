@@ -36,40 +36,42 @@ class Subject:
     def text_of(self, *ids: int) -> str:
         return b"".join(self.spellings[id_] for id_ in ids).decode(errors="backslashreplace")
 
-    def place(self, text: str) -> Encoding:
-        """Without framing, and with spans that are not trimmed of their spaces."""
-        return Encoding(self.tok, self.tok._engine.encode_placed(text, False, False))
-
     def example(self, text: str) -> Example:
         if len(text) > _EXAMPLE_CHARACTERS:
             end = max(text.rfind(mark, 0, _EXAMPLE_CHARACTERS) for mark in " \n")
             text = text[: end if end > _EXAMPLE_CHARACTERS // 2 else _EXAMPLE_CHARACTERS].rstrip()
-        placed = self.place(text)
+        placed = place(self.tok, text)
         decoded = self.tok.decode(placed.ids)
-        return Example(self._pieces(text, placed), None if decoded == text else decoded)
+        return Example(pieces_of(text, placed, self.kinds), None if decoded == text else decoded)
 
-    def _pieces(self, text: str, placed: Encoding) -> tuple[Piece, ...]:
-        # Each is a start, an end, the gravest kind and the ids of tokens that share characters.
-        runs: list[tuple[int, int, int, tuple[int, ...]]] = []
-        kinds = self.kinds[placed.ids].tolist()
-        for id_, (start, end), kind in zip(
-            placed.ids.tolist(), placed.offsets.tolist(), kinds, strict=True
-        ):
-            if runs and start < runs[-1][1]:
-                first, last, worst, ids = runs.pop()
-                runs.append((first, max(last, end), max(worst, kind), (*ids, id_)))
-            else:
-                runs.append((start, end, kind, (id_,)))
-        names: tuple[Literal["token", "bytes", "unknown"], ...] = ("token", "bytes", "unknown")
-        pieces, done = [], 0
-        for start, end, kind, ids in runs:
-            if start > done:
-                pieces.append(Piece(text[done:start], (), "dropped"))
-            pieces.append(Piece(text[start:end], ids, names[kind % ASIDE]))
-            done = end
-        if done < len(text):
-            pieces.append(Piece(text[done:], (), "dropped"))
-        return tuple(pieces)
+
+def place(tok: Tokenizer, text: str) -> Encoding:
+    """Without framing, and with spans that are not trimmed of their spaces."""
+    return Encoding(tok, tok._engine.encode_placed(text, False, False))
+
+
+def pieces_of(text: str, placed: Encoding, kinds_by_id: NDArray[np.uint8]) -> tuple[Piece, ...]:
+    # Each is a start, an end, the gravest kind and the ids of tokens that share characters.
+    runs: list[tuple[int, int, int, tuple[int, ...]]] = []
+    kinds = kinds_by_id[placed.ids].tolist()
+    for id_, (start, end), kind in zip(
+        placed.ids.tolist(), placed.offsets.tolist(), kinds, strict=True
+    ):
+        if runs and start < runs[-1][1]:
+            first, last, worst, ids = runs.pop()
+            runs.append((first, max(last, end), max(worst, kind), (*ids, id_)))
+        else:
+            runs.append((start, end, kind, (id_,)))
+    names: tuple[Literal["token", "bytes", "unknown"], ...] = ("token", "bytes", "unknown")
+    pieces, done = [], 0
+    for start, end, kind, ids in runs:
+        if start > done:
+            pieces.append(Piece(text[done:start], (), "dropped"))
+        pieces.append(Piece(text[start:end], ids, names[kind % ASIDE]))
+        done = end
+    if done < len(text):
+        pieces.append(Piece(text[done:], (), "dropped"))
+    return tuple(pieces)
 
 
 def subject_of(name: str, tok: Tokenizer) -> Subject:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tokenloom.audit.report.passages import Encoded, Numbers, share
 from tokenloom.audit.report.results import Code, Glossary, Term, Word, Words
-from tokenloom.audit.report.tokens import Subject
+from tokenloom.audit.report.tokens import Subject, place
 
 _LONGEST_WORD = 60
 _IDENTIFIER = re.compile(r"\b[^\W\d]\w*")
@@ -66,7 +66,7 @@ def _most_wasteful(keys: Numbers, extra: Numbers, most: int) -> list[tuple[int, 
 def glossary_of(subject: Subject, terms: Sequence[str]) -> Glossary:
     tok, found = subject.tok, []
     for term in terms:
-        placed = subject.place("a " + term)
+        placed = place(subject.tok, "a " + term)
         ids = placed.ids[placed.offsets[:, 1] > len("a ")].tolist()
         intact = tok.decode(tok.encode(term, add_special_tokens=False)) == term
         found.append(Term(term, len(ids), tuple(map(subject.text_of, ids)), intact))

@@ -21,6 +21,7 @@ from tokenloom.cli import (
     diff_commands,
     drift_commands,
     editing_commands,
+    registry_commands,
     report_command,
     text_commands,
     tokenizer_commands,
@@ -87,6 +88,7 @@ def _app() -> typer.Typer:
         if command is corpus_commands.run:
             shell = with_recipe_file(shell)
         app.command(context_settings=settings)(shell)
+    app.add_typer(registry_commands.app(), name="registry")
     return app
 
 

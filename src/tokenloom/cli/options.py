@@ -25,7 +25,10 @@ def _option(*names: str, takes: str | None = None, help: str) -> Any:
 
 
 _TOKENIZER = _option(
-    "-t", "--tokenizer", takes="SOURCE", help="A tokenizer's file or folder, or a hub id."
+    "-t",
+    "--tokenizer",
+    takes="SOURCE",
+    help="A tokenizer's file or folder, NAME@ALIAS, or a hub id.",
 )
 TokenizerSource = Annotated[str, _TOKENIZER]
 OptionalTokenizerSource = Annotated[str | None, _TOKENIZER]
@@ -196,12 +199,16 @@ class TokenizerOptions:
     pattern: Pattern = None
     special_tokens: SpecialTokens = None
 
-    def load(self) -> "Tokenizer":
+    def load(self, registry: str | None = None) -> "Tokenizer":
         from tokenloom.registry.loading import load
 
         ids = dict(map(_token_and_id, self.special_tokens)) if self.special_tokens else None
         return load(
-            self.tokenizer, revision=self.revision, pattern=self.pattern, special_tokens=ids
+            self.tokenizer,
+            revision=self.revision,
+            registry=registry,
+            pattern=self.pattern,
+            special_tokens=ids,
         )
 
 

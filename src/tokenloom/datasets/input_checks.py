@@ -91,7 +91,7 @@ def _check_named(
         size = source.size or 0
         try:
             same = [name for name in cut.get(size, ()) if _matches(source.path, files[name])]
-            return same or whole.get((size, _hash(source.path, 0, size)), [])
+            return same or whole.get((size, hash_range(source.path, 0, size)), [])
         except OSError as error:
             raise cannot_read(source.name, error) from error
 
@@ -111,10 +111,10 @@ def _size(ranges: list[Input]) -> int:
 
 
 def _matches(path: str, ranges: list[Input]) -> bool:
-    return all(_hash(path, entry.start, entry.size) == entry.sha256 for entry in ranges)
+    return all(hash_range(path, entry.start, entry.size) == entry.sha256 for entry in ranges)
 
 
-def _hash(path: str, start: int, size: int) -> str:
+def hash_range(path: str, start: int, size: int) -> str:
     folder, name = os.path.split(path)
     digest = hashlib.sha256()
     with Folder(folder).open(name) as file:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from tokenloom.engine import table_cache
 from tokenloom.engine.table_cache import Tables
@@ -12,19 +13,34 @@ from tokenloom.engine.tokenizer import Tokenizer, compile_tables
 from tokenloom.errors import InputError
 from tokenloom.formats.locating import RECORD, Sources, locate
 
+if TYPE_CHECKING:
+    from tokenloom.registry.registry import Registry
+
 
 def load(
     source: str | os.PathLike[str],
     *,
     revision: str | None = None,
+    registry: Registry | str | os.PathLike[str] | None = None,
     pattern: str | None = None,
     special_tokens: Mapping[str, int] | None = None,
 ) -> Tokenizer:
-    """Load a tokenizer from a file, a folder, a store's URL, an OpenAI encoding's name or a hub id.
+    """Load a tokenizer from a path, a store's URL, the registry, an encoding's name or a hub id.
 
+    "name@3" and "name@alias" are looked up in `registry`, or else in the default one.
     `revision` picks a hub commit, branch or tag. `pattern` and `special_tokens` supply what a
     tiktoken rank file does not record.
     """
+    if isinstance(source, str) and "@" in source and not os.path.exists(source):
+        from tokenloom.registry.locations import is_reference
+
+        if is_reference(source):
+            if (revision, pattern, special_tokens) != (None, None, None):
+                raise InputError(
+                    f"{source} is complete as published. "
+                    "Leave out revision, pattern and special_tokens."
+                )
+            return _load_registered(source, registry)
     # A web address is no store: it cannot list what lies beside a vocabulary.
     if isinstance(source, str) and "://" in source and not source.startswith("http"):
         from tokenloom.formats.remote import local_copy
@@ -32,6 +48,18 @@ def load(
         with local_copy(source) as path:
             return load_files(locate(path, revision), pattern, special_tokens)
     return load_files(locate(source, revision), pattern, special_tokens)
+
+
+def _load_registered(
+    reference: str, registry: Registry | str | os.PathLike[str] | None
+) -> Tokenizer:
+    from tokenloom.registry.database import NoRegistryError
+    from tokenloom.registry.registry import Registry
+
+    try:
+        return (registry if isinstance(registry, Registry) else Registry(registry)).load(reference)
+    except NoRegistryError as error:
+        raise NoRegistryError(f"{reference}: there is no such file or folder. {error}") from None
 
 
 def load_files(

@@ -65,14 +65,18 @@ class Promotion(Struct, frozen=True):
 class Artifact(Struct, frozen=True):
     kind: Kind
     id: str
-    # A tokenizer's versions, a corpus's files, or the places of a dataset or a checkpoint.
+    # A tokenizer's versions, a corpus's files, or a dataset's places.
     labels: tuple[str, ...]
 
 
 class Link(Struct, frozen=True):
+    """It reads: `product` was `relation` `source`, as in a tokenizer was "trained on" a corpus."""
+
     source: Artifact
     relation: str
     product: Artifact
+    # The very version that a checkpoint was recorded against.
+    version: str | None
 
 
 class Lineage(Struct, frozen=True):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tokenloom.arguments import whole_number
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError
-from tokenloom.registry import aliases, versions
+from tokenloom.registry import aliases, audit_log, lineage, recording, versions
 from tokenloom.registry.database import Database
 from tokenloom.registry.locations import (
     LATEST,
@@ -17,11 +18,20 @@ from tokenloom.registry.locations import (
     default_location,
     parse_reference,
 )
-from tokenloom.registry.records import BreakingError, ConflictError, Move, Promotion, Version
+from tokenloom.registry.records import (
+    Artifact,
+    BreakingError,
+    ConflictError,
+    Lineage,
+    Move,
+    Promotion,
+    Version,
+)
 
 if TYPE_CHECKING:
     from tokenloom.audit.diff.results import Diff
     from tokenloom.corpus import CorpusLike
+    from tokenloom.datasets import Dataset
 
 
 class Registry:
@@ -44,6 +54,7 @@ class Registry:
             raise InputError(f"tok is {tok!r:.80}. Give a tokenizer from tokenloom.load.")
         content = versions.pack(tok)
         with self.database.write() as connection:
+            recording.add_tokenizer(connection, content.fingerprint, tok.provenance)
             return versions.add(connection, name, content, actor, note)
 
     def resolve(self, reference: str) -> Version:
@@ -122,6 +133,9 @@ class Registry:
                         note=note,
                     )
                     return Promotion(version, alias, current, found)
+            if found and found.corpus:
+                # Prompts from a pipe cannot be read again.
+                raise ConflictError(f"{name}@{alias} moved during the replay. Promote again.")
 
     def rollback(
         self,
@@ -149,12 +163,68 @@ class Registry:
                 connection, name, alias, earlier[-1], action="rollback", actor=actor, note=note
             )
 
+    def record_dataset(
+        self, dataset: Dataset | str | os.PathLike[str], *, actor: str | None = None
+    ) -> Artifact:
+        """Link a dataset to the corpus and the tokenizer that its manifest names."""
+        _check_words("", actor)
+        data = _as_dataset(dataset)
+        with self.database.write() as connection:
+            node = recording.add_dataset(connection, data)
+            audit_log.record(connection, "record", f"dataset {data.id}", actor=actor)
+        return Artifact(*node, (recording.place_of(data.path),))
+
+    def record_checkpoint(
+        self,
+        checkpoint: str | os.PathLike[str],
+        *,
+        tokenizer: str | None = None,
+        datasets: Sequence[Dataset | str | os.PathLike[str]] = (),
+        actor: str | None = None,
+    ) -> Artifact:
+        """Link a model's path or name to a version, and to the datasets that it was trained on.
+
+        A dataset whose ids mean something else to that version is refused.
+        """
+        _check_words("", actor)
+        if not isinstance(checkpoint, str | os.PathLike) or not os.fspath(checkpoint):
+            raise InputError(f"checkpoint is {checkpoint!r:.80}. Give its path or a name.")
+        if not isinstance(datasets, list | tuple) or not (tokenizer or datasets):
+            raise InputError("Give the checkpoint's tokenizer, a list of its datasets, or both.")
+        opened = list(map(_as_dataset, datasets))
+        version = None if tokenizer is None else self.resolve(tokenizer)
+        fingerprint = version.fingerprint if version else opened[0].fingerprint
+        maker: recording.Node = ("tokenizer", fingerprint)
+        node: recording.Node = ("checkpoint", recording.place_of(checkpoint))
+        with self.database.write() as connection:
+            lineage.require_same_ids(connection, maker, opened)
+            for data in opened:
+                recording.link(
+                    connection, recording.add_dataset(connection, data), "trained on", node
+                )
+            reference = version.reference if version else ""
+            recording.link(connection, maker, "recorded against", node, reference)
+            audit_log.record(connection, "record", f"checkpoint {node[1]}", actor=actor)
+        return Artifact(*node, ())
+
+    def lineage(self, subject: str | os.PathLike[str]) -> Lineage:
+        """What a version, corpus, dataset or checkpoint was made from, and what was made from it."""
+        return lineage.trace(self.database, subject)
+
     def _require(self, name: str, alias: str | None = None) -> None:
         check_name(name)
         self.resolve(f"{name}@{alias or LATEST}")
 
     def __repr__(self) -> str:
         return f"<Registry at {self.database.place}>"
+
+
+def _as_dataset(dataset: Dataset | str | os.PathLike[str]) -> Dataset:
+    from tokenloom.datasets import Dataset, open_dataset
+
+    if not isinstance(dataset, Dataset | str | os.PathLike):
+        raise InputError(f"{dataset!r:.80} is not a dataset. Give one, or its folder.")
+    return dataset if isinstance(dataset, Dataset) else open_dataset(dataset)
 
 
 def _check_words(note: str, actor: str | None) -> None:

@@ -55,9 +55,9 @@ moves = Table(
     ForeignKeyConstraint(["name", "version"], [versions.c.name, versions.c.number]),
 )
 
-# Corpora, tokenizers by fingerprint, datasets and checkpoints, with each place where one was seen.
-artifacts = Table(
-    "artifacts",
+# What a corpus or a dataset was called. A tokenizer's id is its fingerprint.
+labels = Table(
+    "labels",
     metadata,
     Column("kind", String, primary_key=True),
     Column("id", String, primary_key=True),
@@ -72,6 +72,19 @@ links = Table(
     Column("product_kind", String, primary_key=True),
     Column("product_id", String, primary_key=True),
     Column("relation", String, primary_key=True),
+    # The version that a checkpoint was recorded against, or "".
+    Column("version", String, primary_key=True),
+)
+
+corpus_files = Table(
+    "corpus_files",
+    metadata,
+    Column("corpus", String, primary_key=True),
+    # A hash of `ranges`, which may be too long to index.
+    Column("key", String, primary_key=True),
+    Column("size", BigInteger, nullable=False),
+    # JSON: the start, size and SHA-256 of each part of the file.
+    Column("ranges", String, nullable=False),
 )
 
 audit_log = Table(

@@ -1,0 +1,279 @@
+"""The commands under `tokenloom registry`: versions, aliases and lineage."""
+
+import time
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument
+
+from tokenloom.cli import options
+from tokenloom.cli.corpus_options import CorpusOptions, tell_cleaning
+from tokenloom.cli.options import TokenizerOptions, _option, with_groups
+from tokenloom.cli.terminal import print_json, print_line, printable, tell
+from tokenloom.errors import InputError
+
+if TYPE_CHECKING:
+    from tokenloom.audit.diff.results import Diff
+    from tokenloom.registry.records import Artifact, Link
+    from tokenloom.registry.registry import Registry
+
+Location = Annotated[
+    str | None,
+    _option(
+        "--registry",
+        takes="PATH|URL",
+        help="A SQLite file or a PostgreSQL URL. Default: $TOKENLOOM_REGISTRY, or else "
+        "~/.local/share/tokenloom/registry.db.",
+    ),
+]
+Name = Annotated[str, Argument(metavar="NAME")]
+Note = Annotated[str, _option(takes="TEXT", help="Why, for the history.")]
+Expect = Annotated[int | None, _option(takes="N", help="Move the alias only from this version.")]
+
+
+def app() -> typer.Typer:
+    group = typer.Typer(no_args_is_help=True, help="Keep versions of tokenizers, and promote them.")
+    group.command("list")(list_versions)
+    for command in (publish, promote, rollback, history, record, lineage):
+        group.command()(with_groups(command))
+    return group
+
+
+def publish(
+    name: Name,
+    *,
+    loader: TokenizerOptions,
+    note: Note = "",
+    location: Location = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Store a tokenizer as the next version of NAME."""
+    version = _open(location).publish(name, loader.load(location), note=note)
+    if as_json:
+        print_json(_plain(version))
+    else:
+        print_line(version.reference)
+
+
+def list_versions(
+    name: Annotated[str | None, Argument(metavar="[NAME]")] = None,
+    *,
+    location: Location = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """List versions and their aliases."""
+    registry = _open(location)
+    pointers = [(*key.split("@"), number) for key, number in registry.aliases().items()]
+    found = [
+        (each, [alias for n, alias, number in pointers if (n, number) == (each.name, each.number)])
+        for each in registry.versions(name)
+    ]
+    if as_json:
+        print_json({"versions": [_plain(each) | {"aliases": named} for each, named in found]})
+        return
+    rows = (
+        (
+            v.reference,
+            ", ".join(named),
+            f"{v.vocab_size:,}",
+            v.fingerprint[:12],
+            _when(v.time),
+            v.actor,
+            v.note,
+        )
+        for v, named in found
+    )
+    _print_columns(("Version", "Aliases", "Ids", "Fingerprint", "Time (UTC)", "By", "Note"), rows)
+
+
+def promote(
+    reference: Annotated[str, Argument(metavar="NAME@VERSION")],
+    alias: Annotated[str, Argument(metavar="ALIAS", help="Such as prod.")],
+    *,
+    source: CorpusOptions,
+    allow_breaking: Annotated[
+        bool, _option("--allow-breaking", help="Promote even if the change is breaking.")
+    ] = False,
+    expect: Expect = None,
+    note: Note = "",
+    location: Location = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Point an alias at a version, unless that breaks the one there now.
+
+    CORPUS is optional and holds past prompts to replay first.
+    """
+    from tokenloom.registry.records import BreakingError
+
+    if not source.corpus and any(vars(source).values()):
+        raise InputError("The options for reading need a corpus. Name it after the alias.")
+    registry, corpus = _open(location), source.open() if source.corpus else None
+    try:
+        done = registry.promote(
+            reference, alias, allow_breaking=allow_breaking, replay=corpus, expect=expect, note=note
+        )
+    except BreakingError as error:
+        if as_json:
+            print_json({"refused": str(error), "diff": error.diff.to_dict()})
+        else:
+            tell("\n".join(_findings(error.diff)))
+        raise
+    if corpus is not None and done.diff:
+        tell_cleaning(corpus)
+    elif corpus is not None:
+        tell("No other version is replaced, so nothing was replayed.")
+    if as_json:
+        facts = {"version": _plain(done.version), "alias": alias, "previous": done.previous}
+        print_json(facts | {"diff": done.diff and done.diff.to_dict()})
+        return
+    for line in _findings(done.diff) if done.diff else ():
+        print_line(line)
+    _print_move(done.version.name, alias, done.version.number, done.previous)
+
+
+def rollback(
+    reference: Annotated[str, Argument(metavar="NAME@ALIAS")],
+    *,
+    expect: Expect = None,
+    note: Note = "",
+    location: Location = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Undo an alias's last promotion. Run it again to go further back."""
+    move = _open(location).rollback(reference, expect=expect, note=note)
+    if as_json:
+        print_json(_plain(move))
+    else:
+        _print_move(move.name, move.alias, move.version, move.previous)
+
+
+def history(
+    reference: Annotated[str, Argument(metavar="NAME[@ALIAS]")],
+    *,
+    location: Location = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """List promotions and rollbacks, oldest first."""
+    name, _, alias = reference.partition("@")
+    moves = _open(location).history(name, alias=alias or None)
+    if as_json:
+        print_json({"moves": list(map(_plain, moves))})
+        return
+    rows = (
+        (_when(m.time), m.alias, m.action, m.previous, m.version, m.verdict, m.actor, m.note)
+        for m in moves
+    )
+    _print_columns(("Time (UTC)", "Alias", "Action", "From", "To", "Verdict", "By", "Note"), rows)
+
+
+def record(
+    *,
+    datasets: Annotated[
+        list[str] | None,
+        _option("--dataset", takes="FOLDER", help="One that `build` wrote. Repeat for more."),
+    ] = None,
+    checkpoint: Annotated[
+        str | None, _option(takes="PATH|NAME", help="A model trained on those datasets.")
+    ] = None,
+    tokenizer: Annotated[
+        str | None,
+        _option(
+            "-t",
+            "--tokenizer",
+            takes="NAME@VERSION",
+            help="The checkpoint's. Default: that of its datasets.",
+        ),
+    ] = None,
+    location: Location = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Add datasets or a checkpoint to the lineage."""
+    registry = _open(location)
+    if checkpoint is not None:
+        made = [
+            registry.record_checkpoint(checkpoint, tokenizer=tokenizer, datasets=datasets or ())
+        ]
+    elif datasets and tokenizer is None:
+        made = list(map(registry.record_dataset, datasets))
+    else:
+        raise InputError("Give --dataset, or --checkpoint with -t, --dataset or both.")
+    if as_json:
+        print_json({"recorded": list(map(_plain, made))})
+    else:
+        print_line("\n".join(f"Recorded {_described(each)}" for each in made))
+
+
+def lineage(
+    subject: Annotated[
+        str,
+        Argument(
+            metavar="SUBJECT",
+            help="A name or NAME@VERSION; a corpus, tokenizer, dataset or checkpoint; or an id.",
+        ),
+    ],
+    *,
+    location: Location = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Say what something was made from, and what was made from it."""
+    found = _open(location).lineage(subject)
+    if as_json:
+        print_json(_plain(found))
+        return
+    print_line("\n".join(map(_described, found.subjects)))
+    for title, links in (("Made from", found.upstream), ("Led to", found.downstream)):
+        print_line(f"\n{title}:" + " nothing that is recorded" * (not links))
+        for link in links:
+            print_line(f"  {_sentence(link)}")
+
+
+def _open(location: str | None) -> "Registry":
+    from tokenloom.registry.registry import Registry
+
+    return Registry(location)
+
+
+def _plain(struct: object) -> dict[str, object]:
+    import msgspec
+
+    return dict(msgspec.to_builtins(struct))
+
+
+def _when(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(seconds))
+
+
+def _print_columns(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = [heads, *([printable(str(cell or "")) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print_line("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def _print_move(name: str, alias: str, number: int, previous: int | None) -> None:
+    was = "" if previous is None else " already" if previous == number else f" (was {previous})"
+    print_line(f"{name}@{alias} is version {number}{was}.")
+
+
+def _findings(found: "Diff") -> list[str]:
+    lines = [f"Verdict: {found.verdict}", *(f"  {change.summary}" for change in found.changes)]
+    if found.corpus:
+        total = found.corpus.total
+        lines.append(
+            f"Replayed {total.prompts:,} prompts: {total.changed:,} change, and "
+            f"{total.old_tokens:,} tokens become {total.new_tokens:,}."
+        )
+    return list(map(printable, lines))
+
+
+def _described(artifact: "Artifact") -> str:
+    if artifact.kind == "checkpoint":
+        return printable(f"checkpoint {artifact.id}")
+    shown = ", ".join(artifact.labels[:3]) + ", ..." * (len(artifact.labels) > 3)
+    return printable(f"{artifact.kind} {artifact.id:.12}" + f" ({shown})" * bool(shown))
+
+
+def _sentence(link: "Link") -> str:
+    against = f", as {link.version}" if link.version else ""
+    return f"{_described(link.product)} was {link.relation} {_described(link.source)}{against}"

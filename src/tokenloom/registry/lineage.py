@@ -1,0 +1,162 @@
+"""Reads lineage: finds what the caller means, and follows the links from it both ways."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from sqlalchemy import Connection, select
+
+from tokenloom.errors import InputError
+from tokenloom.registry import versions
+from tokenloom.registry.database import Database
+from tokenloom.registry.locations import is_reference
+from tokenloom.registry.recording import Node, place_of
+from tokenloom.registry.records import Artifact, Lineage, Link
+from tokenloom.registry.tables import corpus_files, labels, links
+
+if TYPE_CHECKING:
+    from tokenloom.datasets import Dataset
+
+
+class Graph:
+    """The whole lineage at one moment."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.labels: dict[Node, list[str]] = defaultdict(list)
+        for kind, id_, label in sorted(connection.execute(select(labels))):
+            self.labels[kind, id_].append(label)
+        for version in versions.listed(connection):
+            self.labels["tokenizer", version.fingerprint].append(version.reference)
+        self.sources: dict[Node, list[Link]] = defaultdict(list)
+        self.products: dict[Node, list[Link]] = defaultdict(list)
+        for row in sorted(connection.execute(select(links))):
+            source, product = (row.source_kind, row.source_id), (row.product_kind, row.product_id)
+            made = Link(
+                self.artifact(source), row.relation, self.artifact(product), row.version or None
+            )
+            self.sources[product].append(made)
+            self.products[source].append(made)
+
+    def artifact(self, node: Node) -> Artifact:
+        return Artifact(*node, tuple(self.labels[node]))
+
+    def walk(self, starts: list[Node], *, up: bool, only: str = "") -> Iterator[Link]:
+        """Nearest first. `only` is a pattern of the relations to follow."""
+        queue, seen = list(starts), set(starts)
+        for node in queue:
+            for link in (self.sources if up else self.products)[node]:
+                if not re.match(only, link.relation):
+                    continue
+                yield link
+                far = link.source if up else link.product
+                if (found := (far.kind, far.id)) not in seen:
+                    seen.add(found)
+                    queue.append(found)
+
+
+def trace(database: Database, subject: str | os.PathLike[str]) -> Lineage:
+    if not isinstance(subject, str | os.PathLike) or not (text := os.fspath(subject)):
+        raise InputError(f"subject is {subject!r:.80}. Give a reference, a path or an id.")
+    with database.read() as connection:
+        graph = Graph(connection)
+    path = os.path.expanduser(text)
+    if is_reference(subject) and not os.path.exists(path):
+        with database.read() as connection:
+            try:
+                nodes: list[Node] = [("tokenizer", versions.resolve(connection, text).fingerprint)]
+            except InputError:
+                if not (nodes := _named(graph, text)):
+                    raise
+    else:
+        by_content = [node for node in _held_at(path) if node in graph.labels]
+        nodes = _named(graph, text, by_content) or _corpora_with(database, text)
+    if not nodes:
+        raise InputError(
+            f"The registry has no record of {place_of(text)!r:.200}, or not with its present "
+            "content. Publish the tokenizer, or record the dataset or the checkpoint, first."
+        )
+    return Lineage(
+        tuple(map(graph.artifact, nodes)),
+        tuple(graph.walk(nodes, up=True)),
+        tuple(graph.walk(nodes, up=False)),
+    )
+
+
+def require_same_ids(connection: Connection, tokenizer: Node, datasets: list[Dataset]) -> None:
+    """Each must be of this tokenizer, or of one that it only extends or renames."""
+    if others := [data for data in datasets if data.fingerprint != tokenizer[1]]:
+        edits = Graph(connection).walk([tokenizer], up=True, only="(extended|renamed) from")
+        ancestors = {link.source.id for link in edits}
+        for data in others:
+            if data.fingerprint not in ancestors:
+                raise InputError(
+                    f"{place_of(data.path)} was encoded with the tokenizer {data.fingerprint:.12}, "
+                    f"and the checkpoint's is {tokenizer[1]:.12}, which does not extend it. "
+                    "Name the version and the datasets that the checkpoint was trained with."
+                )
+
+
+def _named(graph: Graph, text: str, by_content: list[Node] | None = None) -> list[Node]:
+    places = {place_of(text), place_of(os.path.abspath(text)), text}
+    # Before content, since a checkpoint's folder often holds its tokenizer too.
+    if found := [node for node in graph.labels if node[0] == "checkpoint" and node[1] in places]:
+        return found
+    if by_content:
+        return by_content
+    is_id = re.fullmatch("[0-9a-f]{8,64}", text)
+    is_there = os.path.exists(text)
+    return [
+        (kind, id_)
+        for (kind, id_), names in graph.labels.items()
+        if (is_id and id_.startswith(text))
+        or (kind == "tokenizer" and any(name.startswith(f"{text}@") for name in names))
+        or (kind != "tokenizer" and not is_there and not places.isdisjoint(names))
+    ]
+
+
+def _held_at(path: str) -> Iterator[Node]:
+    """The dataset or the saved tokenizer in a folder."""
+    from tokenloom.datasets import open_dataset
+    from tokenloom.datasets.manifest import MANIFEST_FILE
+    from tokenloom.formats.locating import MAIN_NAMES
+    from tokenloom.registry.loading import load
+
+    with suppress(InputError):
+        if os.path.isfile(os.path.join(path, MANIFEST_FILE)):
+            yield "dataset", open_dataset(path).id
+        elif any(os.path.isfile(os.path.join(path, name)) for name in MAIN_NAMES):
+            yield "tokenizer", load(path).fingerprint
+
+
+def _corpora_with(database: Database, name: str) -> list[Node]:
+    """Those that hold any of these files, by content. Only a file of a recorded size is read."""
+    from tokenloom.corpus.sources import Source, cannot_read, find
+    from tokenloom.datasets.input_checks import hash_range
+
+    try:
+        files = [each for each in find(name) if isinstance(each, Source) and not each.piped]
+    except InputError:
+        return []
+    by_size = defaultdict(list)
+    with database.read() as connection:
+        for corpus, _, size, ranges in connection.execute(select(corpus_files)):
+            by_size[size].append((corpus, ranges))
+    found, hashed = set(), functools.cache(hash_range)
+    for file in files:
+        try:
+            for corpus, ranges in by_size[file.size]:
+                if corpus not in found and all(
+                    hashed(file.path, start, size) == sha256
+                    for start, size, sha256 in json.loads(ranges)
+                ):
+                    found.add(corpus)
+        except OSError as error:
+            raise cannot_read(file.name, error) from error
+    return [("corpus", id_) for id_ in sorted(found)]

@@ -23,6 +23,7 @@ from tokenloom.cli import (
     editing_commands,
     registry_commands,
     report_command,
+    serve_command,
     text_commands,
     tokenizer_commands,
 )
@@ -81,6 +82,7 @@ def _app() -> typer.Typer:
         drift_commands.profile,
         drift_commands.drift,
         diff_commands.diff,
+        serve_command.serve,
     ):
         # So that `decode -100` is told about its id, and not about an unknown option.
         settings = {"ignore_unknown_options": command is text_commands.decode}

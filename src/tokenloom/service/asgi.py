@@ -49,8 +49,7 @@ class Transfer:
         await self._send({"type": "http.response.body", "body": b""})
 
     async def refuse(self, refusal: Refusal, headers: Headers = ()) -> None:
-        own = [(name.lower().encode(), value.encode()) for name, value in refusal.headers.items()]
-        await self.answer(refusal.status, refusal.body, [*own, *headers])
+        await self.answer(refusal.status, refusal.body, [*refusal.raw_headers, *headers])
 
     def release(self) -> None:
         self._workload.held_bytes -= self._held

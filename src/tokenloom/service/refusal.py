@@ -34,3 +34,7 @@ class Refusal(TokenloomError):
     def body(self) -> bytes:
         message = self.message.encode(errors="replace").decode()
         return json.encode(Failure(Fault(message, self.code, self.status)))
+
+    @property
+    def raw_headers(self) -> list[tuple[bytes, bytes]]:
+        return [(name.lower().encode(), value.encode()) for name, value in self.headers.items()]

@@ -23,4 +23,5 @@ class Settings:
     max_connections: int = 1000
     max_pending_mb: int = 64
     read_seconds: float = 10.0
+    notice_seconds: int = 0
     drain_seconds: int = 30

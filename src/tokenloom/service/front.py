@@ -1,0 +1,155 @@
+"""Every request passes here: keys, limits, the choice of a tokenizer, and the count afterwards.
+
+The tokenizer's routes are answered in plain ASGI, since a framework would cost more than they do.
+All others go on to FastAPI, with their Exchange as `request.state.exchange`.
+"""
+
+import logging
+import traceback
+from dataclasses import dataclass
+from functools import partial
+from time import perf_counter
+
+from msgspec import json
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from tokenloom.errors import InputError
+from tokenloom.registry.database import DatabaseError
+from tokenloom.service import streaming
+from tokenloom.service.asgi import Headers, Transfer
+from tokenloom.service.cache import AnswerCache, cache_key
+from tokenloom.service.exchange import Exchange
+from tokenloom.service.guard import Guard
+from tokenloom.service.parsing import check_shape, parse
+from tokenloom.service.picking import Picker
+from tokenloom.service.refusal import Refusal
+from tokenloom.service.routes import ROUTES
+from tokenloom.service.routes.route import Call, Route
+from tokenloom.service.served import Served
+from tokenloom.service.settings import Settings
+from tokenloom.service.watching.watcher import Watcher
+from tokenloom.service.workload import Workload
+
+_log = logging.getLogger("tokenloom")
+_ROUTES = {route.path: route for route in ROUTES}
+_OPEN = frozenset(("/", "/health", "/ready", "/openapi.json"))
+_OTHER = "other"
+
+
+def scope_needed(method: str, path: str) -> str | None:
+    """None for what holds no data. Whatever may change something needs admin, unless named here."""
+    reads = method in ("GET", "HEAD")
+    if reads and (path in _OPEN or path.startswith("/page/static/")):
+        return None
+    if path in _ROUTES or path.startswith("/page/"):
+        return "read"
+    return "read" if reads and not path.startswith("/v1/admin") else "admin"
+
+
+@dataclass(frozen=True, slots=True)
+class Front:
+    settings: Settings
+    picker: Picker
+    guard: Guard
+    watcher: Watcher
+    cache: AnswerCache | None
+    workload: Workload
+    others: ASGIApp
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self.others(scope, receive, send)
+        started = perf_counter()
+        path, is_http = scope["path"], scope["type"] == "http"
+        headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
+        route = _ROUTES.get(path) if is_http else None
+        label = path if route or path == streaming.PATH else _OTHER
+        exchange = Exchange(label, (scope["client"] or ("",))[0])
+        exchange.sticky = headers.get("x-sticky-key")
+        transfer = Transfer(receive, send, self.workload)
+        try:
+            if needed := scope_needed(scope["method"] if is_http else "GET", path):
+                exchange.key = self.guard.admit(headers, needed)
+            if not is_http:
+                stream = streaming.Stream(self.settings, self.picker, exchange, receive, send)
+                return await stream.run(path, headers)
+            body = await transfer.read(headers.get("content-length"), self.settings.max_body_bytes)
+            if route is None:
+                return await self._pass_on(scope, body, receive, send, exchange)
+            if scope["method"] != "POST":
+                raise Refusal(405, "wrong_method", "Use POST.", headers={"Allow": "POST"})
+            if len(body) <= route.inline_bytes:
+                answer = self._answer(route, body, headers, exchange)
+            else:
+                work = partial(self._answer, route, body, headers, exchange)
+                answer = await self.workload.run(len(body), work)
+            await transfer.answer(200, answer, _labels(exchange.served))
+        except Exception as error:
+            refusal = _as_refusal(error, exchange)
+            exchange.status = refusal.status
+            self.guard.refused(exchange, refusal)
+            if is_http:
+                await transfer.refuse(refusal, _labels(exchange.served))
+            else:
+                await streaming.refuse(refusal, send)
+        finally:
+            transfer.release()
+            exchange.seconds = perf_counter() - started
+            self.guard.observe(exchange)
+            self.watcher.observe(exchange)
+
+    def _answer(
+        self, route: Route, body: bytes, headers: dict[str, str], exchange: Exchange
+    ) -> bytes:
+        question = parse(body, route.question, self.settings.max_depth)
+        served = self.picker.pick(question, headers, exchange)
+        call = Call(served, self.settings, exchange)
+        if self.cache is None or not route.cached:
+            return json.encode(route.run(call, question))
+        key = cache_key(exchange, served, body)
+        if (answer := self.cache.recall(key, exchange)) is None:
+            answer = json.encode(route.run(call, question))
+            self.cache.keep(key, answer, exchange)
+        return answer
+
+    async def _pass_on(
+        self, scope: Scope, body: bytes, receive: Receive, send: Send, exchange: Exchange
+    ) -> None:
+        check_shape(body, self.settings.max_depth)
+        unread: list[Message] = [{"type": "http.request", "body": body, "more_body": False}]
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await receive()
+
+        async def note(message: Message) -> None:
+            exchange.status = message.get("status", exchange.status)
+            await send(message)
+
+        scope["state"] |= {"exchange": exchange, "key": exchange.key}
+        try:
+            await self.others(scope, replay, note)
+        finally:
+            exchange.route = getattr(scope.get("route"), "path", _OTHER)
+
+
+def _labels(served: Served | None) -> Headers:
+    if served is None:
+        return ()
+    return (
+        (b"x-tokenizer-version", b"%d" % served.version),
+        (b"x-tokenizer-fingerprint", served.fingerprint.encode()),
+    )
+
+
+def _as_refusal(error: Exception, exchange: Exchange) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, InputError):
+        return Refusal(400, "bad_request", str(error))
+    if isinstance(error, DatabaseError):
+        message = "The registry does not answer. Try again shortly."
+        return Refusal(503, "registry_down", message, headers={"Retry-After": "5"})
+    # An exception's own message may quote the caller's text.
+    trace = "".join(traceback.format_tb(error.__traceback__))
+    _log.error("%s in %s:\n%s", type(error).__name__, exchange.route, trace)
+    return Refusal(500, "internal_error", "The server failed. Its log says where.")

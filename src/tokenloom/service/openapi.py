@@ -1,0 +1,60 @@
+"""The OpenAPI document: FastAPI's routes, and ours from their msgspec types."""
+
+import inspect
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+from msgspec import json
+
+from tokenloom import __version__
+from tokenloom.service import streaming
+from tokenloom.service.refusal import Failure
+from tokenloom.service.routes import ROUTES
+
+_HEADERS = {
+    "X-Tokenizer-Fingerprint": "Pins the fingerprint, for a client that cannot add a field.",
+    "X-Sticky-Key": "Requests with the same value stay on the same side of a canary.",
+}
+
+
+def describe(api: FastAPI) -> dict[str, Any]:
+    document = get_openapi(
+        title="tokenloom",
+        version=__version__,
+        description=f"Streaming decode is a WebSocket at {streaming.PATH}.",
+        routes=api.routes,
+    )
+    kinds = [Failure, *(kind for route in ROUTES for kind in (route.question, route.answer))]
+    references, schemas = json.schema_components(kinds, ref_template="#/components/schemas/{name}")
+    content = {
+        kind: {"content": {"application/json": {"schema": reference}}}
+        for kind, reference in zip(kinds, references, strict=True)
+    }
+    headers = [
+        {"name": name, "in": "header", "description": meaning, "schema": {"type": "string"}}
+        for name, meaning in _HEADERS.items()
+    ]
+    ours = {
+        route.path: {
+            "post": {
+                "operationId": route.run.__name__,
+                "summary": inspect.getdoc(route.run),
+                "parameters": headers,
+                "requestBody": {"required": True, **content[route.question]},
+                "responses": {"200": {"description": "The answer.", **content[route.answer]}},
+            }
+        }
+        for route in ROUTES
+    }
+    document["paths"] = ours | document["paths"]
+    for operations in document["paths"].values():
+        for operation in operations.values():
+            # FastAPI's own form of a refusal is never sent.
+            operation["responses"].pop("422", None)
+            operation["responses"]["default"] = {"description": "A refusal.", **content[Failure]}
+    components = document.setdefault("components", {})
+    components["schemas"] = components.get("schemas", {}) | schemas
+    components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    document["security"] = [{"key": []}, {}]
+    return document

@@ -1,0 +1,64 @@
+"""What is served, and whether the worker is well."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from fastapi import APIRouter, Request
+
+from tokenloom.service.refusal import Refusal
+
+router = APIRouter()
+
+
+@dataclass
+class Model:
+    name: str
+    version: int
+    fingerprint: str
+    vocab_size: int
+    context_length: int | None
+    chat: bool
+    follows: str | None
+
+
+@dataclass
+class Models:
+    models: list[Model]
+
+
+@dataclass
+class Health:
+    status: Literal["ok", "degraded"]
+
+
+@router.get("/v1/models")
+async def models(request: Request) -> Models:
+    """The names that requests may give, and the version that each has now."""
+    return Models(
+        [
+            Model(
+                served.name,
+                served.version,
+                served.fingerprint,
+                served.tokenizer.vocab_size,
+                served.context_length,
+                served.tokenizer.spec.chat_template is not None,
+                served.alias and f"{served.registered}@{served.alias}",
+            )
+            for served in request.app.state.catalog.models.values()
+        ]
+    )
+
+
+@router.get("/health")
+async def health(request: Request) -> Health:
+    """200 while the worker answers. It is degraded while it cannot keep up with the registry."""
+    return Health("degraded" if request.app.state.background.failing else "ok")
+
+
+@router.get("/ready")
+async def ready(request: Request) -> Health:
+    """As /health, but 503 once the server was told to stop."""
+    if request.state.server.lame_duck:
+        raise Refusal(503, "draining", "This server is stopping. Use another.")
+    return await health(request)

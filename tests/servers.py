@@ -1,0 +1,86 @@
+"""Real `tokenloom serve` processes, on free loopback ports."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+
+
+@dataclass
+class Server:
+    process: subprocess.Popen
+    url: str
+    client: httpx.Client
+    log_file: Path
+
+    @property
+    def log(self):
+        return self.log_file.read_text()
+
+    @property
+    def address(self):
+        return "127.0.0.1", self.client.base_url.port
+
+    def get(self, path, **options):
+        return self.client.get(path, **options)
+
+    def post(self, path, headers=None, **body):
+        return self.client.post(path, json=body, headers=headers)
+
+    def stop(self):
+        """Drain it, which also writes its last counts to the registry. Returns its exit code."""
+        self.process.terminate()
+        return self.process.wait(60)
+
+
+def eventually(condition, seconds=60):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "The condition never came true."
+        time.sleep(0.02)
+    return value
+
+
+def serve_command(*arguments):
+    return [sys.executable, "-m", "tokenloom", "serve", "--port=0", *map(str, arguments)]
+
+
+@contextlib.contextmanager
+def serving(*arguments, env=None, verify=True):
+    """A ready server, which looks at its registry ten times a second."""
+    inherited = {name: v for name, v in os.environ.items() if name != "TOKENLOOM_REGISTRY"}
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder, "log")
+        with log.open("w") as output:
+            process = subprocess.Popen(
+                serve_command("--sync-seconds=0.1", *arguments),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env=inherited | {"TMPDIR": folder, "XDG_DATA_HOME": folder} | (env or {}),
+                start_new_session=True,
+            )
+
+        def announced():
+            assert process.poll() is None, log.read_text()
+            return re.search(r"Serving on (\S+)\n", log.read_text())
+
+        try:
+            url = eventually(announced, 120)[1].replace("0.0.0.0", "127.0.0.1")
+            with httpx.Client(base_url=url, timeout=120, verify=verify, trust_env=False) as client:
+                client.get("/ready").raise_for_status()
+                yield Server(process, url, client, log)
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            print(log.read_text(), file=sys.stderr)

@@ -38,9 +38,9 @@ def words_in(
         total = encoded.covering(runs.starts[inside], runs.ends[inside])[1].sum()
     worst = []
     extra = np.maximum(tokens - 1, 0) * (ends - starts <= _LONGEST_WORD)
-    for place, count in _most_wasteful(keys[rows], extra, most_worst):
-        text = sheet.text[starts[place] : ends[place]]
-        ids = encoded.ids[firsts[place] : firsts[place] + tokens[place]].tolist()
+    for row, count in _most_wasteful(keys[rows], extra, most_worst):
+        text = sheet.text[starts[row] : ends[row]]
+        ids = encoded.ids[firsts[row] : firsts[row] + tokens[row]].tolist()
         pieces = tuple(map(encoded.subject.text_of, ids))
         worst.append(Word(text, count, len(ids), pieces, extendable(text)))
     return Words(

@@ -1,0 +1,125 @@
+"""The service's status as alarms, charts and tables."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from tokenloom.audit import figures
+from tokenloom.audit.drift import Change, Drift
+from tokenloom.audit.page import charts
+from tokenloom.audit.report.results import Finding
+from tokenloom.registry.rollout_records import Rollout
+from tokenloom.service.watching.status import Figures, Status
+
+_MOST_ROLLOUTS = 8
+_MOST_CHANGES = 3
+
+
+@dataclass(frozen=True)
+class Gauge:
+    name: str
+    value: str
+    limit: str | None
+    crossed: bool
+
+
+def values_for(status: Status) -> dict[str, object]:
+    """What dashboard.html is filled with."""
+    return {
+        "status": status,
+        "alarms": list(_alarms(status)),
+        "plots": list(_plots(status)),
+        "most_rollouts": _MOST_ROLLOUTS,
+        "changes": _changes,
+        "gauges": _gauges,
+        "duration": _duration,
+        "latency": _latency,
+    }
+
+
+def _alarms(status: Status) -> Iterator[Finding]:
+    for model in status.models:
+        if failed := model.total.failed:
+            yield Finding("problem", f"{model.name} failed {figures.counted(failed, 'request')}.")
+    for it in status.rollouts:
+        if it.state == "rolled_back" and status.time - (it.ended or 0) < status.window_seconds:
+            canary = f"The canary of {it.name}@{it.alias}, v{it.candidate_version},"
+            yield Finding("problem", f"{canary} was rolled back. {it.reason or ''}")
+    for model in status.models:
+        if model.drift.state == "drifted":
+            yield Finding("warning", f"The text sent to {model.name} has left its baseline.")
+
+
+def _plots(status: Status) -> Iterator[tuple[str, str, charts.Plot]]:
+    """From the first request on, or a new server's traffic would be a sliver at the right."""
+    periods = [period for model in status.models for period in model.periods]
+    starts = [period.start for period in periods if period.figures.requests]
+    if not starts:
+        return
+    first = max(min(starts) - status.period_seconds, min(period.start for period in periods))
+    span = max(period.start for period in periods) - first
+
+    def time_axis(_: float) -> charts.Axis:
+        ticks = [(0.0, f"−{_duration(span, short=True)}"), (100.0, "now")]
+        return charts.Axis(lambda seconds: 100 * seconds / (span or 1), ticks)
+
+    each = f"In each {_duration(status.period_seconds)}"
+    measures: list[tuple[str, str, Callable[[Figures], float | None]]] = [
+        ("Requests", f"{each}; the last is under way", lambda it: it.requests),
+        ("Tokens", f"{each}; the last is under way", lambda it: it.tokens),
+        ("Latency", "p99, in milliseconds", lambda it: it.p99_seconds and 1000 * it.p99_seconds),
+    ]
+    for title, hint, measure in measures:
+        series = [
+            [
+                (period.start - first, value)
+                for period in model.periods
+                if period.start >= first and (value := measure(period.figures)) is not None
+            ]
+            for model in status.models
+        ]
+        # A line of one point is drawn only if the point is there twice.
+        series = [line * 2 if len(line) == 1 else line for line in series]
+        if chart := charts.plot(series, time_axis, charts.linear):
+            yield title, hint, chart
+
+
+def _changes(drift: Drift) -> Iterator[tuple[str, Change]]:
+    for check, trait in (
+        (drift.scripts, "{} script"),
+        (drift.tokens, "Token {}"),
+        (drift.lengths, "{:,} tokens or more"),
+    ):
+        if check and check.drifted:
+            for change in check.changes[:_MOST_CHANGES]:
+                yield trait.format(change.trait), change
+
+
+def _gauges(rollout: Rollout) -> Iterator[Gauge]:
+    def ratio(value: float | None) -> str:
+        return figures.MISSING if value is None else f"{figures.decimal(value)}×"
+
+    def rise(value: float | None) -> str:
+        return "−" * ((value or 0) < 0) + figures.percent(value and abs(value))
+
+    for field, name, show in (
+        ("error_share", "Failed", figures.percent),
+        ("differing_share", "Texts with other ids", figures.percent),
+        ("token_ratio", "Tokens", ratio),
+        ("unknown_rise", "Rise in unknown ids", rise),
+        ("latency_ratio", "Time", ratio),
+    ):
+        value = getattr(rollout.findings, field)
+        limit = getattr(rollout.plan.limits, field) if rollout.plan.kind == "canary" else None
+        crossed = None not in (value, limit) and value > limit
+        yield Gauge(name, show(value), None if limit is None else show(limit), crossed)
+
+
+def _duration(seconds: float, *, short: bool = False) -> str:
+    units = (86_400, "day", "d"), (3600, "hour", "h"), (60, "minute", "min")
+    size, word, symbol = next((u for u in units if seconds >= 2 * u[0]), (1, "second", "s"))
+    count = max(round(seconds / size), 0)
+    return f"{count} {symbol}" if short else figures.counted(count, word)
+
+
+def _latency(seconds: float | None) -> str:
+    return figures.MISSING if seconds is None else f"{figures.decimal(1000 * seconds)} ms"

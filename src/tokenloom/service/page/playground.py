@@ -1,0 +1,60 @@
+"""A text as one served tokenizer sees it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tokenloom.audit.report.results import Piece
+from tokenloom.audit.report.tokens import ASIDE, BYTES, UNKNOWN, pieces_of, place
+from tokenloom.service.served import Served
+
+_KINDS = {BYTES: "bytes", UNKNOWN: "unknown", ASIDE: "control"}
+
+
+@dataclass(frozen=True)
+class Token:
+    id: int
+    text: str
+    kind: str
+
+
+@dataclass(frozen=True)
+class View:
+    tokens: list[Token]
+    lines: list[list[Piece]]
+    bytes_per_token: float | None
+    unknown: int
+    partial: int
+    # None if it is the text itself.
+    decoded: str | None
+
+
+def view_of(served: Served, text: str, *, framing: bool) -> View:
+    tok = served.tokenizer
+    placed = place(tok, text)
+    ids = tok.encode_with_offsets(text).ids if framing else placed.ids
+    decoded = tok.decode(placed.ids)
+    unknown, partial = served.losses(ids)
+    return View(
+        tokens=[_token(served, id_) for id_ in ids.tolist()],
+        lines=_lines(pieces_of(text, placed, served.kinds)),
+        bytes_per_token=len(text.encode()) / len(ids) if len(ids) else None,
+        unknown=unknown,
+        partial=partial,
+        decoded=None if decoded == text else decoded,
+    )
+
+
+def _token(served: Served, id_: int) -> Token:
+    kind, tok = int(served.kinds[id_]), served.tokenizer
+    spelled = tok.token_bytes(id_).decode(errors="backslashreplace") if kind == BYTES else None
+    return Token(id_, spelled or tok.id_to_token(id_) or "", _KINDS.get(kind, ""))
+
+
+def _lines(pieces: Sequence[Piece]) -> list[list[Piece]]:
+    """Each line takes its own direction. A token that runs past a line's end stays whole."""
+    lines: list[list[Piece]] = []
+    for piece in pieces:
+        if not lines or lines[-1][-1].text.endswith("\n"):
+            lines.append([])
+        lines[-1].append(piece)
+    return lines

@@ -1,0 +1,82 @@
+"""The page, which holds no data, and the parts that its script asks for with a key."""
+
+import asyncio
+import functools
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import HTMLResponse
+from msgspec import Struct, json
+
+from tokenloom.audit.page import rendering
+from tokenloom.service.page.dashboard import values_for
+from tokenloom.service.page.playground import view_of
+from tokenloom.service.parsing import parse
+from tokenloom.service.refusal import Refusal
+from tokenloom.service.served import Served
+
+_MOST_CHARACTERS = 5000
+_REFRESH_SECONDS = 3
+_HEADERS = {
+    "Content-Security-Policy": f"{rendering.content_policy(__package__)}; frame-ancestors 'none'",
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+router = APIRouter(include_in_schema=False)
+_render = functools.partial(rendering.render, package=__package__)
+# Drawing holds the GIL, so one thread is all that open pages may take from other requests.
+_drawing = ThreadPoolExecutor(1, "page")
+
+
+class _Typed(Struct, forbid_unknown_fields=True):
+    text: str
+    models: tuple[str, str] = ("", "")
+    framing: bool = False
+    listed: bool = False
+
+
+@router.get("/")
+def page(request: Request) -> Response:
+    needs_key = request.app.state.guard.needs_key
+    html = _render("service.html", needs_key=needs_key, refresh_seconds=_REFRESH_SECONDS)
+    return HTMLResponse(html, headers=_HEADERS)
+
+
+@router.post("/page/tokens")
+async def tokens(request: Request) -> Response:
+    state = request.app.state
+    typed = parse(await request.body(), _Typed, state.settings.max_depth)
+    if len(typed.text) > _MOST_CHARACTERS:
+        raise Refusal(
+            413,
+            "text_too_long",
+            f"The text has {len(typed.text):,} characters, and the playground shows at most "
+            f"{_MOST_CHARACTERS:,}. Shorten it, or send it to /v1/encode.",
+        )
+    loop = asyncio.get_running_loop()
+    return await loop.run_in_executor(_drawing, _panels, state.catalog.models, typed)
+
+
+@router.get("/page/dashboard")
+def dashboard(request: Request) -> Response:
+    status = request.app.state.watcher.status()
+    html = _drawing.submit(_render, "dashboard.html", **values_for(status)).result()
+    return _answer(html=html, time=status.time)
+
+
+def _panels(models: Mapping[str, Served], typed: _Typed) -> Response:
+    """A side that has no choice yet gets the first or the second model."""
+    names, panels = list(models), []
+    for side, name in enumerate(typed.models):
+        served = models.get(name) or models[names[side % len(names)]]
+        view = view_of(served, typed.text, framing=typed.framing)
+        html = _render("tokens.html", served=served, view=view, listed=typed.listed)
+        panels.append({"model": served.name, "html": html})
+    return _answer(names=names, panels=panels)
+
+
+def _answer(**fields: object) -> Response:
+    return Response(json.encode(fields), media_type="application/json", headers=_HEADERS)

@@ -208,7 +208,7 @@ class Registry:
         return Artifact(*node, ())
 
     def lineage(self, subject: str | os.PathLike[str]) -> Lineage:
-        """What a version, corpus, dataset or checkpoint was made from, and what was made from it."""
+        """What a version, corpus, dataset or checkpoint was made from, and what it led to."""
         return lineage.trace(self.database, subject)
 
     def _require(self, name: str, alias: str | None = None) -> None:

@@ -22,6 +22,7 @@ from tokenloom.cli import (
     drift_commands,
     editing_commands,
     registry_commands,
+    rollout_commands,
     report_command,
     serve_command,
     text_commands,
@@ -90,7 +91,9 @@ def _app() -> typer.Typer:
         if command is corpus_commands.run:
             shell = with_recipe_file(shell)
         app.command(context_settings=settings)(shell)
-    app.add_typer(registry_commands.app(), name="registry")
+    registry = registry_commands.app()
+    registry.add_typer(rollout_commands.app(), name="rollout")
+    app.add_typer(registry, name="registry")
     return app
 
 

@@ -37,6 +37,12 @@ class ServeOptions:
         float | None, _number(0.01, "Between looks at the registry. Default: 1.", 3600)
     ] = None
     cache_mb: Annotated[int | None, _number(0, "Of repeated answers. Default: 64.")] = None
+    baseline: Annotated[
+        list[str] | None, _text("NAME=FILE", "A profile to watch a model's drift against.")
+    ] = None
+    drift_seconds: Annotated[
+        int | None, _number(5, "Of recent traffic to judge drift by. Default: 900.")
+    ] = None
     max_body_bytes: Annotated[int | None, _number(1, "Default: 4194304.")] = None
     max_batch: Annotated[int | None, _number(1, "Texts in a batch. Default: 1024.")] = None
     max_depth: Annotated[int | None, _number(4, "Of nested JSON. Default: 32.", 200)] = None

@@ -11,10 +11,12 @@ from tokenloom import __version__
 from tokenloom.service import streaming
 from tokenloom.service.refusal import Failure
 from tokenloom.service.routes import ROUTES
+from tokenloom.service.watching.routes import SCHEMAS
 
 _HEADERS = {
     "X-Tokenizer-Fingerprint": "Pins the fingerprint, for a client that cannot add a field.",
     "X-Sticky-Key": "Requests with the same value stay on the same side of a canary.",
+    "X-Routes-By-Fingerprint": "true: the caller can take a canary whose ids differ.",
 }
 
 
@@ -26,6 +28,7 @@ def describe(api: FastAPI) -> dict[str, Any]:
         routes=api.routes,
     )
     kinds = [Failure, *(kind for route in ROUTES for kind in (route.question, route.answer))]
+    kinds += SCHEMAS
     references, schemas = json.schema_components(kinds, ref_template="#/components/schemas/{name}")
     content = {
         kind: {"content": {"application/json": {"schema": reference}}}

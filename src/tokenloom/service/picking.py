@@ -19,10 +19,12 @@ class Picker:
     def pick(self, question: Question, headers: Mapping[str, str], exchange: Exchange) -> Served:
         """A request that pins the alias's own version gets it, even in a canary's share."""
         stable = self.catalog.find(question.model)
-        chosen = self.watcher.choose(stable, exchange.sticky)
         fingerprint, version = question.fingerprint, question.version
         if fingerprint is None:
             fingerprint = headers.get("x-tokenizer-fingerprint")
+        sticky = exchange.sticky or (exchange.key.id if exchange.key else None)
+        by_fingerprint = headers.get("x-routes-by-fingerprint", "").lower() == "true"
+        chosen = self.watcher.choose(stable, sticky, by_fingerprint, fingerprint, version)
         for served in (chosen, stable):
             exchange.served = served
             if fingerprint in (None, served.fingerprint) and version in (None, served.version):

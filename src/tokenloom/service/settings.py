@@ -1,5 +1,6 @@
 """What `tokenloom serve` was told. Every worker has a copy."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
@@ -16,6 +17,9 @@ class Settings:
     tls_key: str | None = None
     sync_seconds: float = 1.0
     cache_mb: int = 64
+    # Each is NAME=FILE: a served model, and a profile to measure its drift against.
+    baseline: Sequence[str] = ()
+    drift_seconds: int = 900
 
     max_body_bytes: int = 4 << 20
     max_batch: int = 1024

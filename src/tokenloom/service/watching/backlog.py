@@ -20,7 +20,9 @@ class Backlog(Generic[Item]):
         """False if there is no room for `texts`, which the item holds."""
         count, size = max(1, len(texts)), sum(map(len, texts))
         with self._lock:
-            if self._texts + count > _MOST_TEXTS or self._characters + size > _MOST_CHARACTERS:
+            # The last item may overshoot, or a full backlog would favour short texts.
+            is_full = self._texts >= _MOST_TEXTS or self._characters >= _MOST_CHARACTERS
+            if is_full or size > _MOST_CHARACTERS:
                 return False
             self._items.append(item)
             self._texts += count

@@ -52,7 +52,8 @@ def test_from_publishing_to_rolling_back(tokenloom, family, tmp_path):
     assert [move["version"] for move in moves] == [1, 2, 3, 2]
     listed = json.loads(tokenloom("registry list --json").out)["versions"]
     assert [version["aliases"] for version in listed] == [[], ["prod"], ["latest"]]
-    assert tokenloom("registry publish copy -t chat@prod --registry other.db", exits=2).err
+    elsewhere = tokenloom("registry publish copy -t chat@prod --registry other.db", exits=2)
+    assert "other.db" in elsewhere.err
 
 
 def test_recording_and_asking(tokenloom, stocked, tmp_path):

@@ -171,6 +171,8 @@ def test_no_message_shows_a_password(postgres):
         url.replace("tester", "stranger"),
         url.replace("postgresql", "mysql"),
         url.replace(secret, f"x@{secret}"),
+        url.replace("://", ":/"),
+        f"host=127.0.0.1 password={secret}",
         url.replace(str(postgres.port), "port"),
         url.replace(f":{secret}", "") + f"?password={secret}",
     ):

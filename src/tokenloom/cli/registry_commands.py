@@ -64,11 +64,11 @@ def list_versions(
 ) -> None:
     """List versions and their aliases."""
     registry = _open(location)
-    pointers = [(*key.split("@"), number) for key, number in registry.aliases().items()]
-    found = [
-        (each, [alias for n, alias, number in pointers if (n, number) == (each.name, each.number)])
-        for each in registry.versions(name)
-    ]
+    pointing: dict[str, list[str]] = {}
+    for reference, number in registry.aliases().items():
+        owner, _, alias = reference.partition("@")
+        pointing.setdefault(f"{owner}@{number}", []).append(alias)
+    found = [(each, pointing.get(each.reference, [])) for each in registry.versions(name)]
     if as_json:
         print_json({"versions": [_plain(each) | {"aliases": named} for each, named in found]})
         return

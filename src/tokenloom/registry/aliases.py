@@ -13,7 +13,8 @@ from tokenloom.registry.tables import moves
 
 def current(connection: Connection, name: str, alias: str) -> int | None:
     query = select(moves.c.version).where(moves.c.name == name, moves.c.alias == alias)
-    return connection.scalar(query.order_by(moves.c.id.desc()).limit(1))
+    version: int | None = connection.scalar(query.order_by(moves.c.id.desc()).limit(1))
+    return version
 
 
 def all_current(connection: Connection) -> dict[tuple[str, str], int]:

@@ -1,6 +1,7 @@
 """From a path or URL to an engine, and to words for it that give no password away."""
 
 import os
+import re
 import sqlite3
 from pathlib import Path
 
@@ -23,14 +24,15 @@ def parse(location: str | os.PathLike[str]) -> URL:
     text = os.fspath(location) if isinstance(location, str | os.PathLike) else None
     if not isinstance(text, str) or not text or "\0" in text:
         raise InputError(f"The registry's location is {location!r:.80}. {_FORMS}.")
-    if "://" not in text:
+    # A mistyped URL or a libpq string must not become a file named for its password.
+    if "://" not in text and not re.search(r"^postgres(ql)?[:+]|(^| )(dbname|password)=", text):
         return _file_url(text)
     try:
         url = make_url(text)
     except (ArgumentError, ValueError):
         url = None
     # With a bare @ in a password, its end would be taken for the host, and shown.
-    if url is None or "@" in (url.host or ""):
+    if url is None or "@" in f"{url.host}{url.database}":
         raise InputError(f"The registry's URL is malformed. {_FORMS}, and write an @ as %40.")
     if url.get_backend_name() in ("postgresql", "postgres"):
         return url.set(drivername="postgresql+psycopg")

@@ -124,4 +124,6 @@ def resolve(connection: Connection, reference: str) -> Version:
 
 
 def _highest(connection: Connection, name: str) -> int | None:
-    return connection.scalar(select(func.max(versions.c.number)).where(versions.c.name == name))
+    query = select(func.max(versions.c.number)).where(versions.c.name == name)
+    number: int | None = connection.scalar(query)
+    return number

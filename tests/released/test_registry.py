@@ -1,0 +1,65 @@
+"""A registry that a release wrote opens whole in every later one. Never write it again."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from msgspec import inspect as types
+from released.documents import DOCUMENTS
+from sqlalchemy import select
+
+import tokenloom as tl
+from tokenloom.registry import schema
+from tokenloom.spec import Spec
+
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.fixture
+def registry(tmp_path):
+    return tl.Registry(shutil.copy(STORED / "registry-1.db", tmp_path))
+
+
+def stored_names(kind):
+    """The tags and fields by which a version's content is written."""
+    if isinstance(kind, types.StructType):
+        place = f"{kind.cls.__module__.rpartition('.')[2]}.{kind.tag or kind.cls.__name__}"
+        yield place
+        for field in kind.fields:
+            yield f"{place}.{field.encode_name}"
+            yield from stored_names(field.type)
+    for inner in (*getattr(kind, "types", ()), getattr(kind, "item_type", None)):
+        if inner:
+            yield from stored_names(inner)
+
+
+def test_its_versions(registry):
+    for number, expected in enumerate(
+        json.loads((STORED / "tokenizers.json").read_text()).values(), 1
+    ):
+        tok = registry.load(f"chat@{number}")
+        assert [tok.encode(text) for text in DOCUMENTS] == expected["ids"]
+        assert (tok.fingerprint, tok.spec.roles.eos) == (expected["fingerprint"], expected["eos"])
+
+
+def test_its_aliases_and_lineage(registry):
+    assert registry.aliases() == {"chat@latest": 3, "chat@prod": 2}
+    assert [move.version for move in registry.history("chat")] == [1, 2, 3, 2]
+    kinds = {link.source.kind for link in registry.lineage("step-9").upstream}
+    assert kinds == {"corpus", "tokenizer", "dataset"}
+
+
+def test_it_has_every_column_and_takes_writes(registry):
+    assert registry.rollback("chat@prod").version == 1
+    assert (
+        registry.publish("chat", tl.extend(registry.load("chat@1"), terms=["heddle"])).number == 4
+    )
+    with registry.database.read() as connection:
+        for table in schema.metadata.sorted_tables:
+            connection.execute(select(table)).all()
+
+
+def test_no_name_in_stored_content_is_gone():
+    released = set((STORED / "registry-1-names.txt").read_text().split())
+    assert released <= set(stored_names(types.type_info(Spec)))

@@ -1,10 +1,14 @@
 """A writer is killed before and after each statement and each commit."""
 
+# The fixtures are imported, so each use looks like a redefinition.
+# ruff: noqa: F811
+
 import json
 import subprocess
 import sys
 
 import pytest
+from registry.conftest import family, location, postgres, registry, stocked  # noqa: F401
 from sqlalchemy import func, inspect, select
 
 import tokenloom as tl

@@ -33,10 +33,13 @@ Expect = Annotated[int | None, _option(takes="N", help="Move the alias only from
 
 
 def app() -> typer.Typer:
+    from tokenloom.cli import access_commands
+
     group = typer.Typer(no_args_is_help=True, help="Keep versions of tokenizers, and promote them.")
     group.command("list")(list_versions)
     for command in (publish, promote, rollback, history, record, lineage):
         group.command()(with_groups(command))
+    access_commands.add_to(group)
     return group
 
 
@@ -95,6 +98,9 @@ def promote(
     allow_breaking: Annotated[
         bool, _option("--allow-breaking", help="Promote even if the change is breaking.")
     ] = False,
+    replay_samples: Annotated[
+        str | None, _option(takes="KEY_FILE", help="Replay the service's samples, not a corpus.")
+    ] = None,
     expect: Expect = None,
     note: Note = "",
     location: Location = None,
@@ -109,6 +115,13 @@ def promote(
     if not source.corpus and any(vars(source).values()):
         raise InputError("The options for reading need a corpus. Name it after the alias.")
     registry, corpus = _open(location), source.open() if source.corpus else None
+    if replay_samples is not None:
+        from tokenloom.registry import samples
+
+        if corpus is not None:
+            raise InputError("There are two things to replay. Give a corpus or --replay-samples.")
+        key, name = samples.read_key(replay_samples), registry.resolve(reference).name
+        corpus = samples.past_prompts(registry.database, key, name)
     try:
         done = registry.promote(
             reference, alias, allow_breaking=allow_breaking, replay=corpus, expect=expect, note=note

@@ -33,6 +33,18 @@ class ServeOptions:
     workers: Annotated[int | None, _number(1, "Processes. Default: 1.", 1024)] = None
     tls_cert: Annotated[str | None, _text("FILE", "Serve HTTPS with this PEM chain.")] = None
     tls_key: Annotated[str | None, _text("FILE", "The certificate's private key.")] = None
+    allow_no_keys: Annotated[
+        bool, Option("--allow-no-keys", help="Listen beyond loopback even without API keys.")
+    ] = False
+    allowed_hosts: Annotated[
+        list[str] | None,
+        Option("--allow-host", metavar="NAME", help="A keyless server's name. Repeat for more."),
+    ] = None
+    sample_share: Annotated[
+        float | None, _text("SHARE", "Of requests, to keep for replay. Default: 0.")
+    ] = None
+    sample_key: Annotated[str | None, _text("FILE", "The key that encrypts samples.")] = None
+    sample_hours: Annotated[float | None, _text("N", "To keep a sample. Default: 72.")] = None
     sync_seconds: Annotated[
         float | None, _number(0.01, "Between looks at the registry. Default: 1.", 3600)
     ] = None

@@ -49,7 +49,8 @@ def create_app(settings: Settings) -> Front:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         background.start()
         yield
-        await asyncio.to_thread(background.stop)
+        with guard.closing():
+            await asyncio.to_thread(background.stop)
 
     # FastAPI's pages of documentation load their scripts from another host.
     api = _Api(lifespan=lifespan, docs_url=None, redoc_url=None, redirect_slashes=False)

@@ -9,6 +9,7 @@ from msgspec import json
 
 from tokenloom import __version__
 from tokenloom.service import streaming
+from tokenloom.service.guard import admin_routes
 from tokenloom.service.refusal import Failure
 from tokenloom.service.routes import ROUTES
 from tokenloom.service.watching.routes import SCHEMAS
@@ -28,7 +29,7 @@ def describe(api: FastAPI) -> dict[str, Any]:
         routes=api.routes,
     )
     kinds = [Failure, *(kind for route in ROUTES for kind in (route.question, route.answer))]
-    kinds += SCHEMAS
+    kinds += (*SCHEMAS, *admin_routes.SCHEMAS)
     references, schemas = json.schema_components(kinds, ref_template="#/components/schemas/{name}")
     content = {
         kind: {"content": {"application/json": {"schema": reference}}}

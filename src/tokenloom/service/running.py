@@ -25,6 +25,7 @@ from tokenloom.registry.database import Database
 from tokenloom.registry.locations import VARIABLE, default_location
 from tokenloom.service.catalog import is_registered
 from tokenloom.service.connections import DrainingWebSocket, LimitedHttp
+from tokenloom.service.guard.exposure import check_settings
 from tokenloom.service.settings import Settings
 
 # How long the event loop waits for a thread that runs Python. The default is 5 ms, each time.
@@ -41,6 +42,7 @@ def serve(settings: Settings, announce: Callable[[str], None]) -> None:
         # prometheus_client reads this as it is imported.
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
         settings = replace(settings, registry=_registry_for(settings, folder))
+        check_settings(settings, temporary_registry=str(settings.registry).startswith(folder))
         _check_tls(settings)
         _allow_open_files(settings.max_connections)
         # Built here even for several workers, so that a mistake is reported once, and plainly.

@@ -1,6 +1,7 @@
 """What `tokenloom serve` was told. Every worker has a copy."""
 
 from collections.abc import Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
@@ -17,6 +18,12 @@ class Settings:
     tls_key: str | None = None
     sync_seconds: float = 1.0
     cache_mb: int = 64
+
+    allow_no_keys: bool = False
+    allowed_hosts: Sequence[str] = ()
+    sample_share: float = 0.0
+    sample_key: str | None = None
+    sample_hours: float = 72.0
     # Each is NAME=FILE: a served model, and a profile to measure its drift against.
     baseline: Sequence[str] = ()
     drift_seconds: int = 900

@@ -1,37 +1,131 @@
-"""Who may ask what."""
+"""One worker's guard. Requests use only its memory; `sync` alone uses the database."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import json
+import logging
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
-from fastapi import APIRouter
-
-from tokenloom.errors import InputError
+from tokenloom.registry import api_keys, samples
+from tokenloom.registry.api_keys import Key
 from tokenloom.registry.database import Database
 from tokenloom.service.exchange import Exchange
+from tokenloom.service.guard import admin_routes
+from tokenloom.service.guard.exposure import BrowserFence, is_loopback
+from tokenloom.service.guard.meter import Meter
+from tokenloom.service.guard.rates import Rates
+from tokenloom.service.guard.refusal_log import Kind, RefusalLog
+from tokenloom.service.guard.sampler import Sampler
 from tokenloom.service.refusal import Refusal
 from tokenloom.service.settings import Settings
 
+_STREAM = "/v1/decode/stream"
+_CHALLENGE = {"WWW-Authenticate": "Bearer"}
 
-@dataclass(frozen=True)
-class Key:
-    id: str
+
+class _KeyRefusal(Refusal):
+    """Of a key that we know, so the audit log can name it."""
+
+    def __init__(
+        self, key: Key, status: int, code: str, message: str, headers: Mapping[str, str]
+    ) -> None:
+        super().__init__(status, code, message, headers=headers)
+        self.key = key
 
 
 class Guard:
+    router = admin_routes.router
+
     def __init__(self, settings: Settings, database: Database) -> None:
-        if settings.host != "127.0.0.1":
-            raise InputError("Without keys, the server listens only on 127.0.0.1.")
-        self.router = APIRouter()
+        # Once true it stays true, whatever becomes of the keys or the database.
+        self.needs_key = not (is_loopback(settings.host) or settings.allow_no_keys)
+        self.sample_key = samples.read_key(settings.sample_key) if settings.sample_key else None
+        self._database = database
+        self._keys: dict[str, Key] = {}
+        self._fence = BrowserFence(settings)
+        self._rates = Rates(settings.sync_seconds)
+        self._meter = Meter()
+        self._refusals = RefusalLog()
+        self._sampler = None
+        if self.sample_key and settings.sample_share:
+            self._sampler = Sampler(self.sample_key, settings.sample_share, settings.sample_hours)
+        self._closing = False
 
     def admit(self, headers: Mapping[str, str], scope: str) -> Key | None:
-        """Header names are in lower case. `scope` is "read" or "admin"."""
-        return None
-
-    def refused(self, exchange: Exchange, refusal: Refusal) -> None:
-        """For every refusal, before `observe`. Its message may quote the caller's text."""
+        """The caller's key, or None on a server that has none. Header names are in lower case."""
+        if not self.needs_key:
+            self._fence.check(headers)
+            if scope == "read":
+                return None
+        key = self._identify(headers.get("authorization", ""))
+        if scope != "read" and key.scope != "admin":
+            message = "This needs a key with the admin scope."
+            raise _KeyRefusal(key, 403, "wrong_scope", message, {})
+        if wait := math.ceil(self._rates.admit(key)):
+            message = f"This key is over its rate limit. Try again in {wait} s."
+            raise _KeyRefusal(key, 429, "rate_limited", message, {"Retry-After": str(wait)})
+        return key
 
     def observe(self, exchange: Exchange) -> None:
-        """For every request."""
+        key, served = exchange.key, exchange.served
+        # A stream that ends in a refusal has still had its ids decoded.
+        answered = exchange.status < 400 or (exchange.route == _STREAM and exchange.tokens)
+        if served is None or not answered:
+            return
+        if key is not None:
+            self._meter.add(key.id, served.name, exchange.tokens)
+            self._rates.charge(key, exchange.tokens)
+        if self._sampler and exchange.texts:
+            self._sampler.offer(served.registered or served.name, exchange.texts)
+
+    def refused(self, exchange: Exchange, refusal: Refusal) -> None:
+        """The message is left out, as it may quote the caller."""
+        key = refusal.key if isinstance(refusal, _KeyRefusal) else exchange.key
+        actor = key.actor if key else "no key"
+        self._refusals.add(
+            Kind(actor, exchange.route, refusal.status, refusal.code, exchange.client)
+        )
 
     def sync(self) -> None:
-        """Once before the first request, then on the background thread. It may raise."""
+        database = self._database
+        try:
+            # First, so that a database that can be read but not written still revokes keys.
+            with database.read() as connection:
+                keys = api_keys.by_digest(connection)
+            self._rates.follow(keys.values())
+            self._keys = keys
+            self.needs_key |= bool(keys)
+            self._meter.flush(database)
+            self._rates.share(database)
+            self._refusals.flush(database, everything=self._closing)
+        finally:
+            # Even after a failure, since text must not wait in memory for the database.
+            if self._sampler:
+                self._sampler.flush(database)
+        samples.delete_expired(database)
+
+    @contextmanager
+    def closing(self) -> Iterator[None]:
+        """Around the last `sync`. Usage that it could not save goes to the log, to be billed."""
+        self._closing = True
+        yield
+        for row in self._meter.unsaved():
+            logging.getLogger("tokenloom").error("Usage not saved: %s", json.dumps(row))
+
+    def _identify(self, authorization: str) -> Key:
+        scheme, _, secret = authorization.partition(" ")
+        if scheme.lower() != "bearer":
+            message = (
+                "Send a key, as in 'Authorization: Bearer KEY'. "
+                "`tokenloom registry keys create` makes one."
+            )
+            raise Refusal(401, "missing_key", message, headers=_CHALLENGE)
+        # Only digests are compared, so the time taken says nothing about a secret.
+        key = self._keys.get(api_keys.digest_of(secret.strip()))
+        if key is None:
+            message = "This server does not know the key. A new one takes a moment to arrive."
+            raise Refusal(401, "unknown_key", message, headers=_CHALLENGE)
+        if key.revoked is not None:
+            message = "The key was revoked. Ask for a new one."
+            raise _KeyRefusal(key, 401, "revoked_key", message, _CHALLENGE)
+        return key

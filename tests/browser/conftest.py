@@ -35,13 +35,14 @@ def browser():
 def visit(browser):
     """Opens a URL, with Playwright's options for a context. A file opens with the network off.
 
-    The page may request only what begins with that URL.
+    The page may request only what begins with that URL. Chromium logs each failed request as an
+    error: `expected` is part of the message of those that the test causes.
     """
     contexts, complaints = [], []
 
-    def opened(url, *, width=1200, **options):
+    def opened(url, *, width=1200, expected=None, **options):
         def heard(message):
-            if message.type in ("error", "warning"):
+            if message.type in ("error", "warning") and not (expected and expected in message.text):
                 complaints.append(f"console: {message.text}")
 
         def requested(request):

@@ -8,10 +8,20 @@ from tokenloom.audit.drift import Change, Drift
 from tokenloom.audit.page import charts
 from tokenloom.audit.report.results import Finding
 from tokenloom.registry.rollout_records import Rollout
-from tokenloom.service.watching.status import Figures, Status
+from tokenloom.service.watching.status import Figures, ModelStatus, Status
 
 _MOST_ROLLOUTS = 8
 _MOST_CHANGES = 3
+# The rate of a period that has only just begun would be noise.
+_LEAST_SECONDS = 5
+
+# Of a period's figures, and the seconds of it that have passed.
+Measure = Callable[[Figures, float], float | None]
+_MEASURES: tuple[tuple[str, str, Measure], ...] = (
+    ("Requests", "Each second", lambda it, seconds: it.requests / seconds),
+    ("Tokens", "Each second", lambda it, seconds: it.tokens / seconds),
+    ("Latency", "p99, in milliseconds", lambda it, _: it.p99_seconds and 1000 * it.p99_seconds),
+)
 
 
 @dataclass(frozen=True)
@@ -55,30 +65,22 @@ def _plots(status: Status) -> Iterator[tuple[str, str, charts.Plot]]:
     starts = [period.start for period in periods if period.figures.requests]
     if not starts:
         return
-    first = max(min(starts) - status.period_seconds, min(period.start for period in periods))
-    span = max(period.start for period in periods) - first
+    first = min(starts)
+    span = max(status.time - first, 1)
 
     def time_axis(_: float) -> charts.Axis:
-        ticks = [(0.0, f"−{_duration(span, short=True)}"), (100.0, "now")]
-        return charts.Axis(lambda seconds: 100 * seconds / (span or 1), ticks)
+        ticks = [(0.0, f"−{_duration(span)}"), (100.0, "now")]
+        return charts.Axis(lambda moment: 100 * (moment - first) / span, ticks)
 
-    each = f"In each {_duration(status.period_seconds)}"
-    measures: list[tuple[str, str, Callable[[Figures], float | None]]] = [
-        ("Requests", f"{each}; the last is under way", lambda it: it.requests),
-        ("Tokens", f"{each}; the last is under way", lambda it: it.tokens),
-        ("Latency", "p99, in milliseconds", lambda it: it.p99_seconds and 1000 * it.p99_seconds),
-    ]
-    for title, hint, measure in measures:
-        series = [
-            [
-                (period.start - first, value)
-                for period in model.periods
-                if period.start >= first and (value := measure(period.figures)) is not None
-            ]
-            for model in status.models
-        ]
-        # A line of one point is drawn only if the point is there twice.
-        series = [line * 2 if len(line) == 1 else line for line in series]
+    def steps(model: ModelStatus, measure: Measure) -> Iterator[charts.Point]:
+        for period in model.periods:
+            end = min(period.start + status.period_seconds, status.time)
+            value = measure(period.figures, max(end - period.start, _LEAST_SECONDS))
+            if period.start >= first and value is not None:
+                yield from ((period.start, value), (end, value))
+
+    for title, hint, measure in _MEASURES:
+        series = [list(steps(model, measure)) for model in status.models]
         if chart := charts.plot(series, time_axis, charts.linear):
             yield title, hint, chart
 
@@ -103,10 +105,11 @@ def _gauges(rollout: Rollout) -> Iterator[Gauge]:
 
     for field, name, show in (
         ("error_share", "Failed", figures.percent),
+        ("refusal_rise", "Rise in refusals", rise),
         ("differing_share", "Texts with other ids", figures.percent),
-        ("token_ratio", "Tokens", ratio),
+        ("token_ratio", "Tokens, new ÷ old", ratio),
         ("unknown_rise", "Rise in unknown ids", rise),
-        ("latency_ratio", "Time", ratio),
+        ("latency_ratio", "Time, new ÷ old", ratio),
     ):
         value = getattr(rollout.findings, field)
         limit = getattr(rollout.plan.limits, field) if rollout.plan.kind == "canary" else None
@@ -114,12 +117,15 @@ def _gauges(rollout: Rollout) -> Iterator[Gauge]:
         yield Gauge(name, show(value), None if limit is None else show(limit), crossed)
 
 
-def _duration(seconds: float, *, short: bool = False) -> str:
-    units = (86_400, "day", "d"), (3600, "hour", "h"), (60, "minute", "min")
-    size, word, symbol = next((u for u in units if seconds >= 2 * u[0]), (1, "second", "s"))
-    count = max(round(seconds / size), 0)
-    return f"{count} {symbol}" if short else figures.counted(count, word)
+def _duration(seconds: float) -> str:
+    units = (86_400, "days"), (3600, "h"), (60, "min")
+    size, name = next((unit for unit in units if seconds >= 2 * unit[0]), (1, "s"))
+    return f"{max(round(seconds / size), 0)} {name}"
 
 
 def _latency(seconds: float | None) -> str:
-    return figures.MISSING if seconds is None else f"{figures.decimal(1000 * seconds)} ms"
+    return (
+        figures.MISSING
+        if seconds is None
+        else f"{1000 * seconds:,.{2 if seconds < 0.001 else 1}f} ms"
+    )

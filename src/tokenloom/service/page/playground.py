@@ -45,9 +45,8 @@ def view_of(served: Served, text: str, *, framing: bool) -> View:
 
 
 def _token(served: Served, id_: int) -> Token:
-    kind, tok = int(served.kinds[id_]), served.tokenizer
-    spelled = tok.token_bytes(id_).decode(errors="backslashreplace") if kind == BYTES else None
-    return Token(id_, spelled or tok.id_to_token(id_) or "", _KINDS.get(kind, ""))
+    text = served.tokenizer.token_bytes(id_).decode(errors="backslashreplace")
+    return Token(id_, text, _KINDS.get(int(served.kinds[id_]), ""))
 
 
 def _lines(pieces: Sequence[Piece]) -> list[list[Piece]]:

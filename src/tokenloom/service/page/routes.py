@@ -15,13 +15,15 @@ from tokenloom.service.page.playground import view_of
 from tokenloom.service.parsing import parse
 from tokenloom.service.refusal import Refusal
 from tokenloom.service.served import Served
+from tokenloom.service.watching import routes as watching_routes
+from tokenloom.service.watching.status import Status
 
 _MOST_CHARACTERS = 5000
 _REFRESH_SECONDS = 3
 _HEADERS = {
     "Content-Security-Policy": f"{rendering.content_policy(__package__)}; frame-ancestors 'none'",
     "Cache-Control": "no-store",
-    "Referrer-Policy": "no-referrer",
+    "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
 
@@ -62,7 +64,8 @@ async def tokens(request: Request) -> Response:
 
 @router.get("/page/dashboard")
 def dashboard(request: Request) -> Response:
-    status = request.app.state.watcher.status()
+    """Drawn from the answer of /v1/status, so that it shows a key no more than that does."""
+    status = json.decode(watching_routes.status(request).body, type=Status)
     html = _drawing.submit(_render, "dashboard.html", **values_for(status)).result()
     return _answer(html=html, time=status.time)
 

@@ -20,10 +20,10 @@ from tokenloom.service.watching.traffic import LATENCY_BOUNDS
 
 _TOKEN_BOUNDS = [2**power for power in range(3, 21)]
 # A caller could otherwise make a histogram for each of Unicode's scripts.
-_LABELLED_SCRIPTS = frozenset(
-    "Common Latin Cyrillic Han Arabic Devanagari Hiragana Katakana Hangul Thai Greek Hebrew "
-    "Bengali Tamil Telugu".split()
-)
+_LABELLED_SCRIPTS = {
+    *("Common", "Latin", "Cyrillic", "Han", "Arabic", "Devanagari", "Hiragana", "Katakana"),
+    *("Hangul", "Thai", "Greek", "Hebrew", "Bengali", "Tamil", "Telugu"),
+}
 _SAMPLED_TEXTS = 8
 _DRIFT_STATES = get_args(get_type_hints(DriftStatus)["state"])
 

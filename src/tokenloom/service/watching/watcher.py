@@ -8,7 +8,6 @@ from tokenloom.registry.database import Database
 from tokenloom.service.catalog import Catalog
 from tokenloom.service.exchange import Exchange
 from tokenloom.service.refusal import Refusal
-from tokenloom.service.served import Served
 from tokenloom.service.settings import Settings
 from tokenloom.service.watching import routes, traffic
 from tokenloom.service.watching.drifting import DriftWatch, load_baselines

@@ -1,0 +1,158 @@
+import postgres_server
+import pytest
+from released.documents import DOCUMENTS
+from servers import eventually, serving
+from sqlalchemy import select
+
+import tokenloom as tl
+from tokenloom.registry.tables import audit_log
+
+ROLLOUTS = "/v1/admin/rollouts"
+ROUTES = {"X-Routes-By-Fingerprint": "true"}
+TEXTS = ["a shuttle", "the loom", "shuttle and shuttle", "wool", ""]
+
+
+@pytest.fixture(scope="module")
+def versions():
+    """A tokenizer, a compatible extension of it, and one that takes more tokens."""
+    base = tl.train(tl.Corpus.from_texts(DOCUMENTS), vocab_size=300)
+    other = tl.train(tl.Corpus.from_texts(DOCUMENTS[:1]), vocab_size=260)
+    return dict(enumerate((base, tl.extend(base, terms=["shuttle"]), other), 1))
+
+
+def stock(location, versions):
+    registry = tl.Registry(location)
+    for tok in versions.values():
+        registry.publish("chat", tok)
+    registry.promote("chat@1", "prod")
+    return registry
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory, versions):
+    path = tmp_path_factory.mktemp("rollouts") / "registry.db"
+    stock(path, versions)
+    with serving("chat=chat@prod", "--registry", path) as running:
+        yield running
+
+
+@pytest.fixture
+def server(shared):
+    yield shared
+    shared.post(f"{ROLLOUTS}/{newest(shared)['id']}/stop")
+    eventually(lambda: "tokenloom_rollout_share{" not in shared.get("/metrics").text)
+
+
+def start(server, version, kind="canary", **plan):
+    plan = {"kind": kind, "allow_different_ids": True, **plan}
+    answer = server.post(ROLLOUTS, candidate=f"chat@{version}", plan=plan)
+    assert answer.status_code == 201, answer.text
+    eventually(lambda: "tokenloom_rollout_share{" in server.get("/metrics").text)
+    return answer.json()
+
+
+def newest(server):
+    return server.get("/v1/status").json()["rollouts"][0]
+
+
+def findings_after(server, requests):
+    eventually(lambda: newest(server)["findings"]["requests"] >= requests)
+    return newest(server)["findings"]
+
+
+def answered_by(server, versions, headers=None, text="a shuttle", **pins):
+    answer = server.post("/v1/encode", headers, text=text, **pins).raise_for_status().json()
+    tok = versions[answer["version"]]
+    assert (answer["ids"], answer["fingerprint"]) == (tok.encode(text), tok.fingerprint)
+    return answer["version"]
+
+
+def test_a_shadow_compares_and_changes_no_answer(server, versions):
+    start(server, 2, "shadow", shares=[1])
+    assert {answered_by(server, versions, ROUTES, text) for text in TEXTS} == {1}
+    server.post("/v1/encode/batch", texts=TEXTS)
+    server.post("/v1/count", text="wool " * 300_000)
+    found = findings_after(server, len(TEXTS) + 2)
+    old, new = ([versions[n].encode(text) for text in TEXTS * 2] for n in (1, 2))
+    assert (found["compared"], found["dropped"], found["errors"]) == (len(old), 1, 0)
+    assert found["different_ids"] == sum(map(list.__ne__, old, new)) == 4
+    assert found["different_counts"] == 4
+    assert found["token_ratio"] == sum(map(len, new)) / sum(map(len, old))
+    assert found["latency_ratio"] > 0
+
+
+def test_other_ids_go_only_to_callers_that_route_by_the_fingerprint(server, versions):
+    unasked = server.post(ROLLOUTS, candidate="chat@2", plan={"kind": "canary", "shares": [1]})
+    assert unasked.status_code == 409
+    made = start(server, 2, shares=[1])
+    assert answered_by(server, versions) == 1
+    assert answered_by(server, versions, ROUTES) == 2
+    for number in (1, 2):
+        pin = versions[number].fingerprint
+        for headers in (None, ROUTES):
+            assert answered_by(server, versions, headers, fingerprint=pin) == number
+            assert answered_by(server, versions, headers, version=number) == number
+    assert server.post(f"{ROLLOUTS}/{made['id']}/stop").json()["state"] == "stopped"
+    eventually(lambda: answered_by(server, versions, ROUTES) == 1)
+    assert server.post("/v1/encode", text="", version=2).status_code == 409
+    assert server.post(f"{ROLLOUTS}/{made['id']}/stop").status_code == 409
+    assert server.post(f"{ROLLOUTS}/999/stop").status_code == 404
+
+
+def test_callers_stay_in_a_share_that_grows(server, versions):
+    def inside():
+        callers = {n: ROUTES | {"X-Sticky-Key": f"user {n}"} for n in range(200)}
+        return {n for n, headers in callers.items() if answered_by(server, versions, headers) == 2}
+
+    start(server, 2, shares=[0.2, 0.6], step_seconds=0, step_requests=300)
+    first = inside()
+    assert inside() == first
+    for _ in range(300 - 2 * len(first)):
+        answered_by(server, versions, version=2)
+    eventually(lambda: 'candidate="2",kind="canary",target="chat@prod"} 0.6' in metrics(server))
+    second = inside()
+    assert first < second
+    assert 20 < len(first) < 60 and 95 < len(second) < 145
+
+
+def metrics(server):
+    return server.get("/metrics").text
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def location(request, tmp_path):
+    if request.param == "sqlite":
+        yield tmp_path / "registry.db"
+    else:
+        with postgres_server.running() as postgres:
+            yield postgres.new_database()
+
+
+def test_replicas_roll_one_canary_back_and_promote_another(location, versions):
+    registry = stock(location, versions)
+    arguments = "chat=chat@prod", "--registry", location
+    with serving(*arguments, "--workers=2") as first, serving(*arguments) as second:
+
+        def answers(headers):
+            # A new connection each time, so that every worker gets some.
+            headers = headers | {"Connection": "close"}
+            return {answered_by(each, versions, headers, DOCUMENTS[0]) for each in (first, second)}
+
+        def run(version):
+            plan = {"step_seconds": 0.3, "step_requests": 10, "limits": {"token_ratio": 1.05}}
+            plan |= {"kind": "canary", "shares": [0.5, 1], "allow_different_ids": True}
+            first.post(ROLLOUTS, candidate=f"chat@{version}", plan=plan).raise_for_status()
+            eventually(lambda: answers(ROUTES) and newest(second)["state"] != "running")
+            return newest(second)
+
+        assert run(3)["reason"].startswith("token_ratio was")
+        eventually(lambda: all(answers(ROUTES) == {1} for _ in range(10)))
+        assert run(2)["state"] == "promoted"
+        eventually(lambda: all(answers({}) == {2} for _ in range(10)))
+    with registry.database.read() as connection:
+        actions = connection.scalars(select(audit_log.c.action).order_by(audit_log.c.id)).all()
+    registry.database.close()
+    assert actions[actions.index("canary_start") :] == [
+        *("canary_start", "canary_rollback"),
+        *("canary_start", "canary_raise", "canary_finish", "promote"),
+    ]

@@ -1,8 +1,8 @@
-import pytest
-
 import published
-import tokenloom as tl
+import pytest
 from servers import serving
+
+import tokenloom as tl
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,6 @@ import socket
 import subprocess
 
 import pytest
-
 from servers import eventually, serve_command, serving
 
 MB = 1 << 20
@@ -100,6 +99,13 @@ def test_slow_clients_are_sent_away(tight):
     assert [refusal_on(connection) for connection in waiting] == [(408, "too_slow")] * 3
 
 
+def test_a_client_that_reads_nothing_gives_its_room_back(tight):
+    body = json.dumps({"text": "q" * (MB - 100), "offsets": True}).encode()
+    with sent(tight, head(len(body)).replace(b"count", b"encode") + body) as idle:
+        assert idle.recv(12) == b"HTTP/1.1 200"
+        eventually(lambda: tight.post("/v1/count", text="a" * 50_000).status_code == 200)
+
+
 def test_surplus_connections_get_429_and_the_others_go_on(tight):
     with contextlib.ExitStack() as held:
         for _ in range(8):
@@ -126,6 +132,7 @@ def test_wrong_paths_and_methods(tight):
     assert refusal_of(tight.get("/v1/encode")) == (405, "wrong_method")
     assert refusal_of(tight.post("/v1/models")) == (405, "wrong_method")
     assert refusal_of(tight.get("/v1/nothing")) == (404, "not_found")
+    assert refusal_of(tight.post("/v1/encoder")) == (404, "not_found")
 
 
 def test_refusals_leave_nothing_in_the_log(tight):

@@ -3,11 +3,11 @@
 import json
 import random
 
+import published
 import pytest
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
-import published
 import tokenloom as tl
 
 TEXT = "猫が好き. The red kite 🪁 flies <|endoftext|> [SEP]"
@@ -155,6 +155,13 @@ def test_vllms_chats(server, toks):
     found = answer(server, "/tokenize", model="chat", messages=[{"role": "user", "content": parts}])
     joined = [{"role": "user", "content": "red\nkite"}]
     assert found["tokens"] == tl.encode_chat(toks["chat"], joined, add_generation_prompt=True).ids
+
+
+@pytest.mark.parametrize(("arguments", "status"), [('{"a": 1}', 200), ("", 200), ("{", 400)])
+def test_vllms_tool_calls(server, arguments, status):
+    call = {"type": "function", "function": {"name": "look", "arguments": arguments}}
+    messages = [TURNS[1], {"role": "assistant", "content": None, "tool_calls": [call]}]
+    assert server.post("/tokenize", model="chat", messages=messages).status_code == status
 
 
 @pytest.mark.parametrize(

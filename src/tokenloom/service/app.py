@@ -61,7 +61,7 @@ def create_app(settings: Settings) -> Front:
     document = describe(api)
     api.openapi = lambda: document  # type: ignore[method-assign]
     cache = AnswerCache(settings.cache_mb << 20) if settings.cache_mb else None
-    workload = Workload(settings.max_pending_mb << 20)
+    workload = Workload(settings.max_pending_mb << 20, settings.max_connections)
     return Front(settings, Picker(catalog, watcher), guard, watcher, cache, workload, api)
 
 

@@ -41,15 +41,15 @@ class LimitedHttp(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         if self._is_surplus:
             return self._refuse_surplus()
-        super().data_received(data)
         if self._in_head:
+            room = max(0, _MOST_HEAD_BYTES - self._head_bytes)
+            if len(data) > room and data.find(b"\r\n\r\n", 0, room) < 0:
+                return self._refuse(431, "head_too_large", "The headers are too long. Send fewer.")
             self._head_bytes += len(data)
-            if self._head_bytes > _MOST_HEAD_BYTES:
-                self._refuse(431, "head_too_large", "The headers are too long. Send fewer.")
+        super().data_received(data)
 
     def on_message_begin(self) -> None:
-        self._in_head = self._reading = True
-        self._head_bytes = self._reading_checks = 0
+        self._reading, self._reading_checks = True, 0
         super().on_message_begin()
 
     def on_headers_complete(self) -> None:
@@ -57,7 +57,7 @@ class LimitedHttp(HttpToolsProtocol):
         super().on_headers_complete()
 
     def on_message_complete(self) -> None:
-        self._reading = False
+        self._reading, self._in_head, self._head_bytes = False, True, 0
         super().on_message_complete()
 
     def _check_later(self) -> None:
@@ -88,7 +88,7 @@ class LimitedHttp(HttpToolsProtocol):
         self._refuse(429, "too_many_connections", message)
 
     def _refuse(self, status: int, code: str, message: str) -> None:
-        is_answered = not self._in_head and self.cycle.response_started
+        is_answered = not self._in_head and self.cycle and self.cycle.response_started
         if not is_answered and not self.transport.is_closing():
             body = Refusal(status, code, message).body
             head = (

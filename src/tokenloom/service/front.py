@@ -11,7 +11,9 @@ from functools import partial
 from time import perf_counter
 
 from msgspec import json
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.applications import Starlette
+from starlette.routing import Match
+from starlette.types import Message, Receive, Scope, Send
 
 from tokenloom.errors import InputError
 from tokenloom.registry.database import DatabaseError
@@ -54,7 +56,7 @@ class Front:
     watcher: Watcher
     cache: AnswerCache | None
     workload: Workload
-    others: ASGIApp
+    others: Starlette
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -69,6 +71,10 @@ class Front:
         transfer = Transfer(receive, send, self.workload)
         try:
             if needed := scope_needed(scope["method"] if is_http else "GET", path):
+                # Or a mistyped path would be told that it needs an admin's key.
+                if needed == "admin" and (missing := self._missing(scope)):
+                    exchange.key = self.guard.admit(headers, "read")
+                    raise missing
                 exchange.key = self.guard.admit(headers, needed)
             if not is_http:
                 stream = streaming.Stream(self.settings, self.picker, exchange, receive, send)
@@ -97,6 +103,13 @@ class Front:
             exchange.seconds = perf_counter() - started
             self.guard.observe(exchange)
             self.watcher.observe(exchange)
+
+    def _missing(self, scope: Scope) -> Refusal | None:
+        matches = {route.matches(dict(scope))[0] for route in self.others.routes}
+        if Match.FULL in matches:
+            return None
+        status, code = (405, "wrong_method") if Match.PARTIAL in matches else (404, "not_found")
+        return Refusal(status, code, "There is no such route. /openapi.json lists them.")
 
     def _answer(
         self, route: Route, body: bytes, headers: dict[str, str], exchange: Exchange

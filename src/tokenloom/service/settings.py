@@ -1,7 +1,6 @@
 """What `tokenloom serve` was told. Every worker has a copy."""
 
 from collections.abc import Sequence
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 

@@ -11,7 +11,6 @@ from tokenloom.prompts.chat import Chat, encode_chat
 from tokenloom.service.refusal import Refusal
 from tokenloom.service.routes.route import (
     PYTHON_INLINE_BYTES,
-    Answer,
     Budget,
     Call,
     Id,

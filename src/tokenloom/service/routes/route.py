@@ -72,7 +72,7 @@ class Route:
 
 
 def listed(array: NDArray[np.int32]) -> Any:
-    """The array for an answer's list. A long one is written in parts, so other threads get turns."""
+    """The array for an answer's list. A long one is written in parts, to let other threads run."""
     if len(array) <= _ROWS_AT_ONCE:
         return array.tolist()
     starts = range(0, len(array), _ROWS_AT_ONCE)

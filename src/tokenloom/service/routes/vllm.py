@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from msgspec import DecodeError, json
 from numpy.typing import NDArray
 
+from tokenloom.service.parsing import parse
 from tokenloom.service.refusal import Refusal
 from tokenloom.service.routes.prompts import Records, chat_of
 from tokenloom.service.routes.route import (
@@ -19,7 +19,7 @@ from tokenloom.service.routes.route import (
 )
 from tokenloom.service.routes.texts import ids_of, spellings
 
-# What transformers gives as the length of a tokenizer that states none would overflow clients.
+# For a tokenizer that states no length, since clients expect a number.
 _NO_LIMIT = 2**31 - 1
 
 
@@ -82,7 +82,7 @@ def _chat_ids(call: Call, question: TokenizeQuestion, messages: Records) -> NDAr
         variables["reasoning_effort"] = question.reasoning_effort
     _, ids = chat_of(
         call,
-        [_as_vllm_renders(message) for message in messages],
+        [_as_vllm_renders(message, call.settings.max_depth) for message in messages],
         variables,
         tools=question.tools,
         documents=question.documents,
@@ -97,22 +97,27 @@ def _chat_ids(call: Call, question: TokenizeQuestion, messages: Records) -> NDAr
     return np.concatenate([framed.ids[:start], ids, framed.ids[end:]])
 
 
-def _as_vllm_renders(message: dict[str, Any]) -> dict[str, Any]:
-    """Parts of text are joined by line ends, and a tool call's arguments are parsed."""
-    if isinstance(parts := message.get("content"), list):
-        texts = [part.get("text") if isinstance(part, dict) else part for part in parts]
+def _as_vllm_renders(message: dict[str, Any], max_depth: int) -> dict[str, Any]:
+    """Content becomes one string, and a tool call's arguments an object."""
+    parts = message.get("content")
+    if parts is None or isinstance(parts, list):
+        texts = [part.get("text") if isinstance(part, dict) else part for part in parts or ()]
         if not all(isinstance(text, str) for text in texts):
             raise Refusal(400, "bad_request", "A message has a part that is not text. Remove it.")
         message["content"] = "\n".join(map(str, texts))
     calls = message.get("tool_calls")
+    if not calls:
+        message.pop("tool_calls", None)
     for tool_call in calls if isinstance(calls, list) else ():
         function = tool_call.get("function") if isinstance(tool_call, dict) else None
-        if isinstance(function, dict) and isinstance(function.get("arguments"), str):
+        if isinstance(function, dict) and isinstance(
+            text := function.get("arguments") or "{}", str
+        ):
             try:
-                function["arguments"] = json.decode(function["arguments"] or "{}")
-            except (DecodeError, RecursionError):
-                remedy = "A tool call's arguments are not JSON. Give an object, or its JSON text."
-                raise Refusal(400, "bad_request", remedy) from None
+                function["arguments"] = parse(text.encode(), dict, max_depth)
+            except Refusal as refusal:
+                reason = f"In a tool call's arguments: {refusal.message}"
+                raise Refusal(refusal.status, refusal.code, reason) from None
     return message
 
 

@@ -1,0 +1,208 @@
+"""Servers under load, while versions change, the database goes away and signals come."""
+
+import http.client
+import itertools
+import json
+import os
+import signal
+import socket
+import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+
+import httpx
+import postgres_server
+import pytest
+from servers import eventually, serving
+from websockets.sync.client import connect
+
+import tokenloom as tl
+
+TEXT = "red kites and plum trees"
+
+
+@pytest.fixture(scope="module")
+def toks():
+    """By version. Each gives other ids for TEXT."""
+    corpora = {1: "red kites fly, red kites dive", 2: "plum trees and more plum trees"}
+    return {
+        number: tl.train(tl.Corpus.from_texts([text] * 4), vocab_size=270, chat_template="chatml")
+        for number, text in corpora.items()
+    }
+
+
+@pytest.fixture
+def location(tmp_path, toks):
+    return filled(tmp_path / "registry.db", toks)
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with postgres_server.running() as server:
+        yield server
+
+
+def filled(location, toks):
+    registry = tl.Registry(location)
+    for tok in toks.values():
+        registry.publish("main", tok)
+    registry.promote("main@1", "prod")
+    return location
+
+
+def version_at(server):
+    return server.post("/v1/count", text=TEXT).json()["version"]
+
+
+@contextmanager
+def traffic(servers, toks):
+    """Yields the versions that each client has seen. Any failed or mislabelled answer raises."""
+    stop, seen = threading.Event(), [[] for _ in range(3 * len(servers))]
+
+    def client(server, versions):
+        with httpx.Client(base_url=server.url, timeout=60, trust_env=False) as http:
+            for number in itertools.count():
+                if stop.is_set():
+                    return
+                # The event loop, a thread and the cache each answer some.
+                text = TEXT * (1, 1000, 1)[number % 3]
+                messages = [{"role": "user", "content": text}]
+                if is_chat := number % 3 == 2:
+                    response = http.post("/v1/chat", json={"messages": messages})
+                else:
+                    response = http.post("/v1/encode", json={"text": text})
+                found = response.raise_for_status().json()
+                tok = toks[found["version"]]
+                expected = tl.encode_chat(tok, messages).ids if is_chat else tok.encode(text)
+                assert (found["fingerprint"], found["ids"]) == (tok.fingerprint, expected)
+                assert response.headers["x-tokenizer-fingerprint"] == tok.fingerprint
+                versions.append(found["version"])
+
+    def all_reach(version):
+        for running in clients:
+            if running.done():
+                running.result()
+        return all(versions[-6:] == [version] * 6 for versions in seen)
+
+    with ThreadPoolExecutor(len(seen)) as pool:
+        clients = [pool.submit(client, *pair) for pair in zip(itertools.cycle(servers), seen)]
+        try:
+            yield lambda version: eventually(lambda: all_reach(version))
+        finally:
+            stop.set()
+    for finished in clients:
+        finished.result()
+
+
+@pytest.mark.parametrize("engine", ["sqlite", "postgresql"])
+def test_two_replicas_follow_promotions_and_rollbacks_under_load(engine, location, toks, request):
+    if engine == "postgresql":
+        location = filled(request.getfixturevalue("postgres").new_database(), toks)
+    assert toks[1].encode(TEXT) != toks[2].encode(TEXT)
+    registry, options = tl.Registry(location), ("m=main@prod", f"--registry={location}")
+    with (
+        serving(*options) as first,
+        serving(*options, "--workers=2") as second,
+        traffic([first, second], toks) as wait_for,
+    ):
+        wait_for(1)
+        for _ in range(5):
+            registry.promote("main@2", "prod", allow_breaking=True)
+            wait_for(2)
+            registry.rollback("main@prod")
+            wait_for(1)
+
+
+def test_without_names_every_alias_is_served_as_it_appears(location):
+    with serving(f"--registry={location}") as server:
+        tl.Registry(location).promote("main@2", "next")
+        eventually(lambda: len(server.get("/v1/models").json()["models"]) == 2)
+        for name, version in {"main": 1, "main@prod": 1, "main@next": 2}.items():
+            assert server.post("/v1/count", model=name, text="a").json()["version"] == version
+
+
+def test_it_serves_through_an_outage_and_then_catches_up(postgres, toks):
+    location = filled(postgres.new_database(), toks)
+    with serving("m=main@prod", f"--registry={location}") as server:
+        with traffic([server], toks) as wait_for:
+            postgres.stop()
+            try:
+                eventually(lambda: server.get("/ready").json() == {"status": "degraded"})
+                wait_for(1)
+                assert server.get("/metrics").status_code == 200
+            finally:
+                postgres.start()
+            tl.Registry(location).promote("main@2", "prod", allow_breaking=True)
+            wait_for(2)
+        eventually(lambda: server.get("/ready").json() == {"status": "ok"})
+        assert 1 <= server.log.count("Serving what is loaded") <= 3
+        assert postgres_server.PASSWORD not in server.log and "Traceback" not in server.log
+
+
+def test_a_locked_database_holds_up_no_request(location, toks):
+    with (
+        serving("m=main@prod", f"--registry={location}") as server,
+        closing(sqlite3.connect(location, timeout=60)) as blocker,
+    ):
+        blocker.execute("BEGIN EXCLUSIVE")
+        for _ in range(300):
+            assert server.post("/v1/encode", text=TEXT).json()["ids"] == toks[1].encode(TEXT)
+
+
+def test_small_requests_are_answered_while_a_huge_one_runs(location):
+    with serving("m=main@prod", f"--registry={location}") as server, ThreadPoolExecutor() as pool:
+        huge = pool.submit(server.post, "/v1/chunk", text=f"{TEXT}. " * 50_000, max_tokens=80)
+        answered = 0
+        while not huge.done():
+            assert server.post("/v1/count", text=TEXT * (1, 1000)[answered % 2]).status_code == 200
+            answered += 1
+        assert huge.result().status_code == 200
+        assert answered > 20
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_sigterm_lets_requests_and_streams_finish(location, toks, workers):
+    body = json.dumps({"text": TEXT}).encode()
+    options = (f"--registry={location}", f"--workers={workers}", "--read-seconds=60")
+    with serving("m=main@prod", *options) as server:
+        url = server.url.replace("http", "ws") + "/v1/decode/stream"
+        with (
+            socket.create_connection(server.address, timeout=60) as slow,
+            connect(url, proxy=None) as stream,
+        ):
+            head = f"Host: localhost\r\nContent-Length: {len(body)}\r\nExpect: 100-continue"
+            slow.sendall(f"POST /v1/encode HTTP/1.1\r\n{head}\r\n\r\n".encode())
+            assert b" 100 " in slow.recv(100)
+            stream.send("{}")
+            stream.recv(60)
+
+            server.process.terminate()
+            eventually(lambda: not is_listening(server))
+            slow.sendall(body)
+            with http.client.HTTPResponse(slow) as response:
+                response.begin()
+                ids = json.load(response)["ids"]
+            assert ids == toks[1].encode(TEXT)
+            stream.send(json.dumps({"ids": ids, "finish": True}))
+            assert json.loads(stream.recv(60))["text"] == TEXT
+        assert server.process.wait(60) == 0
+        assert "Traceback" not in server.log
+
+
+def test_readiness_fails_first_while_notice_is_given(location):
+    with serving("m=main@prod", f"--registry={location}", "--notice-seconds=60") as server:
+        server.process.terminate()
+        eventually(lambda: server.get("/ready").status_code == 503)
+        assert version_at(server) == 1
+
+
+def test_workers_end_with_a_supervisor_that_was_killed(location):
+    with serving("m=main@prod", f"--registry={location}", "--workers=2") as server:
+        os.kill(server.process.pid, signal.SIGKILL)
+        eventually(lambda: not is_listening(server))
+
+
+def is_listening(server):
+    with socket.socket() as probe:
+        return probe.connect_ex(server.address) == 0

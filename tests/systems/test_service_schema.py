@@ -1,0 +1,55 @@
+"""schemathesis finds no 5xx, and no answer that departs from OpenAPI, on any route."""
+
+import re
+import subprocess
+import sys
+
+from servers import serving
+
+import tokenloom as tl
+from tokenloom.registry import api_keys
+
+
+def test_generated_requests(tmp_path):
+    registry = tl.Registry(tmp_path / "registry.db")
+    for size in (270, 275):
+        corpus = tl.Corpus.from_texts(["red kites fly over the plum trees"] * 4)
+        registry.publish("main", tl.train(corpus, vocab_size=size, chat_template="chatml"))
+    registry.promote("main@1", "prod")
+    secret = api_keys.create(registry.database, "tester", scope="admin").secret
+    # Generated names would all be unknown, and so never reach a tokenizer.
+    (tmp_path / "hooks.py").write_text(HOOKS)
+    with serving("main=main@prod", f"--registry={registry.database.path}") as server:
+        done = subprocess.run(
+            [
+                *(sys.executable, "-c", "import hooks, schemathesis.cli as c; c.schemathesis()"),
+                *("run", f"{server.url}/openapi.json", "--seed=1", "--max-examples=40"),
+                "--checks=not_a_server_error,response_schema_conformance",
+                f"--header=Authorization: Bearer {secret}",
+                "--phases=coverage,fuzzing",
+                "--suppress-health-check=all",
+            ],
+            capture_output=True,
+            text=True,
+            cwd=tmp_path,
+        )
+        assert done.returncode == 0, done.stdout[-8000:] + done.stderr
+        assert "Traceback" not in server.log
+        metrics = server.get("/metrics", headers={"Authorization": f"Bearer {secret}"}).text
+        for route in ("/v1/encode", "/v1/admin/keys"):
+            assert re.search(f'requests_total.*route="{route}",status="20', metrics)
+
+
+HOOKS = """
+import schemathesis
+
+@schemathesis.hook
+def before_call(context, case, kwargs):
+    if isinstance(case.body, dict) and len(repr(case.body)) % 4:
+        if "model" in case.body:
+            case.body["model"] = "main"
+        for pin in ("fingerprint", "version"):
+            if case.body.get(pin) is not None:
+                case.body[pin] = None
+        (case.headers or {}).pop("X-Tokenizer-Fingerprint", None)
+"""

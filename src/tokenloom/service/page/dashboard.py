@@ -124,8 +124,6 @@ def _duration(seconds: float) -> str:
 
 
 def _latency(seconds: float | None) -> str:
-    return (
-        figures.MISSING
-        if seconds is None
-        else f"{1000 * seconds:,.{2 if seconds < 0.001 else 1}f} ms"
-    )
+    if seconds is None:
+        return figures.MISSING
+    return f"{1000 * seconds:,.{2 if seconds < 0.001 else 1}f} ms"

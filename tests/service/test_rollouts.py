@@ -1,3 +1,5 @@
+import itertools
+
 import postgres_server
 import pytest
 from released.documents import DOCUMENTS
@@ -5,6 +7,7 @@ from servers import eventually, serving
 from sqlalchemy import select
 
 import tokenloom as tl
+from tokenloom.registry import api_keys
 from tokenloom.registry.tables import audit_log
 
 ROLLOUTS = "/v1/admin/rollouts"
@@ -25,14 +28,16 @@ def stock(location, versions):
     for tok in versions.values():
         registry.publish("chat", tok)
     registry.promote("chat@1", "prod")
-    return registry
+    secret = api_keys.create(registry.database, "operator", scope="admin").secret
+    return registry, {"Authorization": f"Bearer {secret}"}
 
 
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory, versions):
     path = tmp_path_factory.mktemp("rollouts") / "registry.db"
-    stock(path, versions)
+    _, key = stock(path, versions)
     with serving("chat=chat@prod", "--registry", path) as running:
+        running.client.headers.update(key)
         yield running
 
 
@@ -129,13 +134,16 @@ def location(request, tmp_path):
 
 
 def test_replicas_roll_one_canary_back_and_promote_another(location, versions):
-    registry = stock(location, versions)
+    registry, key = stock(location, versions)
+    callers = itertools.count()
     arguments = "chat=chat@prod", "--registry", location
     with serving(*arguments, "--workers=2") as first, serving(*arguments) as second:
+        for each in (first, second):
+            each.client.headers.update(key)
 
         def answers(headers):
             # A new connection each time, so that every worker gets some.
-            headers = headers | {"Connection": "close"}
+            headers = headers | {"Connection": "close", "X-Sticky-Key": str(next(callers))}
             return {answered_by(each, versions, headers, DOCUMENTS[0]) for each in (first, second)}
 
         def run(version):

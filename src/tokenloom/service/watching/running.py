@@ -126,7 +126,7 @@ class RunningRollouts:
             if (rollout.name, rollout.alias, rollout.current_version) == followed:
                 is_loaded = last and last.candidate.version == rollout.candidate_version
                 candidate = last.candidate if last and is_loaded else self._load(rollout, served)
-                return candidate and _Trial(rollout, served, candidate)
+                return _Trial(rollout, served, candidate) if candidate else None
         # Its callers would fall back to the old version until the catalog has loaded the new one.
         if last and served.version == last.current.version:
             aimed_at = self._registry.resolve(f"{served.registered}@{served.alias}").number

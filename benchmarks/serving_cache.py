@@ -37,7 +37,8 @@ def compare(tok: Tokenizer, prompts: list[str]) -> None:
     print(
         table(["Route", "No cache µs", "Miss µs", "Hit µs", "Pays from this share of hits"], rows)
     )
-    seconds = min(timeit.repeat(lambda: tok.encode(prompts[0]), number=1000)) / 1000
+    timer = timeit.Timer(lambda: tok.encode(prompts[0]), timer=time.process_time)
+    seconds = min(timer.repeat(number=1000)) / 1000
     print(f"\nA repeated system message is encoded in {seconds * 1e6:.1f} µs.")
 
 

@@ -16,9 +16,11 @@ def test_generated_requests(tmp_path):
         corpus = tl.Corpus.from_texts(["red kites fly over the plum trees"] * 4)
         registry.publish("main", tl.train(corpus, vocab_size=size, chat_template="chatml"))
     registry.promote("main@1", "prod")
-    secret = api_keys.create(registry.database, "tester", scope="admin").secret
-    # Generated names would all be unknown, and so never reach a tokenizer.
-    (tmp_path / "hooks.py").write_text(HOOKS)
+    made = api_keys.create(registry.database, "tester", scope="admin")
+    secret = made.secret
+    # Generated names would all be unknown, and so never reach a tokenizer. And it learns
+    # ids from answers, so it would revoke its own key.
+    (tmp_path / "hooks.py").write_text(f"OWN_KEY = {made.key.id!r}{HOOKS}")
     with serving("main=main@prod", f"--registry={registry.database.path}") as server:
         done = subprocess.run(
             [
@@ -34,7 +36,7 @@ def test_generated_requests(tmp_path):
             cwd=tmp_path,
         )
         assert done.returncode == 0, done.stdout[-8000:] + done.stderr
-        assert "Traceback" not in server.log
+        assert "Traceback" not in server.log and "Authentication failed" not in done.stdout
         metrics = server.get("/metrics", headers={"Authorization": f"Bearer {secret}"}).text
         for route in ("/v1/encode", "/v1/admin/keys"):
             assert re.search(f'requests_total.*route="{route}",status="20', metrics)
@@ -45,9 +47,15 @@ import schemathesis
 
 @schemathesis.hook
 def before_call(context, case, kwargs):
+    if (case.path_parameters or {}).get("key_id") == OWN_KEY:
+        case.path_parameters["key_id"] = "another"
     if isinstance(case.body, dict) and len(repr(case.body)) % 4:
         if "model" in case.body:
             case.body["model"] = "main"
+        messages = case.body.get("messages")
+        for message in messages if isinstance(messages, list) else ():
+            if isinstance(message, dict):
+                message.update(role="user", content=next(iter(message.values()), ""))
         for pin in ("fingerprint", "version"):
             if case.body.get(pin) is not None:
                 case.body[pin] = None

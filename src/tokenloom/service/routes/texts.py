@@ -24,6 +24,7 @@ Unit = Annotated[
     Literal["char", "byte", "utf16"],
     Meta(description="What offsets count: code points, UTF-8 bytes or UTF-16 code units."),
 ]
+Span = Annotated[list[int], Meta(min_length=2, max_length=2, description="A start and an end.")]
 
 
 class _Counting(Question, kw_only=True):
@@ -63,7 +64,7 @@ class CountAnswer(Answer):
 class EncodeAnswer(CountAnswer):
     ids: list[int]
     tokens: list[str] | UnsetType = UNSET
-    offsets: list[tuple[int, int]] | UnsetType = UNSET
+    offsets: list[Span] | UnsetType = UNSET
     unit: Unit | UnsetType = UNSET
 
 
@@ -73,7 +74,7 @@ class Encoded(Struct):
     byte_fallback: ByteFallback
     ids: list[int]
     tokens: list[str] | UnsetType = UNSET
-    offsets: list[tuple[int, int]] | UnsetType = UNSET
+    offsets: list[Span] | UnsetType = UNSET
     unit: Unit | UnsetType = UNSET
 
 

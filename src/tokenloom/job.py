@@ -182,6 +182,11 @@ def _check_frame_will_exist(separator: str | None, spec: Spec, corpus: Corpus) -
             f"The separator {separator!r} would not be a token of the new tokenizer. "
             "Add it with special_tokens= (--special-token)."
         )
+    if corpus.options.mixed:
+        raise InputError(
+            "Mixed records need a codebook, and a new tokenizer would have none. Train one, add "
+            "codebooks with `tokenloom media learn`, and give it with tokenizer= (-t)."
+        )
     if corpus.chat and spec.chat_template is None:
         raise InputError(
             "Chats need a template, and the new tokenizer would have none. "

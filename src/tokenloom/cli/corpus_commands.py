@@ -195,9 +195,14 @@ def count(
 
     corpus, tok = source.open(), loader.load()
     with progress_bars() as progress:
-        totals = count_corpus(
-            corpus, tok, add_special_tokens=not no_framing, threads=threads, progress=progress
-        )
+        if corpus.options.mixed:
+            from tokenloom.datasets.mixed import count_mixed
+
+            totals = count_mixed(corpus, tok, add_special_tokens=not no_framing, progress=progress)
+        else:
+            totals = count_corpus(
+                corpus, tok, add_special_tokens=not no_framing, threads=threads, progress=progress
+            )
     tell_cleaning(corpus)
     if as_json:
         print_json(_size_facts(totals.documents, totals.text_bytes, totals.tokens))

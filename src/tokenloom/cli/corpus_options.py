@@ -59,6 +59,9 @@ class CorpusOptions:
     chat: Annotated[
         bool, _option("--chat", help="The records are chats, in the field messages.")
     ] = False
+    mixed: Annotated[
+        bool, _option("--mixed", help="The records are lists of text, images and audio, in parts.")
+    ] = False
     dedup: Annotated[
         str | None, _option(takes="exact|near", help="Drop documents that repeat an earlier one.")
     ] = None

@@ -143,6 +143,13 @@ def _print_tokenizer(tok: TokenizerReport, language: str) -> None:
     print_table(["", *_HEADS], rows)
     if any(group.words.unit == "character" for group in shown):
         print_line("* for each character, in scripts without spaces")
+    if mix := tok.modalities:
+        print_line(
+            f"Tokens by modality: {mix.text_tokens:,} of text, "
+            f"{mix.image_tokens:,} of {figures.counted(mix.images, 'image')}, "
+            f"{mix.audio_tokens:,} of {figures.counted(mix.sounds, 'sound')}, "
+            f"{mix.framing_tokens:,} of framing; {mix.total_tokens:,} in all."
+        )
     lengths, vocabulary = tok.overall.lengths, tok.vocabulary
     facts = [
         f"Document lengths: median {lengths.p50:,}, 99th percentile {lengths.p99:,}.",

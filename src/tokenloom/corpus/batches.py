@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from tokenloom import _kernel
 
@@ -12,6 +12,10 @@ TEXTS_IN_MEMORY = "texts in memory"
 BATCH_BYTES = 8 << 20
 # Tiny documents cost memory by their number rather than by their size.
 BATCH_DOCUMENTS = 100_000
+# An image or a sound takes long to encode however small its file, so it counts as at least this.
+_LEAST_MEDIA_BYTES = 64 << 10
+
+Modality = Literal["image", "audio"]
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,38 @@ class Chat:
 
 
 @dataclass(frozen=True)
+class Media:
+    """An image or a sound: its `data`, or the `path` of a file that is read when it is needed."""
+
+    kind: Modality
+    # What messages call it.
+    name: str
+    size: int
+    sha256: str
+    data: bytes = field(default=b"", repr=False)
+    path: str | None = None
+
+
+@dataclass(frozen=True)
+class Mixed:
+    """A record's parts, in order. No text is empty, or next to another."""
+
+    parts: tuple[str | Media, ...]
+
+    @property
+    def texts(self) -> list[str]:
+        return [part for part in self.parts if isinstance(part, str)]
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.texts)
+
+    @property
+    def media(self) -> list[Media]:
+        return [part for part in self.parts if isinstance(part, Media)]
+
+
+@dataclass(frozen=True)
 class Documents:
     """A few consecutive texts, with whichever other columns were asked for."""
 
@@ -75,13 +111,14 @@ class Documents:
     labels: list[str] = field(default_factory=list)
     origins: Origins | None = None
     chats: list[Chat] = field(default_factory=list)
+    mixed: list[Mixed] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Batch:
     """Consecutive texts, with their `size` in UTF-8 and the bytes of input `read` so far.
 
-    `labels`, `origins` and `chats` have a row for each text, if they were asked for.
+    `labels`, `origins`, `chats` and `mixed` have a row for each text, if they were asked for.
     """
 
     texts: list[str]
@@ -90,6 +127,7 @@ class Batch:
     labels: list[str]
     origins: Origins | None = None
     chats: list[Chat] = field(default_factory=list)
+    mixed: list[Mixed] = field(default_factory=list)
 
     def select(self, indices: Sequence[int]) -> Self:
         """Those documents alone, in that order."""
@@ -101,6 +139,7 @@ class Batch:
             labels=[self.labels[i] for i in indices] if self.labels else [],
             origins=None if self.origins is None else self.origins.select(indices),
             chats=[self.chats[i] for i in indices] if self.chats else [],
+            mixed=[self.mixed[i] for i in indices] if self.mixed else [],
         )
 
 
@@ -130,8 +169,8 @@ def gather(
 ) -> Generator[Batch | LongDocument]:
     """Join short lists of documents into full batches, keeping their order."""
     held: list[Documents] = []
-    size = count = 0
-    for item in items:
+    size = count = media = 0
+    for item in _with_mixed_apart(items):
         if isinstance(item, Documents):
             try:
                 size += sum(map(utf8_size, item.texts))
@@ -140,15 +179,30 @@ def gather(
                 size += sum(map(utf8_size, item.texts))
             count += len(item.texts)
             held += [item] if item.texts else []
-            if size < BATCH_BYTES and count < BATCH_DOCUMENTS:
+            for record in item.mixed:
+                media += sum(max(part.size, _LEAST_MEDIA_BYTES) for part in record.media)
+            if size + media < BATCH_BYTES and count < BATCH_DOCUMENTS:
                 continue
         if held:
             yield _emptied_into_batch(held, size, read())
-            size = count = 0
+            size = count = media = 0
         if isinstance(item, LongDocument):
             yield item
     if held:
         yield _emptied_into_batch(held, size, read())
+
+
+def _with_mixed_apart(
+    items: Iterable[Documents | LongDocument],
+) -> Iterator[Documents | LongDocument]:
+    """A few short lines can name many large files, so a batch may end after any of them."""
+    for item in items:
+        if isinstance(item, LongDocument) or not item.mixed:
+            yield item
+            continue
+        for row, record in enumerate(item.mixed):
+            origins = None if item.origins is None else item.origins.select([row])
+            yield Documents([item.texts[row]], item.labels[row : row + 1], origins, [], [record])
 
 
 def _emptied_into_batch(held: list[Documents], size: int, read: int) -> Batch:
@@ -160,6 +214,7 @@ def _emptied_into_batch(held: list[Documents], size: int, read: int) -> Batch:
         [label for each in held for label in each.labels],
         Origins.joined(origins) if origins else None,
         [chat for each in held for chat in each.chats],
+        [record for each in held for record in each.mixed],
     )
     held.clear()
     return batch

@@ -19,6 +19,7 @@ from tokenloom.corpus.fields import (
     record_of,
     text_names,
 )
+from tokenloom.corpus.mixed import mixed_record
 from tokenloom.corpus.reading import Reading
 from tokenloom.corpus.sources import Source
 from tokenloom.corpus.streams import BLOCK, damaged
@@ -102,11 +103,12 @@ def _fields(schema: Any, reading: Reading) -> Fields | None:
     reading.unit = "row"
     options = reading.options
     try:
-        return find_fields(schema.names, text_names(options), reading.label)
+        return find_fields(schema.names, text_names(options), reading.label, mixed=options.mixed)
     except BadRecordError as error:
         # A repository may hold a table of numbers among its source files.
-        asked_for = options.text_field or options.format or options.chat or reading.label
-        reading.leave_out(*error.args, expected=reading.source.in_folder and not asked_for)
+        asked_for = options.text_field or options.format or options.chat or options.mixed
+        expected = reading.source.in_folder and not (asked_for or reading.label)
+        reading.leave_out(*error.args, expected=expected)
         return None
 
 
@@ -121,7 +123,7 @@ def _documents(batch: Any, fields: Fields, reading: Reading) -> Iterator[Documen
         for row in batch.slice(start, step).to_pylist():
             reading.lines += 1
             try:
-                records.append(_record(row, fields, reading.options.chat))
+                records.append(_record(row, fields, reading))
                 numbers.append(reading.lines)
             except BadRecordError as error:
                 data = json.dumps(row, ensure_ascii=False, default=repr).encode()
@@ -129,7 +131,10 @@ def _documents(batch: Any, fields: Fields, reading: Reading) -> Iterator[Documen
         yield reading.documents(records, numbers)
 
 
-def _record(row: dict[str, Any], fields: Fields, chat: bool) -> Record:
+def _record(row: dict[str, Any], fields: Fields, reading: Reading) -> Record:
+    if reading.options.mixed:
+        return mixed_record(row, fields, reading.source)
+    chat = reading.options.chat
     if isinstance(text := row[fields.text], bytes):
         try:
             row[fields.text] = text.decode()

@@ -42,17 +42,18 @@ def portions(
     label: str | None = None,
     longest_text: int | None = None,
     digest: bool = False,
+    mixed: bool = False,
 ) -> Generator[Portion]:
     """One pass over `corpus`, which reads the next portion while the caller works on this one.
 
-    `label` and `digest` are those of `Corpus.batches`. Where a long document has no seam for about
-    `longest_text` characters it is cut anyway, which may change the ids at that place.
+    `label`, `digest` and `mixed` are those of `Corpus.batches`. Where a long document has no seam
+    for about `longest_text` characters it is cut anyway, which may change the ids at that place.
     """
     report = progress or (lambda stage, done, total: None)
     total = corpus.size
     size = read = 0
     report(stage, 0, total)
-    cut = cut_portions(corpus.batches(label=label, digest=digest), tok, longest_text)
+    cut = cut_portions(corpus.batches(label=label, digest=digest, mixed=mixed), tok, longest_text)
     # A caller's own iterator may be tied to its thread, as a database cursor is.
     with closing(cut if corpus.in_memory else _read_ahead(cut)) as stream:
         for portion in stream:

@@ -7,11 +7,13 @@ from typing import Any
 
 import msgspec
 
-from tokenloom.corpus.batches import Chat, without_surrogates
+from tokenloom.corpus.batches import Chat, Mixed, without_surrogates
 from tokenloom.corpus.options import Options
 
 TEXT_REMEDY = "Name the field that holds the text with text_field= (--text-field)"
 _CHAT_HINT = "; read chats with chat=True (--chat)"
+_MIXED_HINT = "; read parts of text, images and audio with mixed=True (--mixed)"
+_MEDIA_FIELDS = ("image", "images", "image_url", "audio", "audios", "video", "videos")
 _CHAT_REMEDY = (
     'Give each chat as a list of {"role": ..., "content": ...}, in the field messages or the one '
     "that text_field= (--text-field) names"
@@ -37,6 +39,7 @@ class Record(msgspec.Struct, gc=False):
     lang: str | None = None
     domain: str | None = None
     chat: Chat | None = None
+    mixed: Mixed | None = None
 
 
 @dataclass(frozen=True)
@@ -49,16 +52,21 @@ class Fields:
     lang: str | None = None
     domain: str | None = None
     tools: str | None = None
+    # Those that look like media. A mixed record must not have any outside its parts.
+    beside: tuple[str, ...] = ()
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys(name for name in vars(self).values() if name is not None))
+        single = (name for name in vars(self).values() if isinstance(name, str))
+        return list(dict.fromkeys([*single, *self.beside]))
 
 
 def text_names(options: Options) -> tuple[str, ...]:
     """The names that the text may have, best first."""
     if options.text_field:
         return (options.text_field,)
+    if options.mixed:
+        return ("parts", "content", "text")
     return ("messages",) if options.chat else ("text", "content")
 
 
@@ -66,7 +74,9 @@ def plain_name(name: str) -> str:
     return name.strip().strip("\ufeff").casefold()
 
 
-def find_fields(keys: Collection[str], names: tuple[str, ...], label: str | None) -> Fields:
+def find_fields(
+    keys: Collection[str], names: tuple[str, ...], label: str | None, *, mixed: bool = False
+) -> Fields:
     """Among `keys`, in any letter case. The text is the first of `names` that is there."""
     alike: dict[str, list[str]] = {}
     for key in keys:
@@ -86,6 +96,8 @@ def find_fields(keys: Collection[str], names: tuple[str, ...], label: str | None
             present = ", ".join(f"{key!r:.60}" for key in list(keys)[:8]) or "none"
             if wanted[0] == "text" and "messages" in alike:
                 remedy += _CHAT_HINT
+            if wanted[0] == "text" and "parts" in alike:
+                remedy += _MIXED_HINT
             raise BadRecordError(f"no field {wanted[0]!r} (its fields: {present})", remedy)
         return found[0]
 
@@ -97,7 +109,8 @@ def find_fields(keys: Collection[str], names: tuple[str, ...], label: str | None
     if label == text:
         raise BadRecordError(f"the field {label!r} is the text", "Name another with by= (--by)")
     lang = optional("lang", "language")
-    return Fields(text, label, optional("id"), lang, optional("domain"), optional("tools"))
+    beside = tuple(filter(None, map(optional, _MEDIA_FIELDS))) if mixed else ()
+    return Fields(text, label, optional("id"), lang, optional("domain"), optional("tools"), beside)
 
 
 def has_text(record: object, options: Options) -> bool:
@@ -107,7 +120,7 @@ def has_text(record: object, options: Options) -> bool:
         found = find_fields(record, text_names(options), None).text
     except BadRecordError:
         return False
-    return isinstance(record[found], str | list if options.chat else str)
+    return isinstance(record[found], str | list if options.chat or options.mixed else str)
 
 
 def record_of(values: Mapping[Any, Any], fields: Fields, *, chat: bool) -> Record:
@@ -116,7 +129,7 @@ def record_of(values: Mapping[Any, Any], fields: Fields, *, chat: bool) -> Recor
     if conversation is not None:
         text = conversation.text
     elif not isinstance(text, str):
-        remedy = TEXT_REMEDY + _CHAT_HINT * isinstance(text, list)
+        remedy = TEXT_REMEDY + (_CHAT_HINT + _MIXED_HINT) * isinstance(text, list)
         raise BadRecordError(f"the field {fields.text!r} is not a string", remedy)
     label = "" if fields.label is None else _scalar(values.get(fields.label))
     if label is None:

@@ -96,6 +96,10 @@ class FilePass:
             yield from json_lines.read_records(stream, reading)
         elif kind == "json":
             yield from json_arrays.read_records(stream, reading)
+        elif options.mixed and kind not in ("parquet", "arrow"):
+            reason = "plain text or a table, which holds no lists of parts"
+            remedy = "Write it as JSON Lines; name its format with format= (--format)"
+            reading.leave_out(reason, remedy, expected=reading.source.in_folder)
         elif kind in USUAL_DELIMITERS:
             yield from tables.read_records(stream, reading, USUAL_DELIMITERS[kind])
         elif kind != "text":

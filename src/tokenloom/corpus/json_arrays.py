@@ -55,7 +55,8 @@ def _record(value: Any, objects: Objects, reading: Reading) -> Record:
     if isinstance(value, dict):
         return objects.record(value)
     options = reading.options
-    if isinstance(value, str) and not (reading.label or options.chat or options.text_field):
+    needs_fields = reading.label or options.chat or options.mixed or options.text_field
+    if isinstance(value, str) and not needs_fields:
         return Record(value)
     raise BadRecordError("not a JSON object", 'Write each record as {"text": "..."}')
 

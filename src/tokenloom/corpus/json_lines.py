@@ -20,6 +20,7 @@ from tokenloom.corpus.fields import (
     record_of,
     text_names,
 )
+from tokenloom.corpus.mixed import mixed_record
 from tokenloom.corpus.reading import Reading
 from tokenloom.corpus.streams import ENCODING_REMEDY, decode, undecodable
 
@@ -49,6 +50,10 @@ class Objects:
 
     def record(self, value: dict[str, Any]) -> Record:
         keys, options = list(value), self._reading.options
+        if options.mixed:
+            # Records of text alone may stand among the others, so no record settles the field.
+            self.fields = find_fields(keys, text_names(options), self._reading.label, mixed=True)
+            return mixed_record(value, self.fields, self._reading.source)
         if self._last is not None and self._last[0] == keys:
             return record_of(value, self._last[1], chat=options.chat)
         names = (self.fields.text,) if self.fields else text_names(options)
@@ -137,7 +142,7 @@ def _quick(
 
     With `raw`, the text is left as the JSON that spells it.
     """
-    if fields is None or reading.options.chat:
+    if fields is None or reading.options.chat or reading.options.mixed:
         return _refuse
     return _decoder(fields, reading.with_origins, raw)
 

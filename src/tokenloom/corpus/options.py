@@ -21,6 +21,7 @@ class Options:
     quoting: str | None = None
     header_line: int | None = None
     chat: bool = False
+    mixed: bool = False
 
     def __post_init__(self) -> None:
         if self.format not in (None, *FORMATS):
@@ -46,6 +47,11 @@ class Options:
             raise InputError(
                 "chat=True (--chat) reads records, and plain text has none. "
                 "Leave out split, split_on and format='text'."
+            )
+        if self.mixed and (self.chat or self.splits or self.format in ("text", "csv", "tsv")):
+            raise InputError(
+                "mixed=True (--mixed) reads lists of parts from JSON, Parquet or Arrow. "
+                "Leave out chat, split, split_on and any other format."
             )
         self._check_table_options()
 

@@ -48,7 +48,8 @@ class Corpus:
     plain text file is one document, unless `split` or `split_on` cuts it. `encoding` applies to
     files that have no byte-order mark. A bad record is an error, or with `skip_bad` an entry in
     `skipped`. The options from `dedup` on clean the documents: `cleaned` counts what they did,
-    and `dropped` lists what they removed.
+    and `dropped` lists what they removed. With `mixed`, a record is a list of parts: text, images
+    and audio.
     """
 
     def __init__(
@@ -65,6 +66,7 @@ class Corpus:
         quoting: Literal["csv", "none"] | None = None,
         header_line: int | None = None,
         chat: bool = False,
+        mixed: bool = False,
         dedup: Literal["exact", "near"] | None = None,
         similarity: float = SIMILARITY,
         min_chars: int | None = None,
@@ -83,6 +85,7 @@ class Corpus:
             quoting=quoting,
             header_line=header_line,
             chat=chat,
+            mixed=mixed,
         )
         self.cleaning = Cleaning(
             dedup=dedup,
@@ -165,13 +168,24 @@ class Corpus:
         return None if self.in_memory or None in sizes else sum(size or 0 for size in sizes)
 
     def batches(
-        self, *, label: str | None = None, digest: bool = False, origins: bool = False
+        self,
+        *,
+        label: str | None = None,
+        digest: bool = False,
+        origins: bool = False,
+        mixed: bool = False,
     ) -> Generator[Batch | LongDocument]:
         """One pass over the documents, in bounded memory.
 
         `label` is "source", for the path or glob that each came from, or a field of the records.
         With `digest`, the pass makes what `digests` returns. Cleaning implies `origins`.
+        Only a caller that passes `mixed` gets mixed records, so that none overlooks their media.
         """
+        if self._options.mixed and not mixed:
+            raise InputError(
+                "This takes text alone, and would leave out the images and audio of mixed records. "
+                "Give it a corpus of text, without mixed=True (--mixed)."
+            )
         if self.in_memory and label is not None:
             raise InputError(
                 f"Texts in memory have no {label!r:.80} to tell them apart by. Write them to a "

@@ -87,4 +87,5 @@ class Reading:
             [record.label for record in records] if self.label else [],
             origins,
             [record.chat for record in records if record.chat] if self.options.chat else [],
+            [record.mixed for record in records if record.mixed] if self.options.mixed else [],
         )

@@ -129,7 +129,7 @@ def _textual_kind(
         if sum(map(json_lines.is_record, lines)) > 1 or has_text(first, options):
             return "jsonl", stream
     if source.in_folder:
-        asked_for = options.chat or (options.describes_table and named != "json")
+        asked_for = options.chat or options.mixed or (options.describes_table and named != "json")
         return (named if named and asked_for else "text"), stream
     if named:
         return named, stream

@@ -30,7 +30,11 @@ class Snapshot:
 
     def options(self) -> dict[str, Any]:
         """How the corpus is read and cleaned, as JSON holds it."""
-        return asdict(self.corpus.options) | self.corpus.cleaning.recorded()
+        options = asdict(self.corpus.options)
+        # Options go into a dataset's id, and other corpora keep the ids that they had without it.
+        if not options["mixed"]:
+            del options["mixed"]
+        return options | self.corpus.cleaning.recorded()
 
     def sections(self) -> list[Section]:
         """Without the files that `left_out` lists."""

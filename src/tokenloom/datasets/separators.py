@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 
 def frame_for(tok: Tokenizer, separator: str | None, corpus: Corpus) -> Separators:
     """A chat's template frames it, so it gets a separator only if one is named."""
+    if corpus.options.mixed:
+        from tokenloom.datasets.mixed import require_codebook
+
+        require_codebook(tok)
     if not corpus.chat:
         return separators_for(tok, separator)
     if tok.spec.chat_template is None:

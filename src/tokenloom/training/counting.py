@@ -87,6 +87,7 @@ def count_words(
             label=label,
             longest_text=longest_text,
             digest=True,
+            mixed=True,
         ):
             groups: dict[str, list[str]] = defaultdict(list)
             for name, text in zip(

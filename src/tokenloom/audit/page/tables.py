@@ -82,6 +82,15 @@ VOCABULARY = (
     Measure("Embedding parameters", "vocabulary.embedding_parameters", whole),
     Measure("Context", "context", whole),
 )
+MODALITIES = (
+    Measure("Text tokens", "modalities.text_tokens", whole),
+    Measure("Image tokens", "modalities.image_tokens", whole),
+    Measure("Audio tokens", "modalities.audio_tokens", whole),
+    Measure("Framing tokens", "modalities.framing_tokens", whole),
+    Measure("All tokens", "modalities.total_tokens", whole),
+    Measure("Images", "modalities.images", whole),
+    Measure("Sounds", "modalities.sounds", whole),
+)
 CODE = (
     Measure("Tokens per identifier", "code.tokens_per_identifier", decimal),
     Measure("Split identifiers", "code.split_identifier_share", percent),

@@ -17,6 +17,7 @@ from tokenloom.audit.report.results import (
     Lengths,
     Loss,
     LostCharacter,
+    Modalities,
     TokenizerReport,
 )
 from tokenloom.audit.report.vocabulary import usage_in, vocabulary_of
@@ -62,11 +63,12 @@ class Assembler:
         if sample := census.sampler.kept[labels.KIND].get(kind):
             documents, size = int(census.documents[labels.KIND, kind]), sum(p.size for p in sample)
             code = code_in(self._encoded, self._sheet.numbers_of(sample), documents, size)
+        overall = self._group(labels.WHOLE, 0, "all")
         return TokenizerReport(
             name=subject.name,
             fingerprint=subject.tok.fingerprint,
             context=self._context,
-            overall=self._group(labels.WHOLE, 0, "all"),
+            overall=overall,
             languages=languages,
             domains=self._groups(labels.DOMAIN),
             sources=self._groups(labels.SOURCE),
@@ -75,6 +77,20 @@ class Assembler:
             parity=alignment.parity(self._number, languages) if alignment else None,
             glossary=glossary_of(subject, terms) if terms else None,
             code=code,
+            modalities=self._modalities(overall) if census.is_mixed else None,
+        )
+
+    def _modalities(self, overall: Group) -> Modalities:
+        parts, tokens = self._tally.media, self._tally.media_tokens
+        framing = overall.documents * self._framing
+        return Modalities(
+            text_tokens=overall.tokens,
+            image_tokens=tokens["image"],
+            audio_tokens=tokens["audio"],
+            framing_tokens=framing,
+            total_tokens=overall.tokens + tokens.total() + framing,
+            images=parts["image"],
+            sounds=parts["audio"],
         )
 
     def _groups(self, partition: int) -> tuple[Group, ...]:
@@ -92,7 +108,8 @@ class Assembler:
         documents, size = (
             int(sums[partition, number]) for sums in (census.documents, census.bytes)
         )
-        tokens, byte_tokens, unknown, dropped = self._tally.sums[partition, number].tolist()
+        tokens, byte_tokens, unknown, dropped, media = self._tally.sums[partition, number].tolist()
+        billed = tokens + media + documents * self._framing
         altered = [passage for passage in passages.tolist() if passage in encoded.decoded]
         lost = sum(encoded.lost[passage].total() for passage in altered if passage in encoded.lost)
         texts = [text for passage in sample[:_WORST_OVERALL] if (text := passage.text.strip())]
@@ -104,7 +121,7 @@ class Assembler:
             bytes=size,
             tokens=tokens,
             bytes_per_token=share(size, tokens),
-            price=None if price is None else price * (tokens + documents * self._framing) / 1e6,
+            price=None if price is None else price * billed / 1e6,
             loss=Loss(
                 unknown_tokens=unknown,
                 unknown_share=share(unknown, tokens),

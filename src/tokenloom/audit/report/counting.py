@@ -1,7 +1,7 @@
 """The one pass over the corpus: exact counts for every tokenizer, and the sample."""
 
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 
 import numpy as np
@@ -13,10 +13,11 @@ from tokenloom.audit.report.sampling import Sampler
 from tokenloom.audit.report.tokens import BYTES, UNKNOWN, Subject
 from tokenloom.corpus import Batch, Corpus, LongDocument, Origins, Progress
 from tokenloom.corpus.batches import BY_SOURCE, utf8_size
+from tokenloom.engine import batches
 from tokenloom.engine.seams import parts
 
-# The columns of a tokenizer's sums.
-TOKENS, BYTE_TOKENS, UNKNOWN_TOKENS, DROPPED_BYTES = _COLUMNS = range(4)
+# The columns of a tokenizer's sums. TOKENS are those of text.
+TOKENS, BYTE_TOKENS, UNKNOWN_TOKENS, DROPPED_BYTES, MEDIA_TOKENS = _COLUMNS = range(5)
 _SHAPE = (len(PARTITIONS), MOST_GROUPS + 1)
 _LENGTH_BITS = 48
 _STEP = 1 << 18
@@ -31,12 +32,35 @@ class Tally:
         self.sums = np.zeros((*_SHAPE, len(_COLUMNS)), np.int64)
         # n tokens make at most √(2n) different lengths, so all of them can be kept.
         self.lengths: list[dict[int, Counter[int]]] = [{} for _ in PARTITIONS]
+        # By modality: how many images or sounds there are, and their tokens.
+        self.media: Counter[str] = Counter()
+        self.media_tokens: Counter[str] = Counter()
         self._threads = threads
 
     def encode(self, texts: Sequence[str]) -> NDArray[np.int64]:
         """Counts the ids, and gives a row of sums for each text."""
+        tok = self.subject.tok
+        batch = tok.encode_batch(texts, add_special_tokens=False, threads=self._threads)
+        return self._count(texts, batch)
+
+    def count_mixed(self, batch: Batch, records: list[NDArray[np.int32]]) -> NDArray[np.int64]:
+        """As `encode`, for records whose ids are at hand."""
+        from tokenloom.media import id_ranges
+
+        ids, bounds = np.concatenate(records), np.cumsum([0, *map(len, records)])
+        is_text = np.ones(len(ids), np.bool_)
+        for kind, own in id_ranges(self.subject.tok).items():
+            inside = (ids >= own.ids.start) & (ids < own.ids.stop)
+            self.media[kind] += int((ids == own.start_marker).sum())
+            self.media_tokens[kind] += int(inside.sum())
+            is_text &= ~inside
+        text = batches.Batch(ids[is_text], np.append(0, np.cumsum(is_text))[bounds])
+        rows = self._count(["".join(record.texts) for record in batch.mixed], text)
+        rows[:, MEDIA_TOKENS] = np.diff(bounds) - rows[:, TOKENS]
+        return rows
+
+    def _count(self, texts: Sequence[str], batch: batches.Batch) -> NDArray[np.int64]:
         subject = self.subject
-        batch = subject.tok.encode_batch(texts, add_special_tokens=False, threads=self._threads)
         rows = np.zeros((len(texts), len(_COLUMNS)), np.int64)
         rows[:, TOKENS] = np.diff(batch.bounds)
         # In steps that stay in the processor's cache once NumPy has widened them.
@@ -56,7 +80,7 @@ class Tally:
         for partition in PARTITIONS:
             for column in _COLUMNS:
                 np.add.at(self.sums[partition, :, column], groups[partition], rows[:, column])
-            keys = groups[partition] << _LENGTH_BITS | rows[:, TOKENS]
+            keys = groups[partition] << _LENGTH_BITS | rows[:, TOKENS] + rows[:, MEDIA_TOKENS]
             keys, counts = np.unique(keys, return_counts=True)
             by_group = self.lengths[partition]
             for key, count in zip(keys.tolist(), counts.tolist(), strict=True):
@@ -71,6 +95,7 @@ class Census:
 
     def __init__(self, subjects: Sequence[Subject], labels: Labels, threads: int) -> None:
         self.labels = labels
+        self.is_mixed = False
         self.sampler = Sampler(self.labels)
         self.segments = Segments()
         self.tallies = [Tally(subject, threads) for subject in subjects]
@@ -80,22 +105,41 @@ class Census:
     def read(self, corpus: Corpus, by: str | None, progress: Progress | None) -> None:
         # The reader keeps the label "source" for the corpus argument, and finds fields in any case.
         label = by.capitalize() if by == BY_SOURCE else by
-        total, read = corpus.size, 0
+        total = corpus.size
         tell = progress or (lambda stage, done, total: None)
         tell("measuring", 0, total)
+        read = 0
+        self.is_mixed = corpus.options.mixed
+        add = self._add_mixed if self.is_mixed else self._add_texts
+        with closing(add(corpus, label)) as steps:
+            for read in steps:
+                tell("measuring", read, total)
+        if not self.bytes.any() and not self.tallies[0].media.total():
+            raise corpus.empty_error()
+        tell("measuring", total or read, total or read)
+
+    def _add_texts(self, corpus: Corpus, label: str | None) -> Generator[int]:
+        """Yields the stored bytes that have been read so far."""
         with closing(corpus.batches(label=label, origins=True)) as items:
             for item in items:
                 if isinstance(item, Batch):
                     self._add_batch(item)
-                    tell("measuring", read := item.read, total)
+                    yield item.read
                 else:
-                    for _ in self._add_long(item):
-                        tell("measuring", read := item.read(), total)
-        if not self.bytes.any():
-            raise corpus.empty_error()
-        tell("measuring", total or read, total or read)
+                    yield from (item.read() for _ in self._add_long(item))
 
-    def _add_batch(self, batch: Batch) -> None:
+    def _add_mixed(self, corpus: Corpus, label: str | None) -> Generator[int]:
+        from tokenloom.datasets.mixed import encoded_batches, require_codebook
+
+        subjects = [tally.subject for tally in self.tallies]
+        for subject in subjects:
+            require_codebook(subject.tok, subject.name)
+        with closing(encoded_batches(corpus, [each.tok for each in subjects], label)) as encoded:
+            for batch, ids in encoded:
+                self._add_batch(batch, ids)
+                yield batch.read
+
+    def _add_batch(self, batch: Batch, mixed_ids: Sequence[list[NDArray[np.int32]]] = ()) -> None:
         assert batch.origins is not None
         if not batch.texts:
             return
@@ -103,7 +147,10 @@ class Census:
         groups = self.labels.groups_of(batch.texts, batch.origins, sources)
         self.sampler.add(batch.texts, groups)
         sizes = np.fromiter(map(utf8_size, batch.texts), np.int64, len(batch.texts))
-        rows = [tally.encode(batch.texts) for tally in self.tallies]
+        rows = [
+            tally.count_mixed(batch, mixed_ids[n]) if mixed_ids else tally.encode(batch.texts)
+            for n, tally in enumerate(self.tallies)
+        ]
         self._add_documents(batch.origins, groups, sizes, rows)
 
     def _add_long(self, document: LongDocument) -> Iterator[None]:

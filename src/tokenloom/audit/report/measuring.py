@@ -111,6 +111,8 @@ def _notes(corpus: Corpus, first: TokenizerReport) -> Iterator[str]:
         yield f"Labels after the first {labels.MOST_GROUPS:,} of a kind are grouped as {OTHERS}."
     if corpus.chat:
         yield "Of chats, only the messages' contents are measured, without their template."
+    if corpus.options.mixed:
+        yield "Lengths and prices count images and audio too. The other figures are of the text."
     if corpus.skipped:
         yield f"Left out as unreadable or not text: {counted(len(corpus.skipped), 'item')}."
     if corpus.cleaning:

@@ -199,6 +199,18 @@ class Code(Struct, frozen=True):
     example: Example | None
 
 
+class Modalities(Struct, frozen=True):
+    """The tokens of mixed records. Those of images and audio include their markers."""
+
+    text_tokens: int
+    image_tokens: int
+    audio_tokens: int
+    framing_tokens: int
+    total_tokens: int
+    images: int
+    sounds: int
+
+
 class TokenizerReport(Struct, frozen=True):
     """Every tokenizer has the same groups in the same order, with the most bytes first."""
 
@@ -215,6 +227,7 @@ class TokenizerReport(Struct, frozen=True):
     parity: Parity | None
     glossary: Glossary | None
     code: Code | None
+    modalities: Modalities | None = None
 
 
 class Finding(Struct, frozen=True):

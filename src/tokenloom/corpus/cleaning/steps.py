@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import tempfile
 import weakref
 from collections import Counter, deque
@@ -9,7 +10,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import IO, TYPE_CHECKING
 
-from tokenloom.corpus.batches import Batch, LongDocument, utf8_size
+from tokenloom.corpus import mixed
+from tokenloom.corpus.batches import Batch, LongDocument, Mixed, utf8_size
 from tokenloom.corpus.cleaning.chats import content_of, redact_chats, wording_of
 from tokenloom.corpus.cleaning.duplicates import sign, sign_chunks
 from tokenloom.corpus.cleaning.log import CleaningCounts, Dropped, Reason, place_of
@@ -69,6 +71,15 @@ def _redact(batch: Batch, redactor: Redactor) -> tuple[Batch, Counter[str]]:
         chats, counts = redact_chats(batch.chats, redactor)
         texts = [chat.text for chat in chats]
         batch = replace(batch, chats=chats)
+    elif batch.mixed:
+        redacted, counts = redactor.redact_many([t for each in batch.mixed for t in each.texts])
+        fresh = iter(redacted)
+        records = [
+            Mixed(tuple(next(fresh) if isinstance(part, str) else part for part in each.parts))
+            for each in batch.mixed
+        ]
+        texts = [record.text for record in records]
+        batch = replace(batch, mixed=records)
     else:
         texts, counts = redactor.redact_many(batch.texts)
     growth = sum(
@@ -80,6 +91,14 @@ def _redact(batch: Batch, redactor: Redactor) -> tuple[Batch, Counter[str]]:
 
 
 def _sign_batch(batch: Batch, cleaning: Cleaning) -> NDArray[np.uint8]:
+    if batch.mixed:
+        contents = list(map(mixed.content_of, batch.mixed))
+        # Like wording says nothing of the media, so a record with any is near only to its copies.
+        wordings = [
+            hashlib.sha256(content).hexdigest() if record.media else record.text
+            for record, content in zip(batch.mixed, contents, strict=True)
+        ]
+        return sign(contents, wordings, cleaning)
     if not batch.chats:
         return sign(map(str.encode, batch.texts), batch.texts, cleaning)
     wordings = list(map(wording_of, batch.chats)) if cleaning.dedup == "near" else []

@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 
 from tokenloom.corpus import Corpus, portions
 from tokenloom.corpus.batches import Batch
-from tokenloom.corpus.skips import Skip
 from tokenloom.datasets.loading.collating import Example
 from tokenloom.datasets.manifest import Separators
-from tokenloom.datasets.running.framing import chat_part, origins_of
-from tokenloom.errors import InputError
+from tokenloom.datasets.mixed import encoded_batches, reject
+from tokenloom.datasets.running.framing import chat_part
 
 if TYPE_CHECKING:
     from tokenloom.engine.tokenizer import Tokenizer
@@ -33,6 +32,11 @@ def pieces(
         yield from _chats(corpus, tok, separators)
         return
     before, after = (np.array(ids, np.int32) for ids in (separators.before, separators.after))
+    if corpus.options.mixed:
+        with closing(encoded_batches(corpus, [tok])) as encoded:
+            for _, (records,) in encoded:
+                yield from ((Example(np.concatenate([before, r, after])), True) for r in records)
+        return
     inside = False
     with closing(portions(corpus, tok)) as stream:
         for portion in stream:
@@ -76,15 +80,7 @@ def _chats(corpus: Corpus, tok: Tokenizer, separators: Separators) -> Iterator[P
         for batch in stream:
             assert isinstance(batch, Batch), "A chat is never read in parts."
             part, faults = chat_part(batch, tok, separators, None)
-            origins = origins_of(batch)
-            for row, fault in faults.items():
-                skip = Skip(origins.files[row], fault, origins.lines[row])
-                if not corpus.options.skip_bad:
-                    raise InputError(
-                        f"{skip.place}: {fault}. Mend the record, or leave such records out with "
-                        "skip_bad=True."
-                    )
-                corpus.skipped.add(skip)
+            reject(corpus, batch, faults)
             assert part.mask is not None
             for start, end in pairwise(accumulate(part.lengths.tolist(), initial=0)):
                 yield Example(part.ids[start:end], part.mask[start:end]), True

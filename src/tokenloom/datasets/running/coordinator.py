@@ -21,6 +21,7 @@ from tokenloom.corpus.sections import Section
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.datasets.assembling import assemble, finish
 from tokenloom.datasets.manifest import Separators, TokenizerIdentity
+from tokenloom.datasets.mixed import unusable
 from tokenloom.datasets.options import Writing
 from tokenloom.datasets.parts import DamagedPartError, read_table
 from tokenloom.datasets.profiling import profiler_for
@@ -97,9 +98,13 @@ def write_dataset(
         ledger.skips.add(skip)
     inputs.conclude(ledger.skips, ledger.log)
     has_text = (read_table(parts, part)["text_bytes"].any() for part in ledger.parts)
-    if not any(has_text):
+    if not (ledger.parts if corpus.options.mixed else any(has_text)):
         work.remove(PARTS)
         raise corpus.empty_error()
+    if corpus.options.mixed:
+        # A changed media file leaves the job's name as it was, and may make for fewer shards.
+        _remove_all(parts, lambda name: not name.startswith(_SECTION))
+        _remove_all(target, lambda name: True)
     run_tasks = _reporting(cluster or on_threads(settings.threads), settings)
     try:
         with ThreadPoolExecutor(1) as aside:
@@ -178,11 +183,7 @@ def _encode(
             try:
                 ledger.add(section, next(results))
             except BadChatError as error:
-                skip = ledger.placed(section, error.args[0])
-                raise InputError(
-                    f"{skip.place}: {skip.reason}. Mend the record, or leave such records out "
-                    "with skip_bad=True (--skip-bad)."
-                ) from None
+                raise unusable(ledger.placed(section, error.args[0])) from None
             except InputError:
                 # A file that is being rewritten looks malformed.
                 inputs.require_unchanged()

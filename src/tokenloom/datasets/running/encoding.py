@@ -9,7 +9,7 @@ from functools import partial
 
 import msgspec
 
-from tokenloom.corpus.batches import Batch, LongDocument
+from tokenloom.corpus.batches import Batch, LongDocument, without_surrogates
 from tokenloom.corpus.cleaning import (
     Cleaned,
     Cleaning,
@@ -20,12 +20,13 @@ from tokenloom.corpus.cleaning import (
     place_of,
 )
 from tokenloom.corpus.feeding import Portion, cut_portions
+from tokenloom.corpus.mixed import content_of
 from tokenloom.corpus.sections import Input, Section, read_section
 from tokenloom.corpus.skips import Skip
 from tokenloom.datasets.files import are_whole, hashed_writing, store
 from tokenloom.datasets.manifest import Separators, StoredFile
 from tokenloom.datasets.parts import Part, PartInfo, TextKey, is_intact, text_keys, write_part
-from tokenloom.datasets.receipts import once
+from tokenloom.datasets.receipts import once, step_name
 from tokenloom.datasets.running import framing
 from tokenloom.datasets.running.crews import Crew
 from tokenloom.errors import InputError
@@ -50,6 +51,7 @@ class Notes(msgspec.Struct, frozen=True, omit_defaults=True):
 
     dropped: list[Dropped] = []
     counts: CleaningCounts = msgspec.field(default_factory=CleaningCounts)
+    # Chats, or mixed records, that could not be encoded.
     bad_chats: list[Skip] = []
     # A row and a place for each document of the part, where duplicates are sought.
     signatures: bytes = b""
@@ -84,6 +86,10 @@ def encode_section(encoding: Encoding, task: tuple[str, Section]) -> SectionDone
     name, section = task
     parts = encoding.parts
 
+    if section.options.mixed:
+        # The files that its records name may have changed. Only reading them again can tell.
+        return _encode(encoding, name, section)
+
     def still_holds(done: SectionDone) -> bool:
         whole = are_whole(parts, filter(None, [done.skips_file]))
         return whole and all(_is_whole(parts, step) for step in done.steps)
@@ -99,6 +105,7 @@ def skips_of(parts: Folder, done: SectionDone) -> Iterator[Skip]:
 
 def _encode(encoding: Encoding, name: str, section: Section) -> SectionDone:
     reading = read_section(section, utf8=not encoding.cleaning)
+    media_files: dict[Input, None] = {}
 
     def jobs() -> Generator[Callable[[], Step]]:
         with closing(iter(reading)) as items:
@@ -107,7 +114,13 @@ def _encode(encoding: Encoding, name: str, section: Section) -> SectionDone:
                     yield from _long_jobs(encoding, f"{name}-{number}", item, name)
                 else:
                     encoding.crew.note(name, item.read)
-                    yield _job(encoding, f"{name}-{number}", partial(_batch, encoding, item))
+                    step = f"{name}-{number}"
+                    if item.mixed:
+                        media_files.update(dict.fromkeys(_media_files(item)))
+                        lines = framing.origins_of(item).lines
+                        files = ascii(framing.origins_of(item).files)
+                        step = step_name(step, files, lines, list(map(content_of, item.mixed)))
+                    yield _job(encoding, step, partial(_batch, encoding, item))
 
     steps = encoding.crew.run(jobs())
     skips_file = None
@@ -115,7 +128,14 @@ def _encode(encoding: Encoding, name: str, section: Section) -> SectionDone:
         with hashed_writing(encoding.parts, f"{name}.skips") as file:
             file.writelines(msgspec.json.encode(skip) + b"\n" for skip in reading.skips)
         skips_file = file.stored
-    return SectionDone(steps, reading.inputs, reading.lines, skips_file)
+    return SectionDone(steps, [*reading.inputs, *media_files], reading.lines, skips_file)
+
+
+def _media_files(batch: Batch) -> Iterator[Input]:
+    for record in batch.mixed:
+        for part in record.media:
+            if part.path is not None:
+                yield Input(without_surrogates(part.path), 0, part.size, part.sha256)
 
 
 def _job(
@@ -140,20 +160,21 @@ def _batch(encoding: Encoding, raw: Batch) -> tuple[Part | None, Notes]:
         return None, _notes(cleaned, None)
     tok, separators = encoding.crew.tokenizer, encoding.separators
     bad_chats = []
-    if batch.chats:
-        part, faults = framing.chat_part(batch, tok, separators, encoding.pack)
+    if batch.chats or batch.mixed:
+        encode = framing.chat_part if batch.chats else framing.mixed_part
+        part, faults = encode(batch, tok, separators, encoding.pack)
         places = {row: place_of(batch.origins, row) for row in faults}
         bad_chats = [Skip(place.file, faults[row], place.line) for row, place in places.items()]
         if bad_chats and not encoding.skip_bad:
             raise BadChatError(bad_chats[0])
-        kept = [row for row in range(len(batch.chats)) if row not in faults]
+        kept = [row for row in range(len(batch.texts)) if row not in faults]
         batch = batch.select(kept)
         if cleaned.signatures is not None:
             cleaned = replace(cleaned, signatures=cleaned.signatures[kept])
     else:
         part = framing.text_part(batch, tok, separators)
     if encoding.needs_keys:
-        part = replace(part, keys=text_keys(batch.texts))
+        part = replace(part, keys=text_keys([*map(content_of, batch.mixed)] or batch.texts))
     return part, msgspec.structs.replace(_notes(cleaned, part), bad_chats=bad_chats)
 
 

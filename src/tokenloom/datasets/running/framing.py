@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tokenloom.corpus.batches import Batch, Origins, utf8_size
 from tokenloom.corpus.feeding import Portion
-from tokenloom.datasets import megatron
+from tokenloom.datasets import megatron, mixed
 from tokenloom.datasets.manifest import Separators
 from tokenloom.datasets.parts import Part
 from tokenloom.errors import InputError
@@ -77,6 +77,29 @@ def chat_part(
         mask=np.concatenate([np.empty(0, np.bool_), *masks]),
     )
     return part, faults
+
+
+def mixed_part(
+    batch: Batch, tok: Tokenizer, separators: Separators, longest: int | None
+) -> tuple[Part, dict[int, str]]:
+    """As `chat_part`. Packing may cut a record of text alone, as it cuts any document."""
+    own, faults = mixed.encode_records(batch, tok)
+    framed = {}
+    for row, ids in own.items():
+        pieces = separators.before, ids, separators.after
+        length = sum(map(len, pieces))
+        if longest and length > longest and batch.mixed[row].media:
+            faults[row] = f"the record has {length:,} tokens, and pack (--pack) is {longest:,}"
+        else:
+            framed[row] = np.concatenate(pieces, dtype=_id_type(tok), casting="unsafe")
+    kept = batch.select(list(framed))
+    part = Part(
+        np.concatenate([np.empty(0, _id_type(tok)), *framed.values()]),
+        np.array(list(map(len, framed.values())), np.int64),
+        np.array(list(map(utf8_size, kept.texts)), np.int64),
+        origins_of(kept),
+    )
+    return part, dict(sorted(faults.items()))
 
 
 def origins_of(batch: Batch) -> Origins:

@@ -15,7 +15,8 @@ def count_uses(
 ) -> tuple[NDArray[np.int64], dict[str, Any]]:
     """The count of each id, without framing, and what tokenloom.json records about the corpus."""
     uses, size = np.zeros(tok.vocab_size, np.int64), 0
-    with closing(portions(corpus, tok, stage=stage, progress=progress, digest=True)) as stream:
+    stream = portions(corpus, tok, stage=stage, progress=progress, digest=True, mixed=True)
+    with closing(stream):
         for portion in stream:
             batch = tok.encode_batch(portion.texts, add_special_tokens=False, threads=threads)
             uses += np.bincount(batch.ids, minlength=len(uses))

@@ -75,13 +75,15 @@ def long_documents(report: Report) -> Iterator[Finding]:
         return over if over >= _MANY_TOO_LONG else 0
 
     for tok, name, also in worst_by(report, share, lambda tok: percent(share(tok))):
-        yield Finding(
-            "warning",
+        sentence = (
             f"{percent(share(tok))} of the documents are too long for {name}. Its context is "
             f"{whole(tok.context)} tokens, and the longest has "
-            f"{whole(tok.overall.lengths.longest)}.{also} Cut them to fit:",
-            remedies.chunk(report, tok),
+            f"{whole(tok.overall.lengths.longest)}.{also}"
         )
+        if tok.modalities:
+            yield Finding("warning", f"{sentence} Give each record fewer or smaller parts.")
+        else:
+            yield Finding("warning", f"{sentence} Cut them to fit:", remedies.chunk(report, tok))
 
 
 def dear_indentation(report: Report) -> Iterator[Finding]:
@@ -124,7 +126,7 @@ def split_words(report: Report) -> Iterator[Finding]:
 
     def saving(tok: TokenizerReport) -> float:
         spare = sum(word.count * (word.tokens - 1) for word in words(tok))
-        sampled = tok.overall.tokens * tok.overall.sampled_bytes / tok.overall.bytes
+        sampled = tok.overall.tokens * tok.overall.sampled_bytes / max(tok.overall.bytes, 1)
         return spare / sampled if spare and spare >= _WORTHWHILE_SAVING * sampled else 0
 
     for tok, name, _ in worst_by(report, saving):

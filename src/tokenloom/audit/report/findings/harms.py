@@ -46,7 +46,7 @@ def rewritten_text(report: Report) -> Iterator[Finding]:
             for group in (tok.overall, *labelled(tok.languages))
             if (group.loss.altered_share or 0) * _least_passages(group) > 2 * _gaps(group)
         ]
-        return min(groups, key=lambda group: _gaps(group) / group.bytes, default=None)
+        return min(groups, key=lambda group: _gaps(group) / max(group.bytes, 1), default=None)
 
     def share(tok: TokenizerReport) -> float:
         # Lost indentation is a finding already, with the same remedy.

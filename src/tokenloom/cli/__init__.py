@@ -15,6 +15,7 @@ import typer
 
 from tokenloom import __version__
 from tokenloom.cli import (
+    check_command,
     chunk_command,
     corpus_commands,
     dataset_commands,
@@ -85,6 +86,7 @@ def _app() -> typer.Typer:
         drift_commands.profile,
         drift_commands.drift,
         diff_commands.diff,
+        check_command.check,
         serve_command.serve,
     ):
         # So that `decode -100` is told about its id, and not about an unknown option.

@@ -1,0 +1,122 @@
+"""What a model asks of its tokenizer, read from its configs and the shapes of its tensors."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from tokenloom.encoder.checkpoints import GENERATION_CONFIG, Checkpoint, open_checkpoint
+from tokenloom.engine.tokenizer import Tokenizer
+from tokenloom.errors import InputError, UnsupportedError
+from tokenloom.formats.fields import Fields
+from tokenloom.formats.files import blaming
+from tokenloom.formats.locating import MAIN_NAMES, MODEL_CONFIG, Sources, locate
+from tokenloom.registry.loading import load_files
+
+# Where a model of several parts keeps its text's settings.
+_TEXT_PARTS = ("text_config", "llm_config", "decoder")
+_LENGTH_KEYS = ("max_position_embeddings", "n_positions", "max_target_positions", "max_seq_len")
+_POSITION_TABLE = re.compile(r"(.*\.)?(wpe|position_embeddings?|embed_positions)\.weight")
+# Their positions are numbered from after the padding id.
+_OFFSET_POSITIONS = ("roberta", "xlm-roberta", "camembert", "mpnet", "longformer", "xmod")
+
+
+class Context(NamedTuple):
+    length: int
+    # Whether a longer text crashes the model, rather than making it worse.
+    is_hard: bool
+
+
+@dataclass(frozen=True)
+class Model:
+    config: Mapping[str, Any]
+    stated_rows: int | None
+    rows: Mapping[str, int]  # By tensor.
+    role_ids: Mapping[str, Mapping[str, list[int]]]  # By role, then by the file that states them.
+    reads_padding: bool
+    context: Context | None
+    sources: Sources | None
+    tokenizer: Tokenizer | None
+    why_no_tokenizer: str
+
+
+def read_model(model: str | os.PathLike[str], revision: str | None) -> Model:
+    checkpoint = open_checkpoint(model, revision=revision)
+    with blaming(os.path.join(checkpoint.name, MODEL_CONFIG)):
+        whole = Fields(dict(checkpoint.config))
+        part = next((key for key in _TEXT_PARTS if isinstance(whole.values.get(key), dict)), None)
+        text = Fields(whole.get(part, dict, {}) if part else {})
+        stated_rows = text.get("vocab_size", int, None) or whole.get("vocab_size", int, None)
+        config = Fields(text.values | {k: v for k, v in whole.values.items() if v is not None})
+        stated = {MODEL_CONFIG: _role_ids(config)}
+        context, reads_padding = _context(checkpoint, config), _reads_padding(config)
+    with blaming(os.path.join(checkpoint.name, GENERATION_CONFIG)):
+        stated[GENERATION_CONFIG] = _role_ids(Fields(dict(checkpoint.generation_config or {})))
+    rows = {found.tensor.name: found.rows for found in checkpoint.token_tensors}
+    if part and stated_rows in rows.values():
+        # The other parts may have vocabularies of their own.
+        rows = {name: count for name, count in rows.items() if count == stated_rows}
+    if not rows and (stated_rows is None or stated_rows < 1):
+        raise UnsupportedError(
+            f"{checkpoint.name} has no token embedding that tokenloom knows, and its "
+            f"{MODEL_CONFIG} has no vocab_size. Give a model that reads or writes text."
+        )
+    role_ids = {
+        role: {file: ids[role] for file, ids in stated.items() if ids[role]}
+        for role in stated[MODEL_CONFIG]
+    }
+    own = _own_tokenizer(checkpoint)
+    return Model(checkpoint.config, stated_rows, rows, role_ids, reads_padding, context, *own)
+
+
+def _role_ids(config: Fields) -> dict[str, list[int]]:
+    ids = {}
+    for role in ("bos", "eos", "pad"):
+        value = config.get(f"{role}_token_id", int | list[int], [])
+        # Some configs write -1 for none.
+        ids[role] = [i for i in (value if isinstance(value, list) else [value]) if i >= 0]
+    return ids
+
+
+def _reads_padding(config: Fields) -> bool:
+    """Whether it finds padding by its id, and not only by the attention mask."""
+    classifies_by_last_token = config.get("eos_token_id", Any, None) is not None and any(
+        name.endswith("ForSequenceClassification")
+        for name in config.get("architectures", list[str], [])
+    )
+    return bool(
+        classifies_by_last_token
+        or config.get("is_encoder_decoder", bool, False)
+        or config.get("model_type", str, "") in _OFFSET_POSITIONS
+    )
+
+
+def _context(checkpoint: Checkpoint, config: Fields) -> Context | None:
+    key = next((key for key in _LENGTH_KEYS if config.get(key, int, 0) > 0), None)
+    if key is None:
+        return None
+    length = config.get(key, int)
+    if config.get("model_type", str, "") in _OFFSET_POSITIONS:
+        length -= config.get("pad_token_id", int, 1) + 1
+    has_table = any(_POSITION_TABLE.fullmatch(tensor.name) for tensor in checkpoint.tensors)
+    # A model that only writes text, as Whisper does, stops at its limit by itself.
+    return Context(length, has_table and key != "max_target_positions")
+
+
+def _own_tokenizer(checkpoint: Checkpoint) -> tuple[Sources | None, Tokenizer | None, str]:
+    files = checkpoint.files
+    absent = None, None, f"{checkpoint.name} holds no tokenizer to compare with."
+    if files.repository is None:
+        try:
+            sources = locate(files.folder)
+        except InputError:
+            return absent
+    elif any(files.path(name) for name in MAIN_NAMES):
+        sources = locate(files.repository, os.path.basename(files.folder))
+    else:
+        return absent
+    try:
+        return sources, load_files(sources), ""
+    except UnsupportedError as reason:
+        return None, None, f"The model's tokenizer is of a kind that cannot be read: {reason}"

@@ -1,0 +1,110 @@
+"""Configs under which transformers sets tokenizer.json's pipeline aside for its class's own.
+
+The tables describe transformers 5.27, and the tests hold them against it.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tokenloom.audit.check.files import Files
+from tokenloom.audit.check.results import Outcome, Unchecked, warning
+from tokenloom.audit.diff.describing import described
+from tokenloom.formats.settings import GENERIC_CLASSES, Settings
+from tokenloom.spec import Spec, normalizers, splitters
+from tokenloom.spec.pattern import Pattern
+from tokenloom.spec.vocabulary import SPACE_MARKER
+
+_GENERIC = "TokenizersBackend"
+_MODEL_TYPES = {
+    "BertTokenizer": "bert convbert distilbert electra ernie megatron-bert nomic_bert",
+    "GPT2Tokenizer": "codegen dbrx gpt2 gpt_neo gptj opt phi starcoder2",
+    "GPTNeoXTokenizer": "falcon_mamba gpt_neox mamba mamba2 mpt olmo olmoe rwkv",
+    "GemmaTokenizer": "gemma gemma2 gemma3 gemma3_text",
+    "MPNetTokenizer": "mpnet",
+    "Qwen2Tokenizer": "qwen2 qwen2_5_vl qwen2_moe qwen2_vl qwen3 qwen3_moe qwen3_vl",
+    "Qwen3_5Tokenizer": "qwen3_5 qwen3_5_moe qwen3_5_moe_text",
+    "RobertaTokenizer": "bart longformer roberta",
+    "T5Tokenizer": "mt5 switch_transformers t5",
+    "WhisperTokenizer": "whisper",
+    "XLMRobertaTokenizer": "xlm-roberta xmod",
+    _GENERIC: "glm glm4 gpt_bigcode granite jamba modernbert nemotron olmo2 olmo3 phi3 stablelm",
+}
+CLASS_OF_TYPE = {kind: name for name, kinds in _MODEL_TYPES.items() for kind in kinds.split()}
+# For these, transformers distrusts the class that the files name.
+_OVERRULING_TYPES = ("qwen2", "qwen3_5", "qwen3_5_moe", "qwen3_5_moe_text")
+# These have no class of their own, so without a named one the file is taken as it is.
+_CLASSLESS_TYPES = ("llama", "mistral", "mixtral")
+_QWEN2_PATTERN = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+_Steps = tuple[object, ...]
+
+
+def rebuilding_findings(spec: Spec, files: Files, config: Mapping[str, Any]) -> Iterator[Outcome]:
+    """`config` is the config.json that AutoTokenizer will find beside the files."""
+    kind = str(config.get("model_type") or "")
+    named = files.settings.class_name or str(config.get("tokenizer_class") or "")
+    name = _chosen_class(named.removesuffix("Fast"), kind)
+    if name in GENERIC_CLASSES:
+        return
+    own = (*spec.normalizers, *spec.splitters)
+    if (rebuilt := _steps_of(name, spec, files.settings)) is None:
+        subject = name or f"the model type {kind!r}"
+        yield Unchecked("rebuild", f"What transformers builds for {subject:.80} is not known.")
+    elif rebuilt != own:
+        lost = [described(step) for step in own if step not in rebuilt]
+        gained = [described(step) for step in rebuilt if step not in own]
+        changes = [
+            f"{verb} {', '.join(steps):.200}"
+            for verb, steps in (("drops", lost), ("adds", gained))
+            if steps
+        ]
+        remedy = 'Set "tokenizer_class" to "PreTrainedTokenizerFast" in tokenizer_config.json.'
+        if kind in _OVERRULING_TYPES:
+            remedy = "Load it with PreTrainedTokenizerFast.from_pretrained, not AutoTokenizer."
+        yield warning(
+            "rebuild",
+            f"transformers' AutoTokenizer rebuilds the pipeline as {name}, which "
+            f"{' and '.join(changes) or 'reorders its steps'}. Some texts may get other ids.",
+            remedy,
+        )
+
+
+def _chosen_class(named: str, kind: str) -> str | None:
+    registered = CLASS_OF_TYPE.get(kind)
+    if kind in _OVERRULING_TYPES or registered == _GENERIC:
+        return registered
+    return named or registered or (_GENERIC if kind in ("", *_CLASSLESS_TYPES) else None)
+
+
+def _steps_of(name: str | None, spec: Spec, settings: Settings) -> _Steps | None:
+    """The normalizers and splitters that the class builds."""
+    nfc = normalizers.UnicodeForm("NFC")
+    charsmaps = [step for step in spec.normalizers if isinstance(step, normalizers.Precompiled)]
+    space_by_default = name in ("XLMRobertaTokenizer", "LlamaTokenizer")
+    space = settings.option("add_prefix_space", bool, space_by_default)
+    match name:
+        case "GPT2Tokenizer" | "RobertaTokenizer" | "BartTokenizer" | "WhisperTokenizer":
+            return (splitters.ByteLevel(space, True),)
+        case "GPTNeoXTokenizer":
+            return nfc, splitters.ByteLevel(space, True)
+        case "Qwen2Tokenizer":
+            return nfc, splitters.Split(Pattern(_QWEN2_PATTERN)), splitters.ByteLevel(space, False)
+        case "BertTokenizer" | "DistilBertTokenizer" | "MPNetTokenizer":
+            lower = settings.option("do_lower_case", bool, True)
+            chinese = settings.option("tokenize_chinese_chars", bool, True)
+            accents = settings.option("strip_accents", bool, lower)
+            return normalizers.Bert(True, chinese, accents, lower), splitters.Bert()
+        case "T5Tokenizer" | "XLMRobertaTokenizer":
+            always = space or name == "T5Tokenizer"
+            marking = splitters.Metaspace(SPACE_MARKER, "always" if always else "never", True)
+            return *charsmaps[:1], splitters.WhitespaceSplit(), marking
+        case "LlamaTokenizer":
+            # transformers sees that this class does not suit a byte-level file, and keeps the file.
+            if any(isinstance(step, splitters.ByteLevel) for step in spec.splitters):
+                return *spec.normalizers, *spec.splitters
+            legacy = settings.option("legacy", bool, False)
+            scheme: splitters.PrependScheme = "always" if legacy else "first"
+            return (splitters.Metaspace(SPACE_MARKER, scheme if space else "never", False),)
+    return None

@@ -1,0 +1,69 @@
+"""What `check` finds. These structs are also its JSON, which docs/check.md describes."""
+
+import json
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+FORMAT_VERSION = 1
+
+
+class Finding(Struct, frozen=True):
+    check: str
+    severity: Literal["error", "warning"]
+    message: str
+    remedy: str
+
+
+class Unchecked(Struct, frozen=True):
+    check: str
+    reason: str
+
+
+Outcome = Finding | Unchecked
+
+
+class Check(Struct, frozen=True):
+    """True when there is no error."""
+
+    ok: bool
+    fingerprint: str
+    findings: tuple[Finding, ...]
+    passed: tuple[str, ...]
+    unchecked: tuple[Unchecked, ...]
+    format_version: int = FORMAT_VERSION
+
+    @property
+    def errors(self) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.severity == "error")
+
+    @property
+    def warnings(self) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.severity == "warning")
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `tokenloom check --json` prints."""
+        # msgspec's own encoder refuses a file name that is not UTF-8.
+        record: dict[str, Any] = json.loads(json.dumps(msgspec.to_builtins(self)))
+        return record
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+def error(check: str, message: str, remedy: str) -> Finding:
+    return Finding(check, "error", message, remedy)
+
+
+def warning(check: str, message: str, remedy: str) -> Finding:
+    return Finding(check, "warning", message, remedy)
+
+
+def some(items: list[str], most: int = 5) -> str:
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more
+
+
+def quoted(tokens: list[str]) -> str:
+    return some([f"{token!r:.60}" for token in tokens])

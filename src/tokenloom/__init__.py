@@ -10,10 +10,13 @@ if TYPE_CHECKING:
     from tokenloom.audit.drift import drift
     from tokenloom.audit.drift_sources import profile
     from tokenloom.audit.report import report
+    from tokenloom.checking import check
     from tokenloom.corpus import Corpus
     from tokenloom.datasets import Dataset, build, open_dataset
     from tokenloom.datasets.loading.batching import batches
     from tokenloom.datasets.verifying import verify
+    from tokenloom.encoder.resizing import resize
+    from tokenloom.encoder.text_encoder import Encoder
     from tokenloom.engine.converting import convert
     from tokenloom.engine.tokenizer import Tokenizer
     from tokenloom.job import run
@@ -29,11 +32,13 @@ __version__ = "0.1.0"
 __all__ = [
     "Corpus",
     "Dataset",
+    "Encoder",
     "Registry",
     "Tokenizer",
     "TokenloomError",
     "batches",
     "build",
+    "check",
     "chunk",
     "compare_sizes",
     "convert",
@@ -47,6 +52,7 @@ __all__ = [
     "prune",
     "rename",
     "report",
+    "resize",
     "run",
     "train",
     "truncate",
@@ -57,10 +63,12 @@ __all__ = [
 _HOMES = {
     "Corpus": "corpus",
     "Dataset": "datasets",
+    "Encoder": "encoder.text_encoder",
     "Registry": "registry.registry",
     "Tokenizer": "engine.tokenizer",
     "batches": "datasets.loading.batching",
     "build": "datasets",
+    "check": "checking",
     "chunk": "prompts.chunking",
     "compare_sizes": "training",
     "convert": "engine.converting",
@@ -74,6 +82,7 @@ _HOMES = {
     "prune": "training.editing",
     "rename": "training.editing",
     "report": "audit.report",
+    "resize": "encoder.resizing",
     "run": "job",
     "train": "training",
     "truncate": "prompts.truncating",

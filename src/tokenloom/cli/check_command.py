@@ -28,7 +28,7 @@ def check(
     as_json: options.AsJson = False,
 ) -> None:
     """Check that a tokenizer fits a model and a dataset. Only errors exit 1."""
-    from tokenloom.audit import check as checking
+    from tokenloom import checking
 
     # What loading warns of is among the findings.
     for handler in logging.getLogger("tokenloom").handlers:

@@ -1,53 +1,31 @@
-"""`check`: whether a tokenizer, a model and a dataset belong together."""
+"""Whether a tokenizer, a model and a dataset belong together."""
 
-import os
 from collections.abc import Iterator
 
 from tokenloom.audit.check import matching
 from tokenloom.audit.check.coverage import byte_findings
 from tokenloom.audit.check.datasets import dataset_findings
-from tokenloom.audit.check.files import Files, absent_token_findings, leftover_findings, read_files
-from tokenloom.audit.check.model import Model, read_model
+from tokenloom.audit.check.files import Files, absent_token_findings, leftover_findings
+from tokenloom.audit.check.model import Model
 from tokenloom.audit.check.rebuilding import rebuilding_findings
 from tokenloom.audit.check.results import Check, Finding, Outcome, Unchecked
 from tokenloom.audit.check.template import template_findings
-from tokenloom.datasets.manifest import read_manifest
+from tokenloom.datasets.manifest import Manifest
 from tokenloom.engine.tokenizer import Tokenizer
-from tokenloom.errors import InputError
-from tokenloom.formats.locating import locate
-from tokenloom.formats.remote import local_copy
-from tokenloom.registry.loading import load, load_files
-from tokenloom.registry.locations import is_registered
-from tokenloom.storage import Folder
 
 _MODEL_CHECKS = ("fingerprint", "rows", "special_tokens", "context_length")
 _FILE_CHECKS = ("padding_truncation", "rebuild")
 _CHECKS = (*_MODEL_CHECKS, "dataset", "template", "bytes", *_FILE_CHECKS)
 
 
-def check(
-    tokenizer: Tokenizer | str | os.PathLike[str],
-    *,
-    model: str | os.PathLike[str] | None = None,
-    dataset: str | os.PathLike[str] | None = None,
-    revision: str | None = None,
-    model_revision: str | None = None,
+def run_checks(
+    tok: Tokenizer, files: Files | None, model: Model | None, dataset: Manifest | None
 ) -> Check:
-    """List what is wrong with a tokenizer, alone and against a model and a dataset.
-
-    `tokenizer` is a Tokenizer or, so that its files are checked too, anything that `load` takes.
-    `model` is a folder or a hub id, whose weights are not read. The result is true when there is
-    no error. docs/check.md defines the checks.
-    """
-    if model is None and model_revision is not None:
-        raise InputError("model_revision (--model-revision) needs a model. Name one.")
-    tok, files = _open(tokenizer, revision)
-    facts = None if model is None else read_model(model, model_revision)
-    outcomes = [*_against_model(tok, facts), *_in_files(tok, files, facts)]
+    outcomes = [*_against_model(tok, model), *_in_files(tok, files, model)]
     if dataset is None:
         outcomes.append(Unchecked("dataset", "No dataset was given."))
     else:
-        outcomes += dataset_findings(tok, read_manifest(Folder(dataset)), facts)
+        outcomes += dataset_findings(tok, dataset, model)
     if tok.spec.chat_template is None:
         outcomes.append(Unchecked("template", "The tokenizer has no chat template."))
     else:
@@ -65,22 +43,6 @@ def check(
     )
 
 
-def _open(
-    source: Tokenizer | str | os.PathLike[str], revision: str | None
-) -> tuple[Tokenizer, Files | None]:
-    if isinstance(source, Tokenizer):
-        if revision is not None:
-            raise InputError("The tokenizer is already loaded. Leave revision out.")
-        return source, None
-    if is_registered(source):
-        return load(source, revision=revision), None
-    if isinstance(source, str) and "://" in source and not source.startswith("http"):
-        with local_copy(source) as path:
-            return _open(path, revision)
-    sources = locate(source, revision)
-    return load_files(sources), read_files(sources)
-
-
 def _against_model(tok: Tokenizer, model: Model | None) -> Iterator[Outcome]:
     if model is None:
         yield from (Unchecked(name, "No model was given.") for name in _MODEL_CHECKS)
@@ -92,8 +54,8 @@ def _against_model(tok: Tokenizer, model: Model | None) -> Iterator[Outcome]:
 
 
 def _in_files(tok: Tokenizer, files: Files | None, model: Model | None) -> Iterator[Outcome]:
-    if files is None and model and model.sources and matching.is_own(tok, model):
-        files = read_files(model.sources)
+    if files is None and model and model.own.sources and matching.is_own(tok, model):
+        files = read_files(model.own.sources)
     if files is None:
         reason = "The tokenizer was not given as files. Name its folder or hub id."
         yield from (Unchecked(name, reason) for name in _FILE_CHECKS)

@@ -56,7 +56,7 @@ def role_findings(tok: Tokenizer, model: Model) -> Iterator[Finding]:
         key, stated = f"{role}_token_id", model.role_ids[role]
         report = warning if role == "pad" and not model.reads_padding else error
         remedy = f"Make {key} there and {role}_token in tokenizer_config.json name one token."
-        if model.tokenizer is not None and not is_own(tok, model):
+        if model.own.tok is not None and not is_own(tok, model):
             remedy = f"Use the model's own tokenizer. Failing that: {remedy}"
         for file, ids in stated.items():
             says = f"{file} has {key} {', '.join(_shown(tok, i) for i in ids[:8])}"
@@ -104,8 +104,8 @@ def context_findings(tok: Tokenizer, model: Model) -> Iterator[Outcome]:
 
 
 def identity_findings(tok: Tokenizer, model: Model) -> Iterator[Outcome]:
-    if (own := model.tokenizer) is None:
-        yield Unchecked("fingerprint", model.why_no_tokenizer)
+    if (own := model.own.tok) is None:
+        yield Unchecked("fingerprint", model.own.why_none)
         yield warning(
             "fingerprint",
             "The fingerprint could not be checked against the model's own tokenizer, so any "
@@ -123,7 +123,7 @@ def identity_findings(tok: Tokenizer, model: Model) -> Iterator[Outcome]:
 
 
 def is_own(tok: Tokenizer, model: Model) -> bool:
-    return model.tokenizer is not None and model.tokenizer.fingerprint == tok.fingerprint
+    return model.own.tok is not None and model.own.tok.fingerprint == tok.fingerprint
 
 
 def _difference(tok: Tokenizer, own: Tokenizer) -> Finding | None:

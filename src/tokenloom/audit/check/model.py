@@ -6,13 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tokenloom.encoder.checkpoints import GENERATION_CONFIG, Checkpoint, open_checkpoint
+from tokenloom.encoder.checkpoints import GENERATION_CONFIG, Checkpoint
 from tokenloom.engine.tokenizer import Tokenizer
-from tokenloom.errors import InputError, UnsupportedError
+from tokenloom.errors import UnsupportedError
 from tokenloom.formats.fields import Fields
 from tokenloom.formats.files import blaming
-from tokenloom.formats.locating import MAIN_NAMES, MODEL_CONFIG, Sources, locate
-from tokenloom.registry.loading import load_files
+from tokenloom.formats.locating import MODEL_CONFIG, Sources
 
 # Where a model of several parts keeps its text's settings.
 _TEXT_PARTS = ("text_config", "llm_config", "decoder")
@@ -28,6 +27,14 @@ class Context(NamedTuple):
     is_hard: bool
 
 
+class OwnTokenizer(NamedTuple):
+    """The tokenizer beside the weights, or why there is none."""
+
+    tok: Tokenizer | None = None
+    sources: Sources | None = None
+    why_none: str = ""
+
+
 @dataclass(frozen=True)
 class Model:
     config: Mapping[str, Any]
@@ -36,13 +43,10 @@ class Model:
     role_ids: Mapping[str, Mapping[str, list[int]]]  # By role, then by the file that states them.
     reads_padding: bool
     context: Context | None
-    sources: Sources | None
-    tokenizer: Tokenizer | None
-    why_no_tokenizer: str
+    own: OwnTokenizer
 
 
-def read_model(model: str | os.PathLike[str], revision: str | None) -> Model:
-    checkpoint = open_checkpoint(model, revision=revision)
+def model_of(checkpoint: Checkpoint, own: OwnTokenizer) -> Model:
     with blaming(os.path.join(checkpoint.name, MODEL_CONFIG)):
         whole = Fields(dict(checkpoint.config))
         part = next((key for key in _TEXT_PARTS if isinstance(whole.values.get(key), dict)), None)
@@ -66,8 +70,7 @@ def read_model(model: str | os.PathLike[str], revision: str | None) -> Model:
         role: {file: ids[role] for file, ids in stated.items() if ids[role]}
         for role in stated[MODEL_CONFIG]
     }
-    own = _own_tokenizer(checkpoint)
-    return Model(checkpoint.config, stated_rows, rows, role_ids, reads_padding, context, *own)
+    return Model(checkpoint.config, stated_rows, rows, role_ids, reads_padding, context, own)
 
 
 def _role_ids(config: Fields) -> dict[str, list[int]]:
@@ -102,21 +105,3 @@ def _context(checkpoint: Checkpoint, config: Fields) -> Context | None:
     has_table = any(_POSITION_TABLE.fullmatch(tensor.name) for tensor in checkpoint.tensors)
     # A model that only writes text, as Whisper does, stops at its limit by itself.
     return Context(length, has_table and key != "max_target_positions")
-
-
-def _own_tokenizer(checkpoint: Checkpoint) -> tuple[Sources | None, Tokenizer | None, str]:
-    files = checkpoint.files
-    absent = None, None, f"{checkpoint.name} holds no tokenizer to compare with."
-    if files.repository is None:
-        try:
-            sources = locate(files.folder)
-        except InputError:
-            return absent
-    elif any(files.path(name) for name in MAIN_NAMES):
-        sources = locate(files.repository, os.path.basename(files.folder))
-    else:
-        return absent
-    try:
-        return sources, load_files(sources), ""
-    except UnsupportedError as reason:
-        return None, None, f"The model's tokenizer is of a kind that cannot be read: {reason}"

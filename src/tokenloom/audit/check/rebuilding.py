@@ -32,8 +32,8 @@ _MODEL_TYPES = {
 CLASS_OF_TYPE = {kind: name for name, kinds in _MODEL_TYPES.items() for kind in kinds.split()}
 # For these, transformers distrusts the class that the files name.
 _OVERRULING_TYPES = ("qwen2", "qwen3_5", "qwen3_5_moe", "qwen3_5_moe_text")
-# These have no class of their own, so without a named one the file is taken as it is.
-_CLASSLESS_TYPES = ("llama", "mistral", "mixtral")
+# Whatever class is named, these take tokenizer.json as it is, unless they read a tekken.json.
+_MISTRAL_TYPES = ("ministral", "mistral", "mistral3", "mixtral")
 _QWEN2_PATTERN = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}"
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -72,10 +72,11 @@ def rebuilding_findings(spec: Spec, files: Files, config: Mapping[str, Any]) -> 
 
 
 def _chosen_class(named: str, kind: str) -> str | None:
-    registered = CLASS_OF_TYPE.get(kind)
+    registered = _GENERIC if kind in _MISTRAL_TYPES else CLASS_OF_TYPE.get(kind)
     if kind in _OVERRULING_TYPES or registered == _GENERIC:
         return registered
-    return named or registered or (_GENERIC if kind in ("", *_CLASSLESS_TYPES) else None)
+    # The type "llama" has no class registered.
+    return named or registered or (_GENERIC if kind in ("", "llama") else None)
 
 
 def _steps_of(name: str | None, spec: Spec, settings: Settings) -> _Steps | None:

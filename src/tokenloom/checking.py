@@ -1,0 +1,76 @@
+"""`check`: finds a tokenizer, a model and a dataset by their names, and has them audited."""
+
+import os
+
+from tokenloom.audit.check import run_checks
+from tokenloom.audit.check.files import Files, read_files
+from tokenloom.audit.check.model import OwnTokenizer, model_of
+from tokenloom.audit.check.results import Check
+from tokenloom.datasets.manifest import read_manifest
+from tokenloom.encoder.checkpoints import Checkpoint, open_checkpoint
+from tokenloom.engine.tokenizer import Tokenizer
+from tokenloom.errors import InputError, UnsupportedError
+from tokenloom.formats.locating import MAIN_NAMES, locate
+from tokenloom.formats.remote import local_copy
+from tokenloom.registry.loading import load, load_files
+from tokenloom.registry.locations import is_registered
+from tokenloom.storage import Folder
+
+
+def check(
+    tokenizer: Tokenizer | str | os.PathLike[str],
+    *,
+    model: str | os.PathLike[str] | None = None,
+    dataset: str | os.PathLike[str] | None = None,
+    revision: str | None = None,
+    model_revision: str | None = None,
+) -> Check:
+    """List what is wrong with a tokenizer, alone and against a model and a dataset.
+
+    `tokenizer` is a Tokenizer or, so that its files are checked too, anything that `load` takes.
+    `model` is a folder or a hub id, whose weights are not read. The result is true when there is
+    no error. docs/check.md defines the checks.
+    """
+    if model is None and model_revision is not None:
+        raise InputError("model_revision (--model-revision) needs a model. Name one.")
+    tok, files = _open(tokenizer, revision)
+    facts = None
+    if model is not None:
+        checkpoint = open_checkpoint(model, revision=model_revision)
+        facts = model_of(checkpoint, _own_tokenizer(checkpoint))
+    manifest = None if dataset is None else read_manifest(Folder(dataset))
+    return run_checks(tok, files, facts, manifest)
+
+
+def _open(
+    source: Tokenizer | str | os.PathLike[str], revision: str | None
+) -> tuple[Tokenizer, Files | None]:
+    if isinstance(source, Tokenizer):
+        if revision is not None:
+            raise InputError("The tokenizer is already loaded. Leave revision out.")
+        return source, None
+    if is_registered(source):
+        return load(source, revision=revision), None
+    if isinstance(source, str) and "://" in source and not source.startswith("http"):
+        with local_copy(source) as path:
+            return _open(path, revision)
+    sources = locate(source, revision)
+    return load_files(sources), read_files(sources)
+
+
+def _own_tokenizer(checkpoint: Checkpoint) -> OwnTokenizer:
+    files = checkpoint.files
+    absent = OwnTokenizer(why_none=f"{checkpoint.name} holds no tokenizer to compare with.")
+    if files.repository is None:
+        try:
+            sources = locate(files.folder)
+        except InputError:
+            return absent
+    elif any(files.path(name) for name in MAIN_NAMES):
+        sources = locate(files.repository, os.path.basename(files.folder))
+    else:
+        return absent
+    try:
+        return OwnTokenizer(load_files(sources), sources)
+    except UnsupportedError as reason:
+        return OwnTokenizer(why_none=f"The model's tokenizer cannot be read: {reason}")

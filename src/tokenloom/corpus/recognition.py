@@ -107,6 +107,8 @@ def _leave_out_binary(reading: Reading, *, expected: bool) -> None:
             f"{streams.ENCODING_REMEDY}; "
             f"pass format='text' (--format text) to read it as it is; or {SKIP_REMEDY}."
         )
+    if expected and reading.options.mixed:
+        reason = "holds no records, and is read only where a record names it"
     reading.skips.add(Skip(reading.source.name, reason))
 
 

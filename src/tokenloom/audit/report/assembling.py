@@ -46,7 +46,7 @@ class Assembler:
         self._encoded = Encoded(sheet, self._subject)
         self._context = settings.context or tok.spec.context_length
         self._framing = tok.count("")
-        self._whole = sheet.numbers_of(census.sampler.kept[labels.WHOLE][0])
+        self._whole = sheet.numbers_of(census.sampler.kept[labels.WHOLE].get(0, []))
         self._vocabulary = vocabulary_of(
             self._encoded, self._whole, self._tally.uses, settings.width, settings.threads
         )

@@ -79,9 +79,10 @@ class Encoded:
                 self.decoded[number] = decoded
                 if lost := self._lost(text, placed.ids):
                     self.lost[number] = lost
-        self.ids = np.concatenate(ids)
+        # Records of media alone leave no passage.
+        self.ids = np.concatenate([np.empty(0, np.int32), *ids])
         self.bounds = np.cumsum([0, *map(len, ids)])
-        starts, ends = np.maximum.accumulate(np.concatenate(spans)).T
+        starts, ends = np.maximum.accumulate(np.vstack([np.empty((0, 2), np.int32), *spans])).T
         # For each place in the text, how many tokens start before it, and how many end by it.
         size = len(sheet.text) + 1
         self._started = np.cumsum(np.bincount(starts + 1, minlength=size), dtype=np.int32)

@@ -29,6 +29,10 @@ class Server:
     def address(self):
         return "127.0.0.1", self.client.base_url.port
 
+    @property
+    def stream_url(self):
+        return self.url.replace("http", "ws", 1) + "/v1/decode/stream"
+
     def get(self, path, **options):
         return self.client.get(path, **options)
 

@@ -11,7 +11,7 @@ import published
 import pytest
 import transformers
 
-from tokenloom import TokenloomError
+from tokenloom import Registry, TokenloomError, load
 from tokenloom.compat import AutoTokenizer
 from tokenloom.formats import hub
 
@@ -233,3 +233,15 @@ tok.decode(tok("a", return_tensors="np").input_ids)
 assert not {{"transformers", "tokenizers", "tiktoken", "torch"}} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_a_reference_is_loaded_from_the_registry(tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKENLOOM_REGISTRY", str(tmp_path / "registry.db"))
+    registry = Registry()
+    registry.promote(registry.publish("bert", load(published.path("bert"))).reference, "prod")
+    options = {"padding_side": "left", "model_input_names": ["input_ids", "attention_mask"]}
+    options["pad_token"] = "[PAD]"
+    ours = AutoTokenizer.from_pretrained("bert@prod", **options)
+    expected = AutoTokenizer.from_pretrained(published.path("bert"), **options)
+    assert dict(ours(TEXTS, padding=True)) == dict(expected(TEXTS, padding=True))
+    assert ours.model_max_length == expected.model_max_length

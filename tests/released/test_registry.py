@@ -10,7 +10,9 @@ from released.documents import DOCUMENTS
 from sqlalchemy import select
 
 import tokenloom as tl
-from tokenloom.registry import schema
+from tokenloom.profiles.profile import decode_profile
+from tokenloom.registry import api_keys, rollouts, schema, usage
+from tokenloom.registry.traffic_tables import live_counts
 from tokenloom.spec import Spec
 
 STORED = Path(__file__).parent / "stored"
@@ -58,6 +60,16 @@ def test_it_has_every_column_and_takes_writes(registry):
     with registry.database.read() as connection:
         for table in schema.metadata.sorted_tables:
             connection.execute(select(table)).all()
+
+
+def test_its_keys_usage_and_rollouts(registry):
+    (key,) = api_keys.listed(registry.database)
+    (used,) = usage.listed(registry.database, since=None, until=None)
+    assert (key.scope, key.tokens_per_minute, used.key, used.tokens) == ("read", 900, key.id, 7)
+    with registry.database.read() as connection:
+        (rollout,) = rollouts.listed(connection)
+        assert decode_profile(connection.scalar(select(live_counts.c.profile)), "It").documents
+    assert (rollout.plan.shares, rollout.findings.requests) == ((0.5, 1), 3)
 
 
 def test_no_name_in_stored_content_is_gone():

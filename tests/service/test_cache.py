@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from msgspec.structs import replace
 from servers import serving
 
 import tokenloom as tl
@@ -54,3 +55,13 @@ def test_old_answers_make_room_and_huge_ones_are_not_kept(tenants):
     assert is_hit(server, key, texts[-1], "bert", 9000)
     assert not is_hit(server, key, texts[0], "bert", 9000)
     assert not any(is_hit(server, key, texts[0] * 4, "bert", 9000) for _ in range(2))
+
+
+def test_a_template_that_reads_the_clock_is_not_cached(sources, tmp_path):
+    spec = replace(tl.load(sources["chat"]).spec, chat_template="{{ strftime_now('%X %f') }}")
+    tl.Tokenizer(spec).save(tmp_path / "dated")
+    with serving(tmp_path / "dated") as server:
+        answers = [
+            server.post("/v1/chat", messages=[{"role": "user", "content": "a"}]) for _ in range(2)
+        ]
+        assert answers[0].json()["text"] != answers[1].json()["text"]

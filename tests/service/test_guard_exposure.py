@@ -72,7 +72,7 @@ def test_a_keyless_server_answers_its_own_page(server, host):
 
 
 def test_a_keyless_stream_refuses_other_sites(server):
-    url = server.url.replace("http", "ws") + "/v1/decode/stream"
+    url = server.stream_url
     with pytest.raises(InvalidStatus, match="403"):
         connect(url, origin="http://site.example", proxy=None)
     with connect(url, origin=server.url, proxy=None) as stream:
@@ -103,7 +103,7 @@ def test_tls_and_an_allowed_name(tmp_path, sources):
         assert server.url.startswith("https://")
         assert count(server, {"Host": "tokens.example:443"}).status_code == 200
         assert count(server, {"Host": "other.example"}).status_code == 403
-        url = server.url.replace("http", "ws") + "/v1/decode/stream"
+        url = server.stream_url
         with connect(url, ssl=trust, proxy=None) as stream:
             stream.send("{}")
             assert "fingerprint" in stream.recv()

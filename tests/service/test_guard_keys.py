@@ -1,5 +1,7 @@
 """Keys, scopes, admin routes and the audit log, on a real server."""
 
+import json
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
@@ -48,11 +50,55 @@ def test_every_route_with_data_needs_a_key_and_every_admin_route_an_admin(site):
     assert {refusal(send(*route, headers=reader)) for route in admin} == {(403, "wrong_scope")}
 
 
+def test_the_audit_log_names_the_route_that_was_refused(site):
+    assert site.server.post("/v1/admin/keys/words/revoke").status_code == 401
+    pattern = "/v1/admin/keys/{key_id}/revoke"
+    eventually(lambda: any(entry["subject"] == pattern for entry in audit(site, "refuse")))
+
+
+@contextmanager
+def opened_stream(site, key):
+    """Yields a function that sends ids, and gives the type of a refusal, or None."""
+
+    def push(ids):
+        stream.send(json.dumps({"ids": ids}))
+        return json.loads(stream.recv(60)).get("error", {}).get("type")
+
+    eventually(lambda: site.server.get("/v1/models", headers=key).status_code == 200)
+    with connect(site.server.stream_url, additional_headers=key, proxy=None) as stream:
+        stream.send("{}")
+        stream.recv(60)
+        yield push
+
+
+def test_a_stream_is_billed_as_it_goes_and_ends_with_its_key(site):
+    id_, key = new_key(site.registry)
+
+    def billed():
+        rows = site.server.get("/v1/admin/usage", headers=site.admin).json()["usage"]
+        return [sum(r[unit] for r in rows if r["key"] == id_) for unit in ("requests", "tokens")]
+
+    with opened_stream(site, key) as push:
+        assert [push([65, 66, 67]), push([68, 69])] == [None, None]
+        eventually(lambda: billed() == [1, 5])
+        site.server.post(f"/v1/admin/keys/{id_}/revoke", site.admin).raise_for_status()
+        eventually(lambda: site.server.get("/v1/models", headers=key).status_code == 401)
+        assert push([70]) == "revoked_key"
+    ended = f"key {id_}", "/v1/decode/stream"
+    eventually(lambda: ended in [(e["actor"], e["subject"]) for e in audit(site, "refuse")])
+    assert billed() == [1, 5]
+
+
+def test_a_stream_cannot_outrun_its_keys_tokens(site):
+    _, key = new_key(site.registry, tokens_per_minute=10)
+    with opened_stream(site, key) as push:
+        assert [push([65] * 1000), push([65])] == [None, "rate_limited"]
+
+
 def test_a_stream_needs_a_key(site):
-    url = site.server.url.replace("http", "ws") + "/v1/decode/stream"
     with pytest.raises(InvalidStatus, match="401"):
-        connect(url, proxy=None)
-    with connect(url, additional_headers=site.admin, proxy=None) as stream:
+        connect(site.server.stream_url, proxy=None)
+    with connect(site.server.stream_url, additional_headers=site.admin, proxy=None) as stream:
         stream.send("{}")
         assert "fingerprint" in stream.recv()
 

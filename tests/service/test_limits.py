@@ -1,14 +1,20 @@
 """Bad input gets a 4xx that says what to do, and overload a 429 or a 503."""
 
+import asyncio
 import contextlib
 import http.client
 import json
 import random
 import socket
 import subprocess
+import sys
+import threading
 
 import pytest
 from servers import eventually, serve_command, serving
+
+from tokenloom.service.refusal import Refusal
+from tokenloom.service.workload import Workload
 
 MB = 1 << 20
 
@@ -128,7 +134,31 @@ def test_overload_refuses_large_requests_and_answers_small_ones(tight):
     eventually(lambda: tight.post("/v1/count", **large).status_code == 200)
 
 
+def test_work_beyond_the_queue_is_refused_until_there_is_room():
+    async def queue():
+        workload, free = Workload(MB, 2), threading.Event()
+        waiting = [asyncio.create_task(workload.run(1, free.wait)) for _ in range(2)]
+        await asyncio.sleep(0)
+        try:
+            with pytest.raises(Refusal) as refused:
+                await workload.run(MB, list)
+        finally:
+            free.set()
+        assert (refused.value.status, refused.value.code) == (503, "overloaded")
+        assert await asyncio.gather(*waiting) == [True, True]
+        assert await workload.run(MB, list) == []
+
+    asyncio.run(queue())
+
+
+def test_the_remedy_for_an_unknown_id_can_be_followed(tight):
+    assert "skip_unknown" in tight.post("/v1/decode", ids=[65, 9999]).json()["error"]["message"]
+    expected = tight.post("/v1/decode", ids=[65]).json()
+    assert tight.post("/v1/decode", ids=[65, 9999], skip_unknown=True).json() == expected
+
+
 def test_wrong_paths_and_methods(tight):
+    assert [tight.client.head(path).status_code for path in ("/health", "/ready")] == [200, 200]
     assert refusal_of(tight.get("/v1/encode")) == (405, "wrong_method")
     assert refusal_of(tight.post("/v1/models")) == (405, "wrong_method")
     assert refusal_of(tight.get("/v1/nothing")) == (404, "not_found")
@@ -152,3 +182,24 @@ def test_refusals_leave_nothing_in_the_log(tight):
 def test_a_mistake_at_the_start_is_one_line(arguments, remedy, tmp_path):
     done = subprocess.run(serve_command(*arguments), capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 2 and remedy in done.stderr and done.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "extra"),
+    [
+        (["serve", "a=b"], "[serve]"),
+        (["registry", "samples", "new-key", "key"], "[serve]"),
+        (["registry", "list", "--registry=postgresql://127.0.0.1/none"], "[postgres]"),
+        (["registry", "keys", "create", "team", "--registry=r.db"], None),
+    ],
+)
+def test_without_the_extras_a_command_works_or_names_one(arguments, extra, tmp_path):
+    absent = ["cryptography", "fastapi", "prometheus_client", "psycopg", "starlette", "uvicorn"]
+    program = f"import runpy, sys; sys.modules |= dict.fromkeys({absent}); "
+    program += "runpy.run_module('tokenloom', run_name='__main__')"
+    command = [sys.executable, "-c", program, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    if extra:
+        assert done.returncode == 2 and extra in done.stderr and done.stderr.count("\n") == 1
+    else:
+        assert done.returncode == 0, done.stderr

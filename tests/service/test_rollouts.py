@@ -1,35 +1,13 @@
-import itertools
-
-import postgres_server
 import pytest
-from released.documents import DOCUMENTS
 from servers import eventually, serving
-from sqlalchemy import select
+from service.trials import ROLLOUTS, ROUTES, answered_by, newest, stock, trained_versions
 
-import tokenloom as tl
-from tokenloom.registry import api_keys
-from tokenloom.registry.tables import audit_log
-
-ROLLOUTS = "/v1/admin/rollouts"
-ROUTES = {"X-Routes-By-Fingerprint": "true"}
 TEXTS = ["a shuttle", "the loom", "shuttle and shuttle", "wool", ""]
 
 
 @pytest.fixture(scope="module")
 def versions():
-    """A tokenizer, a compatible extension of it, and one that takes more tokens."""
-    base = tl.train(tl.Corpus.from_texts(DOCUMENTS), vocab_size=300)
-    other = tl.train(tl.Corpus.from_texts(DOCUMENTS[:1]), vocab_size=260)
-    return dict(enumerate((base, tl.extend(base, terms=["shuttle"]), other), 1))
-
-
-def stock(location, versions):
-    registry = tl.Registry(location)
-    for tok in versions.values():
-        registry.publish("chat", tok)
-    registry.promote("chat@1", "prod")
-    secret = api_keys.create(registry.database, "operator", scope="admin").secret
-    return registry, {"Authorization": f"Bearer {secret}"}
+    return trained_versions()
 
 
 @pytest.fixture(scope="module")
@@ -56,20 +34,9 @@ def start(server, version, kind="canary", **plan):
     return answer.json()
 
 
-def newest(server):
-    return server.get("/v1/status").json()["rollouts"][0]
-
-
 def findings_after(server, requests):
     eventually(lambda: newest(server)["findings"]["requests"] >= requests)
     return newest(server)["findings"]
-
-
-def answered_by(server, versions, headers=None, text="a shuttle", **pins):
-    answer = server.post("/v1/encode", headers, text=text, **pins).raise_for_status().json()
-    tok = versions[answer["version"]]
-    assert (answer["ids"], answer["fingerprint"]) == (tok.encode(text), tok.fingerprint)
-    return answer["version"]
 
 
 def test_a_shadow_compares_and_changes_no_answer(server, versions):
@@ -122,45 +89,3 @@ def test_callers_stay_in_a_share_that_grows(server, versions):
 
 def metrics(server):
     return server.get("/metrics").text
-
-
-@pytest.fixture(params=["sqlite", "postgresql"])
-def location(request, tmp_path):
-    if request.param == "sqlite":
-        yield tmp_path / "registry.db"
-    else:
-        with postgres_server.running() as postgres:
-            yield postgres.new_database()
-
-
-def test_replicas_roll_one_canary_back_and_promote_another(location, versions):
-    registry, key = stock(location, versions)
-    callers = itertools.count()
-    arguments = "chat=chat@prod", "--registry", location
-    with serving(*arguments, "--workers=2") as first, serving(*arguments) as second:
-        for each in (first, second):
-            each.client.headers.update(key)
-
-        def answers(headers):
-            # A new connection each time, so that every worker gets some.
-            headers = headers | {"Connection": "close", "X-Sticky-Key": str(next(callers))}
-            return {answered_by(each, versions, headers, DOCUMENTS[0]) for each in (first, second)}
-
-        def run(version):
-            plan = {"step_seconds": 0.3, "step_requests": 10, "limits": {"token_ratio": 1.05}}
-            plan |= {"kind": "canary", "shares": [0.5, 1], "allow_different_ids": True}
-            first.post(ROLLOUTS, candidate=f"chat@{version}", plan=plan).raise_for_status()
-            eventually(lambda: answers(ROUTES) and newest(second)["state"] != "running")
-            return newest(second)
-
-        assert run(3)["reason"].startswith("token_ratio was")
-        eventually(lambda: all(answers(ROUTES) == {1} for _ in range(10)))
-        assert run(2)["state"] == "promoted"
-        eventually(lambda: all(answers({}) == {2} for _ in range(10)))
-    with registry.database.read() as connection:
-        actions = connection.scalars(select(audit_log.c.action).order_by(audit_log.c.id)).all()
-    registry.database.close()
-    assert actions[actions.index("canary_start") :] == [
-        *("canary_start", "canary_rollback"),
-        *("canary_start", "canary_raise", "canary_finish", "promote"),
-    ]

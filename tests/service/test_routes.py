@@ -42,7 +42,7 @@ def answer(server, path, **body):
 
 
 def stream_of(server):
-    return connect(server.url.replace("http", "ws") + "/v1/decode/stream", proxy=None)
+    return connect(server.stream_url, proxy=None)
 
 
 def ask(stream, **message):

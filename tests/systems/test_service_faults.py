@@ -10,6 +10,7 @@ import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import httpx
 import postgres_server
@@ -18,6 +19,8 @@ from servers import eventually, serving
 from websockets.sync.client import connect
 
 import tokenloom as tl
+from tokenloom.registry import aliases, rollouts
+from tokenloom.registry.rollout_records import Plan
 
 TEXT = "red kites and plum trees"
 
@@ -150,6 +153,75 @@ def test_a_locked_database_holds_up_no_request(location, toks):
             assert server.post("/v1/encode", text=TEXT).json()["ids"] == toks[1].encode(TEXT)
 
 
+def test_a_registry_file_that_vanishes_is_an_outage(location):
+    with serving("m=main@prod", f"--registry={location}") as server:
+        assert not server.get("/v1/status").json()["stale"]
+        away = location.rename(location.with_suffix(".away"))
+        eventually(lambda: server.get("/health").json() == {"status": "degraded"})
+        assert server.get("/v1/status").json()["stale"] and version_at(server) == 1
+        away.rename(location)
+        eventually(lambda: server.get("/health").json() == {"status": "ok"})
+
+
+def damage(location, version):
+    with closing(sqlite3.connect(location, timeout=60)) as database, database:
+        database.execute("DROP TRIGGER contents_no_update")
+        digest = f"SELECT digest FROM versions WHERE number = {version}"
+        database.execute(f"UPDATE contents SET packed = x'00' WHERE digest = ({digest})")
+
+
+def test_a_version_that_cannot_be_loaded_leaves_the_one_before(location, toks):
+    registry = tl.Registry(location)
+    damage(location, 2)
+    with serving("m=main@prod", f"--registry={location}") as server:
+        with traffic([server], toks) as wait_for:
+            # A promotion would find the damage itself.
+            with registry.database.write() as connection:
+                aliases.move(connection, "main", "prod", 2)
+            eventually(lambda: server.get("/health").json() == {"status": "degraded"})
+            wait_for(1)
+        assert version_at(server) == 1
+        registry.rollback("main@prod")
+        eventually(lambda: server.get("/health").json() == {"status": "ok"})
+        assert server.log.count("is damaged") == 1 and "Traceback" not in server.log
+
+
+@pytest.mark.parametrize(("kind", "state"), [("canary", "rolled_back"), ("shadow", "stopped")])
+def test_a_candidate_that_cannot_be_loaded_ends_its_rollout(location, kind, state):
+    plan = Plan(kind, (1,), allow_different_ids=True)
+    rollouts.start(tl.Registry(location), "main@2", "prod", plan)
+    damage(location, 2)
+    with serving("m=main@prod", f"--registry={location}") as server:
+        (rollout,) = server.get("/v1/status").json()["rollouts"]
+        assert rollout["state"] == state and "could not load" in rollout["reason"]
+        assert version_at(server) == 1 and server.log.count("is damaged") == 1
+
+
+def test_dead_workers_are_replaced_and_their_metrics_stay(location):
+    def workers():
+        pid = server.process.pid
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        return {
+            int(c) for c in children if b"spawn_main" in Path(f"/proc/{c}/cmdline").read_bytes()
+        }
+
+    def counted(requests):
+        series = 'requests_total{model="m",route="/v1/count",status="200"}'
+        return eventually(lambda: f"{series} {requests}.0" in server.get("/metrics").text)
+
+    with serving("m=main@prod", f"--registry={location}", "--workers=2") as server:
+        server.client.headers["Connection"] = "close"
+        assert version_at(server) == 1 and counted(1)
+        first = workers()
+        assert len(first) == 2
+        for worker in first:
+            os.kill(worker, signal.SIGKILL)
+        eventually(lambda: not any(Path(f"/proc/{worker}").exists() for worker in first))
+        eventually(lambda: len(workers()) == 2)
+        assert version_at(server) == 1 and counted(2)
+        assert server.stop() == 0
+
+
 def test_small_requests_are_answered_while_a_huge_one_runs(location):
     with serving("m=main@prod", f"--registry={location}") as server, ThreadPoolExecutor() as pool:
         huge = pool.submit(server.post, "/v1/chunk", text=f"{TEXT}. " * 50_000, max_tokens=80)
@@ -166,7 +238,7 @@ def test_sigterm_lets_requests_and_streams_finish(location, toks, workers):
     body = json.dumps({"text": TEXT}).encode()
     options = (f"--registry={location}", f"--workers={workers}", "--read-seconds=60")
     with serving("m=main@prod", *options) as server:
-        url = server.url.replace("http", "ws") + "/v1/decode/stream"
+        url = server.stream_url
         with (
             socket.create_connection(server.address, timeout=60) as slow,
             connect(url, proxy=None) as stream,
@@ -187,6 +259,24 @@ def test_sigterm_lets_requests_and_streams_finish(location, toks, workers):
             stream.send(json.dumps({"ids": ids, "finish": True}))
             assert json.loads(stream.recv(60))["text"] == TEXT
         assert server.process.wait(60) == 0
+        assert "Traceback" not in server.log
+
+
+def test_what_outlasts_the_drain_is_told_so(location):
+    options = (f"--registry={location}", "--drain-seconds=1", "--read-seconds=60")
+    with (
+        serving("m=main@prod", *options) as server,
+        socket.create_connection(server.address, timeout=60) as slow,
+        connect(server.stream_url, proxy=None) as stream,
+    ):
+        head = b"Host: localhost\r\nContent-Length: 9\r\nExpect: 100-continue"
+        slow.sendall(b"POST /v1/encode HTTP/1.1\r\n%b\r\n\r\n" % head)
+        assert b" 100 " in slow.recv(100)
+        stream.send("{}")
+        stream.recv(60)
+        assert server.stop() == 0
+        assert b" 503 " in slow.recv(100)
+        assert json.loads(stream.recv(60))["error"]["type"] == "draining"
         assert "Traceback" not in server.log
 
 

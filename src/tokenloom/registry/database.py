@@ -43,7 +43,8 @@ class Database:
     @contextmanager
     def read(self) -> Iterator[Connection]:
         """Every statement sees the same moment."""
-        if self.path and not os.path.exists(self.path):
+        # A file that was there and is gone is an outage, and no mistake of the caller's.
+        if self.path and not self._exists and not os.path.exists(self.path):
             raise self._absent()
         with self._connection() as connection:
             if self.path:

@@ -12,6 +12,7 @@ from tokenloom.engine.table_cache import Tables
 from tokenloom.engine.tokenizer import Tokenizer, compile_tables
 from tokenloom.errors import InputError
 from tokenloom.formats.locating import RECORD, Sources, locate
+from tokenloom.registry.locations import is_registered
 
 if TYPE_CHECKING:
     from tokenloom.registry.registry import Registry
@@ -31,16 +32,13 @@ def load(
     `revision` picks a hub commit, branch or tag. `pattern` and `special_tokens` supply what a
     tiktoken rank file does not record.
     """
-    if isinstance(source, str) and "@" in source and not os.path.exists(source):
-        from tokenloom.registry.locations import is_reference
-
-        if is_reference(source):
-            if (revision, pattern, special_tokens) != (None, None, None):
-                raise InputError(
-                    f"{source} is complete as published. "
-                    "Leave out revision, pattern and special_tokens."
-                )
-            return _load_registered(source, registry)
+    if is_registered(source):
+        if (revision, pattern, special_tokens) != (None, None, None):
+            raise InputError(
+                f"{source} is complete as published. "
+                "Leave out revision, pattern and special_tokens."
+            )
+        return _load_registered(source, registry)
     # A web address is no store: it cannot list what lies beside a vocabulary.
     if isinstance(source, str) and "://" in source and not source.startswith("http"):
         from tokenloom.formats.remote import local_copy

@@ -2,6 +2,7 @@
 
 import os
 import re
+from typing import TypeGuard
 
 from tokenloom.errors import InputError
 
@@ -22,6 +23,11 @@ def is_reference(source: object) -> bool:
     return isinstance(source, str) and bool(
         re.fullmatch(f"{_NAME}@([0-9]{{1,9}}|{_ALIAS})", source)
     )
+
+
+def is_registered(source: object) -> TypeGuard[str]:
+    """Whether it is to be looked up in the registry. A path that exists comes first."""
+    return is_reference(source) and not os.path.exists(str(source))
 
 
 def parse_reference(reference: str) -> tuple[str, int | str]:

@@ -92,6 +92,16 @@ def stop(database: Database, number: int, *, actor: str | None = None) -> Rollou
         return _one(connection, number)
 
 
+def abandon(database: Database, number: int) -> None:
+    """End it, unless another worker has. Once promoted, the candidate would split the replicas."""
+    with database.write() as connection:
+        rollout = _one(connection, number)
+        if rollout.state == "running":
+            state: State = "rolled_back" if rollout.plan.kind == "canary" else "stopped"
+            reason = "A server could not load the candidate. Its log says why."
+            _end(connection, rollout, state, reason, time.time())
+
+
 def listed(connection: Connection) -> list[Rollout]:
     """All that are running, and then the last that ended, newest first."""
     last = select(rollouts.c.id).where(~_RUNNING).order_by(rollouts.c.ended.desc())

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Mapping
 
 from tokenloom.errors import TokenloomError
+from tokenloom.service.refusal import without_message
 
 _log = logging.getLogger("tokenloom")
 _LAST_ROUND_SECONDS = 10
@@ -41,16 +42,16 @@ class Background:
         self._round()
 
     def _round(self) -> None:
-        failures: dict[str, Exception] = {}
+        failures: dict[str, str] = {}
         for name, job in self._jobs.items():
             try:
                 job()
+            except TokenloomError as error:
+                failures[name] = str(error)
             except Exception as error:
-                failures[name] = error
-        news = {str(error): error for name, error in failures.items() if name not in self.failing}
-        for message, failure in news.items():
-            trace = None if isinstance(failure, TokenloomError) else failure
-            _log.warning("Serving what is loaded. %s", message, exc_info=trace)
+                failures[name] = without_message(error)
+        for message in {why for name, why in failures.items() if name not in self.failing}:
+            _log.warning("Serving what is loaded. %s", message)
         if self.failing and not failures:
             _log.warning("In step with the registry again.")
         self.failing = frozenset(failures)

@@ -1,13 +1,12 @@
 """The tokenizers that a worker serves, which follow the registry's aliases."""
 
-import os
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
 from tokenloom.errors import InputError, TokenloomError
 from tokenloom.registry.loading import load
-from tokenloom.registry.locations import LATEST, is_reference, parse_reference
+from tokenloom.registry.locations import LATEST, is_registered, parse_reference
 from tokenloom.registry.registry import Registry
 from tokenloom.service.refusal import Refusal
 from tokenloom.service.served import Served, prepare
@@ -16,10 +15,6 @@ from tokenloom.service.settings import Settings
 _USUAL_ALIAS = "prod"
 # Versions that no alias points at any more, kept so that a rollback has nothing to load.
 _SPARE_VERSIONS = 2
-
-
-def is_registered(source: str) -> bool:
-    return is_reference(source) and not os.path.exists(source)
 
 
 class Catalog:

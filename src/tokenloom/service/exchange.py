@@ -12,6 +12,8 @@ from tokenloom.service.served import Served
 if TYPE_CHECKING:
     from tokenloom.service.guard import Key
 
+STREAM_PATH = "/v1/decode/stream"
+
 
 @dataclass(slots=True)
 class Exchange:

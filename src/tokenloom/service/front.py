@@ -1,30 +1,28 @@
 """Every request passes here: keys, limits, the choice of a tokenizer, and the count afterwards.
 
 The tokenizer's routes are answered in plain ASGI, since a framework would cost more than they do.
-All others go on to FastAPI, with their Exchange as `request.state.exchange`.
+All others go on to FastAPI, with their key as `request.state.key`.
 """
 
-import logging
-import traceback
+import asyncio
 from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
 
+from fastapi.routing import iter_route_contexts
 from msgspec import json
 from starlette.applications import Starlette
 from starlette.routing import Match
 from starlette.types import Message, Receive, Scope, Send
 
-from tokenloom.errors import InputError
-from tokenloom.registry.database import DatabaseError
 from tokenloom.service import streaming
 from tokenloom.service.asgi import Headers, Transfer
 from tokenloom.service.cache import AnswerCache, cache_key
-from tokenloom.service.exchange import Exchange
+from tokenloom.service.exchange import STREAM_PATH, Exchange
 from tokenloom.service.guard import Guard
 from tokenloom.service.parsing import check_shape, parse
 from tokenloom.service.picking import Picker
-from tokenloom.service.refusal import Refusal
+from tokenloom.service.refusal import Refusal, as_refusal
 from tokenloom.service.routes import ROUTES
 from tokenloom.service.routes.route import Call, Route
 from tokenloom.service.served import Served
@@ -32,16 +30,15 @@ from tokenloom.service.settings import Settings
 from tokenloom.service.watching.watcher import Watcher
 from tokenloom.service.workload import Workload
 
-_log = logging.getLogger("tokenloom")
 _ROUTES = {route.path: route for route in ROUTES}
 _OPEN = frozenset(("/", "/health", "/ready", "/openapi.json"))
 _OTHER = "other"
 
 
-def scope_needed(method: str, path: str) -> str | None:
+def _scope_needed(method: str, path: str) -> str | None:
     """None for what holds no data. Whatever may change something needs admin, unless named here."""
     reads = method in ("GET", "HEAD")
-    if reads and (path in _OPEN or path.startswith("/page/static/")):
+    if reads and path in _OPEN:
         return None
     if path in _ROUTES or path.startswith("/page/"):
         return "read"
@@ -65,19 +62,21 @@ class Front:
         path, is_http = scope["path"], scope["type"] == "http"
         headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
         route = _ROUTES.get(path) if is_http else None
-        label = path if route or path == streaming.PATH else _OTHER
+        label, missing = (path, None) if route or path == STREAM_PATH else self._declared(scope)
         exchange = Exchange(label, (scope["client"] or ("",))[0])
         exchange.sticky = headers.get("x-sticky-key")
         transfer = Transfer(receive, send, self.workload)
         try:
-            if needed := scope_needed(scope["method"] if is_http else "GET", path):
+            if needed := _scope_needed(scope["method"] if is_http else "GET", path):
                 # Or a mistyped path would be told that it needs an admin's key.
-                if needed == "admin" and (missing := self._missing(scope)):
+                if needed == "admin" and missing:
                     exchange.key = self.guard.admit(headers, "read")
                     raise missing
                 exchange.key = self.guard.admit(headers, needed)
             if not is_http:
-                stream = streaming.Stream(self.settings, self.picker, exchange, receive, send)
+                stream = streaming.Stream(
+                    self.settings, self.picker, self.guard, exchange, receive, send
+                )
                 return await stream.run(path, headers)
             body = await transfer.read(headers.get("content-length"), self.settings.max_body_bytes)
             if route is None:
@@ -90,26 +89,32 @@ class Front:
                 work = partial(self._answer, route, body, headers, exchange)
                 answer = await self.workload.run(len(body), work)
             await transfer.answer(200, answer, _labels(exchange.served))
-        except Exception as error:
-            refusal = _as_refusal(error, exchange)
+        except (Exception, asyncio.CancelledError) as error:
+            refusal = as_refusal(error, exchange.route)
             exchange.status = refusal.status
             self.guard.refused(exchange, refusal)
             if is_http:
                 await transfer.refuse(refusal, _labels(exchange.served))
             else:
                 await streaming.refuse(refusal, send)
+            # Its traceback holds this frame, and the cycle would keep the body until a collection.
+            del refusal
         finally:
             transfer.release()
             exchange.seconds = perf_counter() - started
             self.guard.observe(exchange)
             self.watcher.observe(exchange)
 
-    def _missing(self, scope: Scope) -> Refusal | None:
-        matches = {route.matches(dict(scope))[0] for route in self.others.routes}
-        if Match.FULL in matches:
-            return None
-        status, code = (405, "wrong_method") if Match.PARTIAL in matches else (404, "not_found")
-        return Refusal(status, code, "There is no such route. /openapi.json lists them.")
+    def _declared(self, scope: Scope) -> tuple[str, Refusal | None]:
+        """The pattern of FastAPI's route for the request, or else why there is none."""
+        status, code = 404, "not_found"
+        for route in iter_route_contexts(self.others.routes):
+            match = route.matches(dict(scope))[0]
+            if match == Match.FULL:
+                return route.path or _OTHER, None
+            if match == Match.PARTIAL:
+                status, code = 405, "wrong_method"
+        return _OTHER, Refusal(status, code, "There is no such route. /openapi.json lists them.")
 
     def _answer(
         self, route: Route, body: bytes, headers: dict[str, str], exchange: Exchange
@@ -117,7 +122,7 @@ class Front:
         question = parse(body, route.question, self.settings.max_depth)
         served = self.picker.pick(question, headers, exchange)
         call = Call(served, self.settings, exchange)
-        if self.cache is None or not route.cached:
+        if self.cache is None or not route.cached or served.reads_clock:
             return json.encode(route.run(call, question))
         key = cache_key(exchange, served, body)
         if (answer := self.cache.recall(key, exchange)) is None:
@@ -138,11 +143,8 @@ class Front:
             exchange.status = message.get("status", exchange.status)
             await send(message)
 
-        scope["state"] |= {"exchange": exchange, "key": exchange.key}
-        try:
-            await self.others(scope, replay, note)
-        finally:
-            exchange.route = getattr(scope.get("route"), "path", _OTHER)
+        scope["state"]["key"] = exchange.key
+        await self.others(scope, replay, note)
 
 
 def _labels(served: Served | None) -> Headers:
@@ -152,17 +154,3 @@ def _labels(served: Served | None) -> Headers:
         (b"x-tokenizer-version", b"%d" % served.version),
         (b"x-tokenizer-fingerprint", served.fingerprint.encode()),
     )
-
-
-def _as_refusal(error: Exception, exchange: Exchange) -> Refusal:
-    if isinstance(error, Refusal):
-        return error
-    if isinstance(error, InputError):
-        return Refusal(400, "bad_request", str(error))
-    if isinstance(error, DatabaseError):
-        message = "The registry does not answer. Try again shortly."
-        return Refusal(503, "registry_down", message, headers={"Retry-After": "5"})
-    # An exception's own message may quote the caller's text.
-    trace = "".join(traceback.format_tb(error.__traceback__))
-    _log.error("%s in %s:\n%s", type(error).__name__, exchange.route, trace)
-    return Refusal(500, "internal_error", "The server failed. Its log says where.")

@@ -8,7 +8,7 @@ from fastapi.openapi.utils import get_openapi
 from msgspec import json
 
 from tokenloom import __version__
-from tokenloom.service import streaming
+from tokenloom.service.exchange import STREAM_PATH
 from tokenloom.service.guard import admin_routes
 from tokenloom.service.refusal import Failure
 from tokenloom.service.routes import ROUTES
@@ -25,11 +25,11 @@ def describe(api: FastAPI) -> dict[str, Any]:
     document = get_openapi(
         title="tokenloom",
         version=__version__,
-        description=f"Streaming decode is a WebSocket at {streaming.PATH}.",
+        description=f"Streaming decode is a WebSocket at {STREAM_PATH}.",
         routes=api.routes,
     )
-    kinds = [Failure, *(kind for route in ROUTES for kind in (route.question, route.answer))]
-    kinds += (*SCHEMAS, *admin_routes.SCHEMAS)
+    kinds: list[type] = [Failure, *SCHEMAS, *admin_routes.SCHEMAS]
+    kinds += (kind for route in ROUTES for kind in (route.question, route.answer))
     references, schemas = json.schema_components(kinds, ref_template="#/components/schemas/{name}")
     content = {
         kind: {"content": {"application/json": {"schema": reference}}}

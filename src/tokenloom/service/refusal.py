@@ -1,10 +1,24 @@
 """How the service says no."""
 
+import asyncio
+import logging
+import traceback
 from collections.abc import Mapping
 
 from msgspec import Struct, json
 
-from tokenloom.errors import TokenloomError
+from tokenloom.errors import InputError, TokenloomError
+from tokenloom.registry.database import DatabaseError
+from tokenloom.registry.records import BreakingError, ConflictError
+from tokenloom.registry.rollouts import NoRolloutError
+
+# The first that fits counts.
+_MISTAKES = (
+    (BreakingError, 409, "breaking_change"),
+    (ConflictError, 409, "conflict"),
+    (NoRolloutError, 404, "unknown_rollout"),
+    (InputError, 400, "bad_request"),
+)
 
 
 class Fault(Struct):
@@ -38,3 +52,28 @@ class Refusal(TokenloomError):
     @property
     def raw_headers(self) -> list[tuple[bytes, bytes]]:
         return [(name.lower().encode(), value.encode()) for name, value in self.headers.items()]
+
+
+def as_refusal(error: BaseException, route: str) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    for kind, status, code in _MISTAKES:
+        if isinstance(error, kind):
+            return Refusal(status, code, str(error))
+    if isinstance(error, DatabaseError):
+        message = "The registry does not answer. Try again shortly."
+        return Refusal(503, "registry_down", message, headers={"Retry-After": "5"})
+    # Only the end of --drain-seconds cancels a request.
+    if isinstance(error, asyncio.CancelledError):
+        return draining()
+    logging.getLogger("tokenloom").error("%s failed with %s", route, without_message(error))
+    return Refusal(500, "internal_error", "The server failed. Its log says where.")
+
+
+def draining() -> Refusal:
+    return Refusal(503, "draining", "This server is stopping. Use another.")
+
+
+def without_message(error: BaseException) -> str:
+    """For the log: an unforeseen error's own message may quote a caller's text."""
+    return f"{type(error).__name__} at:\n{''.join(traceback.format_tb(error.__traceback__))}"

@@ -22,8 +22,7 @@ from uvicorn.supervisors import Multiprocess
 
 from tokenloom.errors import InputError, TokenloomError
 from tokenloom.registry.database import Database
-from tokenloom.registry.locations import VARIABLE, default_location
-from tokenloom.service.catalog import is_registered
+from tokenloom.registry.locations import VARIABLE, default_location, is_registered
 from tokenloom.service.connections import DrainingWebSocket, LimitedHttp
 from tokenloom.service.guard.exposure import check_settings
 from tokenloom.service.settings import Settings

@@ -25,6 +25,8 @@ class Served:
     registered: str | None
     alias: str | None
     kinds: NDArray[np.uint8]
+    # Its chat template writes the date or the time, so an answer cannot be repeated.
+    reads_clock: bool
 
     def losses(self, ids: NDArray[np.int32]) -> tuple[int, int]:
         """How many of the ids are unknown, and how many are raw bytes."""
@@ -32,16 +34,11 @@ class Served:
         return kinds.count(UNKNOWN), kinds.count(BYTES)
 
 
-def prepare(
-    name: str,
-    tok: Tokenizer,
-    version: int = 0,
-    registered: str | None = None,
-    alias: str | None = None,
-) -> Served:
+def prepare(name: str, tok: Tokenizer, version: int = 0, registered: str | None = None) -> Served:
     """Slow: it also builds what the tokenizer would otherwise build during its first requests."""
     tok.decode(tok.encode_with_offsets("").ids)
     tok.token_to_id("")
     kinds = subject_of(name, tok).kinds
     length = tok.spec.context_length
-    return Served(name, version, tok.fingerprint, tok, length, registered, alias, kinds)
+    reads_clock = "strftime_now" in (tok.spec.chat_template or "")
+    return Served(name, version, tok.fingerprint, tok, length, registered, None, kinds, reads_clock)

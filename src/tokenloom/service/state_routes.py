@@ -5,7 +5,7 @@ from typing import Literal
 
 from fastapi import APIRouter, Request
 
-from tokenloom.service.refusal import Refusal
+from tokenloom.service.refusal import draining
 
 router = APIRouter()
 
@@ -50,15 +50,17 @@ async def models(request: Request) -> Models:
     )
 
 
+@router.head("/health", include_in_schema=False)
 @router.get("/health")
 async def health(request: Request) -> Health:
     """200 while the worker answers. It is degraded while it cannot keep up with the registry."""
     return Health("degraded" if request.app.state.background.failing else "ok")
 
 
+@router.head("/ready", include_in_schema=False)
 @router.get("/ready")
 async def ready(request: Request) -> Health:
     """As /health, but 503 once the server was told to stop."""
     if request.state.server.lame_duck:
-        raise Refusal(503, "draining", "This server is stopping. Use another.")
+        raise draining()
     return await health(request)

@@ -9,17 +9,16 @@ from typing import Annotated, TypeVar
 from msgspec import Meta, Struct, json
 from starlette.types import Receive, Send
 
-from tokenloom.errors import InputError
-from tokenloom.service.exchange import Exchange
+from tokenloom.service.exchange import STREAM_PATH, Exchange
+from tokenloom.service.guard import Guard
 from tokenloom.service.parsing import parse
 from tokenloom.service.picking import Picker
-from tokenloom.service.refusal import Refusal
+from tokenloom.service.refusal import Refusal, as_refusal
 from tokenloom.service.routes.route import Answer, Id, Question
 from tokenloom.service.settings import Settings
 
 T = TypeVar("T")
 
-PATH = "/v1/decode/stream"
 MOST_MESSAGE_BYTES = 1 << 20
 _IDLE_SECONDS = 300
 # Close codes from 4000 up are an application's own. Ours add the HTTP status.
@@ -49,23 +48,24 @@ class Piece(Answer):
 class Stream:
     settings: Settings
     picker: Picker
+    guard: Guard
     exchange: Exchange
     receive: Receive
     send: Send
 
     async def run(self, path: str, headers: Mapping[str, str]) -> None:
-        if path != PATH:
-            raise Refusal(404, "not_found", f"The only WebSocket is at {PATH}.")
+        if path != STREAM_PATH:
+            raise Refusal(404, "not_found", f"The only WebSocket is at {STREAM_PATH}.")
         await self.receive()
         # The client may leave at any time.
         with suppress(OSError):
             await self.send({"type": "websocket.accept"})
             try:
                 await self._decode(headers)
-            except InputError as error:
-                await self._fail(Refusal(400, "bad_request", str(error)))
-            except Refusal as refusal:
-                await self._fail(refusal)
+            except OSError:
+                raise
+            except (Exception, asyncio.CancelledError) as error:
+                await self._fail(as_refusal(error, STREAM_PATH))
 
     async def _decode(self, headers: Mapping[str, str]) -> None:
         opening = await self._next(Opening, self.settings.read_seconds)
@@ -77,14 +77,17 @@ class Stream:
             stop=opening.stop,
             skip_special_tokens=opening.skip_special_tokens,
         )
+        self.guard.bill(self.exchange.key, served.name, requests=1, tokens=0)
         await self._say(json.encode(Piece(*labels, "", None, False)))
         done = False
         while not done:
             push = await self._next(Push, _IDLE_SECONDS)
+            self.exchange.key = self.guard.readmit(headers)
             if len(push.ids) > (most := self.settings.max_batch):
                 raise Refusal(413, "batch_too_large", f"Send at most {most} ids in a message.")
             text = "".join(map(stream.push, push.ids)) + (stream.finish() if push.finish else "")
             self.exchange.tokens += len(push.ids)
+            self.guard.bill(self.exchange.key, served.name, requests=0, tokens=len(push.ids))
             done = push.finish or stream.stopped is not None
             await self._say(json.encode(Piece(*labels, text, stream.stopped, done)))
         await self.send({"type": "websocket.close", "code": 1000})
@@ -107,6 +110,7 @@ class Stream:
 
     async def _fail(self, refusal: Refusal) -> None:
         self.exchange.status = refusal.status
+        self.guard.refused(self.exchange, refusal)
         await self._say(refusal.body)
         await self.send({"type": "websocket.close", "code": _REFUSED + refusal.status})
 

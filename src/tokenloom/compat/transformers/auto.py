@@ -9,6 +9,7 @@ from tokenloom.compat.transformers.vocabulary import ROLE_NAMES
 from tokenloom.formats import locating, openai_encodings, settings
 from tokenloom.formats.files import blaming, read_json_object
 from tokenloom.registry.loading import load
+from tokenloom.registry.locations import is_registered
 
 _SETTINGS = {
     "padding_side": str,
@@ -36,7 +37,7 @@ class AutoTokenizer:
         revision: str | None = None,
         **options: Any,
     ) -> PreTrainedTokenizer:
-        """Load from a folder, a file or a hub id."""
+        """Load from a folder, a file, a hub id or the default registry."""
         chosen = {name: options.pop(name, None) for name in (*_SETTINGS, "model_max_length")}
         tokens = {name: options.pop(name, None) for name in (*ROLE_NAMES, *_EXTRA_TOKENS)}
         refuse_others(
@@ -48,24 +49,32 @@ class AutoTokenizer:
             force_download=False,
             subfolder="",
         )
-        sources = _locate(pretrained_model_name_or_path, revision)
-        stated = settings.read(sources)
-        tokenizer = PreTrainedTokenizer(
-            load(sources.main),
-            os.fspath(pretrained_model_name_or_path),
-            [token.content for token in stated.tokens if token.id == settings.UNNUMBERED],
-        )
-        family = _family(stated, sources)
-        if family in _PADDED_ON_THE_LEFT:
-            tokenizer.padding_side = "left"
-        if family in _WITH_TYPE_IDS:
-            tokenizer.model_input_names = ["input_ids", "token_type_ids", "attention_mask"]
-        configured = {name: stated.option(name, kind, None) for name, kind in _SETTINGS.items()}
-        for name, value in (*configured.items(), *chosen.items()):
+        source = pretrained_model_name_or_path
+        if is_registered(source):
+            tokenizer = PreTrainedTokenizer(load(source, revision=revision), source, [])
+        else:
+            tokenizer = _from_files(source, revision)
+        for name, value in chosen.items():
             if value is not None:
                 setattr(tokenizer, name, value)
         tokenizer.add_special_tokens({k: v for k, v in tokens.items() if v is not None})
         return tokenizer
+
+
+def _from_files(source: str | os.PathLike[str], revision: str | None) -> PreTrainedTokenizer:
+    sources = _locate(source, revision)
+    stated = settings.read(sources)
+    unnumbered = [token.content for token in stated.tokens if token.id == settings.UNNUMBERED]
+    tokenizer = PreTrainedTokenizer(load(sources.main), os.fspath(source), unnumbered)
+    family = _family(stated, sources)
+    if family in _PADDED_ON_THE_LEFT:
+        tokenizer.padding_side = "left"
+    if family in _WITH_TYPE_IDS:
+        tokenizer.model_input_names = ["input_ids", "token_type_ids", "attention_mask"]
+    for name, kind in _SETTINGS.items():
+        if (value := stated.option(name, kind, None)) is not None:
+            setattr(tokenizer, name, value)
+    return tokenizer
 
 
 def _locate(source: str | os.PathLike[str], revision: str | None) -> locating.Sources:

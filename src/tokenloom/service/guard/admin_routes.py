@@ -1,18 +1,15 @@
 """Aliases, keys, usage and the audit log over HTTP. The Front admits only admin keys here."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Request, Response
-from msgspec import Meta, Struct, json, structs
+from fastapi import APIRouter, Request, Response
+from msgspec import Meta, Struct, structs
 
 from tokenloom.errors import InputError
 from tokenloom.registry import api_keys, audit_entries, samples, usage
-from tokenloom.registry.records import BreakingError, ConflictError, Move, Version
-from tokenloom.registry.registry import Registry
-from tokenloom.service.parsing import parse
-from tokenloom.service.refusal import Refusal
+from tokenloom.registry.records import Move, Version
+from tokenloom.service.json_routes import body_of, described, registry_of, reply
 
 router = APIRouter(prefix="/v1/admin")
 Note = Annotated[str, Meta(max_length=1000)]
@@ -77,109 +74,70 @@ SCHEMAS = (
 )
 
 
-def _described(answer: type, question: type | None = None) -> dict[str, Any]:
-    def content(kind: type) -> dict[str, Any]:
-        reference = {"$ref": f"#/components/schemas/{kind.__name__}"}
-        return {"content": {"application/json": {"schema": reference}}}
-
-    body = {"requestBody": {"required": True, **content(question)}} if question else None
-    return {"responses": {200: content(answer)}, "openapi_extra": body}
-
-
-def _body(kind: type) -> Callable[..., Any]:
-    async def parsed(request: Request) -> Any:
-        return parse(await request.body(), kind, request.app.state.settings.max_depth)
-
-    return parsed
-
-
-@router.post("/promote", **_described(Promoted, PromoteQuestion))
-def promote(request: Request, asked: Annotated[Any, Depends(_body(PromoteQuestion))]) -> Response:
+@router.post("/promote", **described(Promoted, PromoteQuestion))
+def promote(request: Request, asked: Annotated[Any, body_of(PromoteQuestion)]) -> Response:
     """Point an alias at a version. A breaking change gets 409, unless it is allowed."""
-    registry, actor, prompts = _registry(request), request.state.key.actor, None
+    registry, actor, prompts = registry_of(request), request.state.key.actor, None
     if asked.replay_samples:
         if (key := request.app.state.guard.sample_key) is None:
             raise InputError("This server cannot read samples. Start it with --sample-key.")
         name = registry.resolve(asked.candidate).name
         prompts = samples.past_prompts(registry.database, key, name, actor=actor)
-    with _conflicts():
-        done = registry.promote(
-            asked.candidate,
-            asked.alias,
-            allow_breaking=asked.allow_breaking,
-            replay=prompts,
-            expect=asked.expect,
-            note=asked.note,
-            actor=actor,
-        )
+    done = registry.promote(
+        asked.candidate,
+        asked.alias,
+        allow_breaking=asked.allow_breaking,
+        replay=prompts,
+        expect=asked.expect,
+        note=asked.note,
+        actor=actor,
+    )
     verdict, replay = done.diff.verdict if done.diff else None, None
     if done.diff and done.diff.corpus:
         total = done.diff.corpus.total
         replay = Replay(total.prompts, total.changed, total.old_tokens, total.new_tokens)
-    return _json(Promoted(done.version, done.alias, done.previous, verdict, replay))
+    return reply(Promoted(done.version, done.alias, done.previous, verdict, replay))
 
 
-@router.post("/rollback", **_described(Move, RollbackQuestion))
-def rollback(request: Request, asked: Annotated[Any, Depends(_body(RollbackQuestion))]) -> Response:
+@router.post("/rollback", **described(Move, RollbackQuestion))
+def rollback(request: Request, asked: Annotated[Any, body_of(RollbackQuestion)]) -> Response:
     """Undo an alias's last promotion."""
     reference, actor = f"{asked.name}@{asked.alias}", request.state.key.actor
-    with _conflicts():
-        return _json(
-            _registry(request).rollback(
-                reference, expect=asked.expect, note=asked.note, actor=actor
-            )
-        )
+    return reply(
+        registry_of(request).rollback(reference, expect=asked.expect, note=asked.note, actor=actor)
+    )
 
 
-@router.get("/keys", **_described(Keys))
+@router.get("/keys", **described(Keys))
 def list_keys(request: Request) -> Response:
     """Every key, the revoked too, without its secret."""
-    return _json(Keys(api_keys.listed(_registry(request).database)))
+    return reply(Keys(api_keys.listed(registry_of(request).database)))
 
 
-@router.post("/keys", **_described(api_keys.NewKey, KeyQuestion))
-def create_key(request: Request, asked: Annotated[Any, Depends(_body(KeyQuestion))]) -> Response:
+@router.post("/keys", **described(api_keys.NewKey, KeyQuestion))
+def create_key(request: Request, asked: Annotated[Any, body_of(KeyQuestion)]) -> Response:
     """Make a key. Its secret is in this answer and nowhere else."""
-    database, actor = _registry(request).database, request.state.key.actor
-    return _json(api_keys.create(database, **structs.asdict(asked), actor=actor))
+    database, actor = registry_of(request).database, request.state.key.actor
+    return reply(api_keys.create(database, **structs.asdict(asked), actor=actor))
 
 
-@router.post("/keys/{key_id}/revoke", **_described(api_keys.Key))
+@router.post("/keys/{key_id}/revoke", **described(api_keys.Key))
 def revoke_key(request: Request, key_id: str) -> Response:
     """End a key for good."""
-    database, actor = _registry(request).database, request.state.key.actor
-    return _json(api_keys.revoke(database, key_id, actor=actor))
+    database, actor = registry_of(request).database, request.state.key.actor
+    return reply(api_keys.revoke(database, key_id, actor=actor))
 
 
-@router.get("/usage", **_described(Usages))
+@router.get("/usage", **described(Usages))
 def list_usage(request: Request, since: str | None = None, until: str | None = None) -> Response:
     """Requests and tokens by UTC day, key and model. Both days are included."""
-    return _json(Usages(usage.listed(_registry(request).database, since=since, until=until)))
+    return reply(Usages(usage.listed(registry_of(request).database, since=since, until=until)))
 
 
-@router.get("/audit", **_described(Entries))
+@router.get("/audit", **described(Entries))
 def list_audit(
     request: Request, limit: int = 100, before: int | None = None, action: str | None = None
 ) -> Response:
     """The audit log, newest first. For the next page, give the last id as `before`."""
-    database = _registry(request).database
-    return _json(Entries(audit_entries.listed(database, limit=limit, before=before, action=action)))
-
-
-def _registry(request: Request) -> Registry:
-    registry: Registry = request.app.state.catalog.registry
-    return registry
-
-
-def _json(answer: Struct) -> Response:
-    headers = {"Cache-Control": "no-store"}
-    return Response(json.encode(answer), headers=headers, media_type="application/json")
-
-
-@contextmanager
-def _conflicts() -> Iterator[None]:
-    try:
-        yield
-    except ConflictError as error:
-        code = "breaking_change" if isinstance(error, BreakingError) else "conflict"
-        raise Refusal(409, code, str(error)) from None
+    database = registry_of(request).database
+    return reply(Entries(audit_entries.listed(database, limit=limit, before=before, action=action)))

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from tokenloom.registry import api_keys, samples
 from tokenloom.registry.api_keys import Key
 from tokenloom.registry.database import Database
-from tokenloom.service.exchange import Exchange
+from tokenloom.service.exchange import STREAM_PATH, Exchange
 from tokenloom.service.guard import admin_routes
 from tokenloom.service.guard.exposure import BrowserFence, is_loopback
 from tokenloom.service.guard.meter import Meter
@@ -19,7 +19,6 @@ from tokenloom.service.guard.sampler import Sampler
 from tokenloom.service.refusal import Refusal
 from tokenloom.service.settings import Settings
 
-_STREAM = "/v1/decode/stream"
 _CHALLENGE = {"WWW-Authenticate": "Bearer"}
 
 
@@ -31,6 +30,12 @@ class _KeyRefusal(Refusal):
     ) -> None:
         super().__init__(status, code, message, headers=headers)
         self.key = key
+
+
+def _check_wait(key: Key, seconds: float) -> None:
+    if wait := math.ceil(seconds):
+        message = f"This key is over its rate limit. Try again in {wait} s."
+        raise _KeyRefusal(key, 429, "rate_limited", message, {"Retry-After": str(wait)})
 
 
 class Guard:
@@ -61,20 +66,28 @@ class Guard:
         if scope != "read" and key.scope != "admin":
             message = "This needs a key with the admin scope."
             raise _KeyRefusal(key, 403, "wrong_scope", message, {})
-        if wait := math.ceil(self._rates.admit(key)):
-            message = f"This key is over its rate limit. Try again in {wait} s."
-            raise _KeyRefusal(key, 429, "rate_limited", message, {"Retry-After": str(wait)})
+        _check_wait(key, self._rates.admit(key))
         return key
 
-    def observe(self, exchange: Exchange) -> None:
-        key, served = exchange.key, exchange.served
-        # A stream that ends in a refusal has still had its ids decoded.
-        answered = exchange.status < 400 or (exchange.route == _STREAM and exchange.tokens)
-        if served is None or not answered:
-            return
+    def readmit(self, headers: Mapping[str, str]) -> Key | None:
+        """For each message of a stream, which may outlast its key and its allowance of tokens."""
+        if not self.needs_key:
+            return None
+        key = self._identify(headers.get("authorization", ""))
+        _check_wait(key, self._rates.wait_for_tokens(key))
+        return key
+
+    def bill(self, key: Key | None, model: str, *, requests: int, tokens: int) -> None:
         if key is not None:
-            self._meter.add(key.id, served.name, exchange.tokens)
-            self._rates.charge(key, exchange.tokens)
+            self._meter.add(key.id, model, tokens, requests)
+            self._rates.charge(key, tokens)
+
+    def observe(self, exchange: Exchange) -> None:
+        served = exchange.served
+        # A stream was billed as it went.
+        if served is None or exchange.status >= 400 or exchange.route == STREAM_PATH:
+            return
+        self.bill(exchange.key, served.name, requests=1, tokens=exchange.tokens)
         if self._sampler and exchange.texts:
             self._sampler.offer(served.registered or served.name, exchange.texts)
 

@@ -18,10 +18,10 @@ class Meter:
         self._number = 0
         self._batch: Rows = []
 
-    def add(self, key_id: str, model: str, tokens: int) -> None:
+    def add(self, key_id: str, model: str, tokens: int, requests: int = 1) -> None:
         with self._lock:
             counts = self._counts.setdefault((key_id, int(time.time() // _DAY), model), [0, 0])
-            counts[0] += 1
+            counts[0] += requests
             counts[1] += tokens
 
     def flush(self, database: Database) -> None:

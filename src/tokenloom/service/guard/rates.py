@@ -71,6 +71,12 @@ class Rates:
                 buckets["requests"].spend(1)
             return wait
 
+    def wait_for_tokens(self, key: Key) -> float:
+        if (bucket := self._buckets.get(key.id, {}).get("tokens")) is None:
+            return 0
+        with self._lock:
+            return bucket.wait()
+
     def charge(self, key: Key, tokens: int) -> None:
         if key.tokens_per_minute and (buckets := self._buckets.get(key.id)):
             with self._lock:

@@ -53,6 +53,7 @@ class BatchQuestion(_Encoding, kw_only=True):
 class DecodeQuestion(Question, kw_only=True):
     ids: list[Id]
     skip_special_tokens: bool = False
+    skip_unknown: bool = False
 
 
 class CountAnswer(Answer):
@@ -117,8 +118,11 @@ def count(call: Call, question: CountQuestion) -> CountAnswer:
 
 def decode(call: Call, question: DecodeQuestion) -> DecodeAnswer:
     """The text of ids."""
-    skip = question.skip_special_tokens
-    text = call.served.tokenizer.decode(question.ids, skip_special_tokens=skip)
+    text = call.served.tokenizer.decode(
+        question.ids,
+        skip_special_tokens=question.skip_special_tokens,
+        skip_unknown=question.skip_unknown,
+    )
     call.exchange.tokens = len(question.ids)
     return DecodeAnswer(*call.labels, text)
 

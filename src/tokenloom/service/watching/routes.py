@@ -2,21 +2,18 @@
 
 import dataclasses
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Request, Response
-from msgspec import Meta, Struct, json
+from fastapi import APIRouter, Request, Response
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
 from tokenloom.registry import rollouts
 from tokenloom.registry.database import DatabaseError
-from tokenloom.registry.records import ConflictError
 from tokenloom.registry.rollout_records import Plan, Rollout
-from tokenloom.service.parsing import parse
-from tokenloom.service.refusal import Refusal
+from tokenloom.service.json_routes import body_of, described, registry_of, reply
 from tokenloom.service.watching.status import ModelStatus, Status
 
 router = APIRouter()
@@ -36,15 +33,6 @@ class Rollouts(Struct):
 
 # For the OpenAPI document, which the routes below refer to.
 SCHEMAS = (Status, RolloutQuestion, Rollouts)
-
-
-def _content(kind: type) -> dict[str, Any]:
-    reference = {"$ref": f"#/components/schemas/{kind.__name__}"}
-    return {"content": {"application/json": {"schema": reference}}}
-
-
-def _json(answer: Struct, status: int = 200) -> Response:
-    return Response(json.encode(answer), status, media_type="application/json")
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
@@ -74,14 +62,14 @@ class LastStatus:
         return replace(self._last, stale=True)
 
 
-@router.get("/v1/status", responses={200: _content(Status)})
+@router.get("/v1/status", **described(Status))
 def status(request: Request) -> Response:
     """The last hour's traffic, drift and rollouts, over all replicas."""
     watcher, key = request.app.state.watcher, request.state.key
     found = watcher.last_status.renewed(watcher.status)
     if key and key.scope != "admin":
         found = replace(found, models=[_without_tokens(model) for model in found.models])
-    return _json(found)
+    return reply(found)
 
 
 def _without_tokens(model: ModelStatus) -> ModelStatus:
@@ -92,51 +80,23 @@ def _without_tokens(model: ModelStatus) -> ModelStatus:
     return replace(model, drift=replace(model.drift, result=found))
 
 
-@router.get(_ROLLOUTS, responses={200: _content(Rollouts)})
+@router.get(_ROLLOUTS, **described(Rollouts))
 def list_rollouts(request: Request) -> Response:
     """Those that are running, and then the last that ended."""
-    with request.app.state.catalog.registry.database.read() as connection:
-        return _json(Rollouts(rollouts.listed(connection)))
+    with registry_of(request).database.read() as connection:
+        return reply(Rollouts(rollouts.listed(connection)))
 
 
-async def _question(request: Request) -> RolloutQuestion:
-    return parse(await request.body(), RolloutQuestion, request.app.state.settings.max_depth)
-
-
-@router.post(
-    _ROLLOUTS,
-    status_code=201,
-    responses={201: _content(Rollout)},
-    openapi_extra={"requestBody": {"required": True, **_content(RolloutQuestion)}},
-)
-def start_rollout(request: Request, question: Annotated[Any, Depends(_question)]) -> Response:
+@router.post(_ROLLOUTS, **described(Rollout, RolloutQuestion, 201))
+def start_rollout(request: Request, question: Annotated[Any, body_of(RolloutQuestion)]) -> Response:
     """Start a shadow or a canary."""
-    registry, actor = request.app.state.catalog.registry, _actor(request)
-    with _refusing():
-        made = rollouts.start(
-            registry, question.candidate, question.alias, question.plan, actor=actor
-        )
-    return _json(made, 201)
+    registry, actor = registry_of(request), request.state.key.actor
+    made = rollouts.start(registry, question.candidate, question.alias, question.plan, actor=actor)
+    return reply(made, 201)
 
 
-@router.post(_ROLLOUTS + "/{number}/stop", responses={200: _content(Rollout)})
+@router.post(_ROLLOUTS + "/{number}/stop", **described(Rollout))
 def stop_rollout(request: Request, number: int) -> Response:
     """End a rollout, and leave its alias where it is."""
-    database = request.app.state.catalog.registry.database
-    with _refusing():
-        return _json(rollouts.stop(database, number, actor=_actor(request)))
-
-
-def _actor(request: Request) -> str:
-    exchange = request.state.exchange
-    return str(exchange.key.actor) if exchange.key else f"client {exchange.client}"
-
-
-@contextmanager
-def _refusing() -> Iterator[None]:
-    try:
-        yield
-    except ConflictError as error:
-        raise Refusal(409, "conflict", str(error)) from None
-    except rollouts.NoRolloutError as error:
-        raise Refusal(404, "unknown_rollout", str(error)) from None
+    database = registry_of(request).database
+    return reply(rollouts.stop(database, number, actor=request.state.key.actor))

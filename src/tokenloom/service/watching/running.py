@@ -47,7 +47,6 @@ class RunningRollouts:
         self._trials: dict[str, _Trial] = {}
         self._counts: Tally[tuple[int, int]] = Tally()
         self._backlog: Backlog[tuple[_Trial, Options, Sequence[str]]] = Backlog()
-        self._unloadable: set[int] = set()
 
     def choose(
         self,
@@ -80,7 +79,7 @@ class RunningRollouts:
         if trial is None:
             return
         has_texts = exchange.replayable and exchange.status == 200
-        is_refused = exchange.status in (400, 422)
+        is_refused = exchange.status == 400
         if trial.rollout.plan.kind == "shadow":
             if has_texts and random.random() < trial.rollout.share:
                 self._compare_later(trial, exchange)
@@ -110,19 +109,23 @@ class RunningRollouts:
             if counts:
                 with database.write() as connection:
                     rollouts.add_counts(connection, counts)
-        self.rollouts = rollouts.advance(database, time.time())
-        trials = {name: self._trial_of(served) for name, served in self._catalog.models.items()}
+        running = rollouts.advance(database, time.time())
+        trials = {
+            name: self._trial_of(served, running) for name, served in self._catalog.models.items()
+        }
         self._trials = {name: trial for name, trial in trials.items() if trial}
+        # Last, so that the metrics show a rollout only once its candidate is loaded.
+        self.rollouts = running
 
     def _compare_later(self, trial: _Trial, exchange: Exchange) -> None:
         options = Options(exchange.add_special_tokens, exchange.parse_special)
         if not self._backlog.offer((trial, options, exchange.texts), exchange.texts):
             self._counts.add(trial.row, {"requests": 1, "dropped": 1})
 
-    def _trial_of(self, served: Served) -> _Trial | None:
+    def _trial_of(self, served: Served, running: list[Rollout]) -> _Trial | None:
         last = self._trials.get(served.name)
         followed = served.registered, served.alias, served.version
-        for rollout in self.rollouts:
+        for rollout in running:
             if (rollout.name, rollout.alias, rollout.current_version) == followed:
                 is_loaded = last and last.candidate.version == rollout.candidate_version
                 candidate = last.candidate if last and is_loaded else self._load(rollout, served)
@@ -135,13 +138,13 @@ class RunningRollouts:
         return None
 
     def _load(self, rollout: Rollout, served: Served) -> Served | None:
-        if rollout.id in self._unloadable:
-            return None
         try:
             return self._catalog.at_version(served, rollout.candidate_version)
         except DatabaseError:
             raise
         except TokenloomError as error:
-            _log.error("Rollout %d gets no traffic from this worker. %s", rollout.id, error)
-            self._unloadable.add(rollout.id)
+            _log.error(
+                "Rollout %d ends, since its candidate cannot be loaded. %s", rollout.id, error
+            )
+            rollouts.abandon(self._registry.database, rollout.id)
             return None

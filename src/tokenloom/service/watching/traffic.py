@@ -8,7 +8,7 @@ from sqlalchemy import Connection, select
 
 from tokenloom.registry.database import Database, upsert
 from tokenloom.registry.traffic_tables import traffic
-from tokenloom.service.exchange import Exchange
+from tokenloom.service.exchange import STREAM_PATH, Exchange
 from tokenloom.service.watching.status import Figures, Period, RouteTraffic
 from tokenloom.service.watching.tally import Tally
 
@@ -47,7 +47,7 @@ class TrafficLog:
                 "cache_hits": exchange.cache_hit is True,
             }
             # A stream lasts as long as its caller likes.
-            if not exchange.route.endswith("/stream"):
+            if exchange.route != STREAM_PATH:
                 figures[_LATENCY_FIGURES[bisect_left(LATENCY_BOUNDS, exchange.seconds)]] = 1
         period = int(now) // PERIOD_SECONDS * PERIOD_SECONDS
         self._counts.add((period, model, exchange.route), figures)

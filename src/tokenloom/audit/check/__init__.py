@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tokenloom.audit.check import matching
 from tokenloom.audit.check.coverage import byte_findings
 from tokenloom.audit.check.datasets import dataset_findings
-from tokenloom.audit.check.files import Files, absent_token_findings, leftover_findings
+from tokenloom.audit.check.files import Files, absent_token_findings, leftover_findings, read_files
 from tokenloom.audit.check.model import Model
 from tokenloom.audit.check.rebuilding import rebuilding_findings
 from tokenloom.audit.check.results import Check, Finding, Outcome, Unchecked

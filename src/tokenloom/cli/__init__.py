@@ -23,9 +23,10 @@ from tokenloom.cli import (
     drift_commands,
     editing_commands,
     registry_commands,
-    rollout_commands,
     report_command,
     resize_command,
+    rollout_commands,
+    search_command,
     serve_command,
     text_commands,
     tokenizer_commands,
@@ -87,6 +88,7 @@ def _app() -> typer.Typer:
         drift_commands.drift,
         diff_commands.diff,
         check_command.check,
+        search_command.search,
         serve_command.serve,
     ):
         # So that `decode -100` is told about its id, and not about an unknown option.

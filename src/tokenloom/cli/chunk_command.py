@@ -13,6 +13,19 @@ from tokenloom.errors import InputError
 
 if TYPE_CHECKING:
     from tokenloom.corpus import Corpus
+    from tokenloom.engine.tokenizer import Tokenizer
+
+Overlap = Annotated[
+    int, Option(min=0, metavar="N", help="The most tokens to repeat from the chunk before.")
+]
+Language = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="text, markdown, python, javascript, typescript, java, go, rust, c or cpp. "
+        "Default: told from each file's suffix.",
+    ),
+]
 
 
 def chunk(
@@ -21,17 +34,8 @@ def chunk(
     max_tokens: Annotated[
         int, Option(min=1, metavar="N", help="The most in a chunk, special tokens included.")
     ],
-    overlap: Annotated[
-        int, Option(min=0, metavar="N", help="The most tokens to repeat from the chunk before.")
-    ] = 0,
-    language: Annotated[
-        str | None,
-        Option(
-            metavar="NAME",
-            help="text, markdown, python, javascript, typescript, java, go, rust, c or cpp. "
-            "Default: told from each file's suffix.",
-        ),
-    ] = None,
+    overlap: Overlap = 0,
+    language: Language = None,
     second_tokenizer: Annotated[
         str | None, Option(metavar="SOURCE", help="Another tokenizer that chunks must fit.")
     ] = None,
@@ -39,14 +43,25 @@ def chunk(
     as_json: Annotated[bool, Option("--json", help="The output is JSON Lines anyway.")] = False,
 ) -> None:
     """Cut documents into chunks that fit a number of tokens, and print them as JSON Lines."""
+    corpus, tok = source.open(), loader.load()
+    second = None if second_tokenizer is None else TokenizerOptions(second_tokenizer).load()
+    for place, text in placed_chunks(
+        corpus, tok, language, max_tokens=max_tokens, overlap=overlap, second_tokenizer=second
+    ):
+        print_json(place | {"text": text})
+    tell_cleaning(corpus)
+
+
+def placed_chunks(
+    corpus: "Corpus",
+    tok: "Tokenizer",
+    language: str | None,
+    **options: Any,
+) -> Iterator[tuple[dict[str, Any], str]]:
     from tokenloom.prompts import chunking
     from tokenloom.prompts.chunking.languages import language_of
 
-    corpus, tok = source.open(), loader.load()
-    second = None if second_tokenizer is None else TokenizerOptions(second_tokenizer).load()
-    cut = functools.partial(
-        chunking.chunk, tok, max_tokens=max_tokens, overlap=overlap, second_tokenizer=second
-    )
+    cut = functools.partial(chunking.chunk, tok, **options)
     # So that a wrong option is not blamed on the first file.
     cut("", language=language)
     for place, text in _placed(corpus):
@@ -57,8 +72,7 @@ def chunk(
             raise InputError(f"{where}: {error}") from error
         for each in chunks:
             span = {"start": each.start, "end": each.end, "count": each.count}
-            print_json(place | span | {"text": each.text})
-    tell_cleaning(corpus)
+            yield place | span, each.text
 
 
 def _placed(corpus: "Corpus") -> Iterator[tuple[dict[str, Any], str]]:

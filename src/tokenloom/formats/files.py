@@ -52,13 +52,17 @@ def decode_text(data: bytes) -> str:
         ) from None
 
 
-def read_json_object(path: str) -> dict[str, Any]:
+def read_json(path: str) -> Any:
     """A small settings file. Python writes these, so NaN and Infinity are allowed."""
     text = decode_text(read_content(path))
     try:
-        value = json.loads(text)
+        return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise not_json(error) from None
+
+
+def read_json_object(path: str) -> dict[str, Any]:
+    value = read_json(path)
     if not isinstance(value, dict):
         raise InputError("it does not hold a JSON object. Get a fresh copy of the file.")
     return value

@@ -1,0 +1,41 @@
+"""Whether a tokenizer and a length suit a model."""
+
+from tokenloom.arguments import whole_number
+from tokenloom.encoder.onnx_files import OnnxFiles
+from tokenloom.encoder.recipe import Recipe
+from tokenloom.engine.tokenizer import Tokenizer
+from tokenloom.errors import InputError
+from tokenloom.formats import reading
+from tokenloom.formats.locating import locate
+
+# Embedding matrices are padded to a round size, but by no more than this.
+_MOST_SPARE_ROWS = 1024
+
+
+def fitting_tokenizer(files: OnnxFiles, recipe: Recipe, given: Tokenizer | None) -> Tokenizer:
+    if not isinstance(given, Tokenizer | None):
+        raise InputError(f"tokenizer is {given!r:.80}. Give what tokenloom.load returns.")
+    own = Tokenizer(reading.read(locate(files.vocabulary))) if files.vocabulary else None
+    tok = own or given
+    if tok is None:
+        raise InputError(f"{files.folder} holds no tokenizer. Give tokenizer (--tokenizer).")
+    if given and given.fingerprint != tok.fingerprint:
+        raise InputError(
+            f"The tokenizer {given.fingerprint:.16} does not fit {files.name}, whose own is "
+            f"{tok.fingerprint:.16}. Leave it out, or see how they differ with `tokenloom diff`."
+        )
+    if recipe.rows and not 0 <= recipe.rows - tok.vocab_size <= _MOST_SPARE_ROWS:
+        raise InputError(
+            f"A tokenizer of {tok.vocab_size} ids does not fit {files.name}, which has embeddings "
+            f"for {recipe.rows}. Use the tokenizer that the model was trained with."
+        )
+    return tok
+
+
+def length_limit(name: str, recipe: Recipe, tok: Tokenizer, given: int | None) -> int:
+    if given is None:
+        stated = filter(None, (recipe.max_tokens or tok.spec.context_length, recipe.positions))
+        given = min(stated, default=None)
+    if given is None:
+        raise InputError(f"{name} does not say how many tokens it takes. Give max_tokens.")
+    return whole_number("max_tokens", given, tok.count("") + 1, recipe.positions, flag=False)

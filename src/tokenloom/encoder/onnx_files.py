@@ -1,0 +1,49 @@
+"""Finding an ONNX model's graph and tokenizer, with its settings downloaded beside them."""
+
+import os
+from dataclasses import dataclass
+
+from tokenloom.encoder.model_files import ModelFiles, find_model
+from tokenloom.encoder.recipe import RECIPE_NAMES
+from tokenloom.errors import InputError
+from tokenloom.formats.locating import MAIN_NAMES, SETTINGS_NAMES, merges_name
+
+_GRAPH_NAMES = ("onnx/model.onnx", "model.onnx")
+
+
+@dataclass(frozen=True)
+class OnnxFiles:
+    name: str
+    folder: str
+    graph: str
+    vocabulary: str | None
+
+
+def find_onnx(model: str | os.PathLike[str], revision: str | None, file: str | None) -> OnnxFiles:
+    source = model
+    if isinstance(model, str | os.PathLike) and os.path.isfile(path := os.path.expanduser(model)):
+        if file is not None:
+            raise InputError(f"{path} is a file already. Leave file out, or give its folder.")
+        source, file = os.path.split(os.path.abspath(path))
+        if os.path.basename(source) == "onnx" and not _vocabulary(ModelFiles(source)):
+            source, file = os.path.dirname(source), f"onnx/{file}"
+    files = find_model(source, revision)
+    names = _GRAPH_NAMES if file is None else (file,)
+    found = next(filter(files.path, names), None)
+    if found is None:
+        raise InputError(
+            f"{model} has no {' or '.join(names)}. Give a model that was exported to ONNX, such "
+            "as Xenova/all-MiniLM-L6-v2, or name its graph with file."
+        )
+    # A graph over 2 GB keeps its weights beside it.
+    for name in (f"{found}_data", f"{found}.data", *RECIPE_NAMES, *SETTINGS_NAMES):
+        files.path(name)
+    graph = os.path.join(files.folder, found)
+    return OnnxFiles(os.fspath(model), files.folder, graph, _vocabulary(files))
+
+
+def _vocabulary(files: ModelFiles) -> str | None:
+    name = next(filter(files.path, MAIN_NAMES), None)
+    if name and (merges := merges_name(name)):
+        files.path(merges)
+    return name and files.path(name)

@@ -1,0 +1,86 @@
+"""From texts, or a caller's own ids, to rows that the model can take."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from tokenloom.encoder.batching import Stats
+from tokenloom.encoder.graph import Row
+from tokenloom.engine.tokenizer import Tokenizer
+from tokenloom.errors import InputError
+
+
+class TooLongError(InputError):
+    """A text has more tokens than the model takes."""
+
+
+def frame_of(tok: Tokenizer) -> tuple[list[int], list[int]]:
+    """The ids before a text, and those after it."""
+    slots = tok.spec.framing.single
+    ids = [id_ for slot in slots for id_ in slot.ids]
+    before = sum(len(slot.ids) for slot in takewhile(lambda slot: slot.text is None, slots))
+    return ids[:before], ids[before:]
+
+
+@dataclass(frozen=True)
+class RowMaker:
+    tok: Tokenizer
+    max_tokens: int
+    lowercase: bool
+    prefix: str
+
+    def __call__(
+        self, items: Sequence[Any], truncate: bool, prefix: str | None = None, first: int = 0
+    ) -> tuple[list[Row], Stats]:
+        """`first` is the number by which errors call the first item."""
+        started = perf_counter()
+        prefix = self.prefix if prefix is None else prefix
+        texts = [prefix + item for item in items if isinstance(item, str)]
+        if self.lowercase:
+            texts = [text.lower() for text in texts]
+        encoded = iter(self.tok.encode_batch(texts, threads=1))
+        before, after = frame_of(self.tok)
+        rows, truncated = [], 0
+        for number, item in enumerate(items, first):
+            is_text = isinstance(item, str)
+            row = next(encoded) if is_text else self._checked(item, number, before, after)
+            if not len(row):
+                raise InputError(f"Text {number} has no tokens, so no embedding. Leave it out.")
+            if len(row) > self.max_tokens:
+                if not truncate:
+                    raise TooLongError(
+                        f"Text {number} has {len(row)} tokens, and the model takes "
+                        f"{self.max_tokens}. Cut it into chunks, or set truncate to embed only "
+                        "its start."
+                    )
+                row = np.delete(row, slice(self.max_tokens - len(after), len(row) - len(after)))
+                truncated += 1
+            rows.append(row)
+        return rows, Stats(truncated=truncated, tokenizer_seconds=perf_counter() - started)
+
+    def _checked(self, item: Any, number: int, before: list[int], after: list[int]) -> Row:
+        try:
+            ids = np.asarray(item if isinstance(item, list | tuple | np.ndarray) else None)
+        except ValueError:
+            ids = np.asarray(None)
+        if ids.ndim != 1 or (ids.size and ids.dtype.kind not in "iu"):
+            raise InputError(
+                f"Text {number} is of type {type(item).__name__}, and neither a string nor a list "
+                "of ids. Give a list of strings, or a list of lists of ids."
+            )
+        if ids.size and not 0 <= ids.min() <= ids.max() < self.tok.vocab_size:
+            raise InputError(
+                f"Text {number} has an id outside 0 to {self.tok.vocab_size - 1}. Give the text "
+                "itself, or ids from this model's tokenizer."
+            )
+        # Without its frame, a row is most likely another tokenizer's, and would embed as noise.
+        if ids[: len(before)].tolist() != before or ids[len(ids) - len(after) :].tolist() != after:
+            raise InputError(
+                f"The ids of text {number} do not start with {before} and end with {after}, as "
+                "this model's do. Give the text itself, or ids from this model's tokenizer."
+            )
+        return ids.astype(np.int32)

@@ -28,6 +28,12 @@ class ServeOptions:
     registry: Annotated[
         str | None, _text("PATH|URL", "Where aliases, keys and counts are kept.")
     ] = None
+    encoder_pooling: Annotated[
+        str | None, _text("NAME", "Such as mean or cls. Default: each encoder's own.")
+    ] = None
+    encoder_max_tokens: Annotated[
+        int | None, _number(1, "In a text to embed. Default: each encoder's own.")
+    ] = None
     host: Annotated[str | None, _text("ADDRESS", "Default: 127.0.0.1.")] = None
     port: Annotated[int | None, _number(0, "Default: 8000. 0 takes a free one.", 65535)] = None
     workers: Annotated[int | None, _number(1, "Processes. Default: 1.", 1024)] = None
@@ -57,6 +63,9 @@ class ServeOptions:
     ] = None
     max_body_bytes: Annotated[int | None, _number(1, "Default: 4194304.")] = None
     max_batch: Annotated[int | None, _number(1, "Texts in a batch. Default: 1024.")] = None
+    max_queued_tokens: Annotated[
+        int | None, _number(1, "Waiting for one encoder. Default: 300000.")
+    ] = None
     max_depth: Annotated[int | None, _number(4, "Of nested JSON. Default: 32.", 200)] = None
     max_connections: Annotated[int | None, _number(1, "For each worker. Default: 1000.")] = None
     max_pending_mb: Annotated[
@@ -84,6 +93,9 @@ def serve(
             show_default=False,
         ),
     ] = None,
+    encoder: Annotated[
+        list[str] | None, _text("NAME=SOURCE", "An ONNX model for /v1/embeddings. Repeat for more.")
+    ] = None,
 ) -> None:
     """Serve tokenizers over HTTP."""
     if not all(map(find_spec, _NEEDED)):
@@ -91,7 +103,9 @@ def serve(
     from tokenloom.service import running
     from tokenloom.service.settings import Settings
 
-    settings = Settings(models=_named_sources(models or []), **given(**vars(options)))
+    named = _named_sources([*(models or []), *(encoder or [])])
+    split = len(models or [])
+    settings = Settings(models=named[:split], encoders=named[split:], **given(**vars(options)))
     if settings.max_body_bytes > settings.max_pending_mb << 20:
         raise InputError("--max-body-bytes is more than --max-pending-mb holds. Raise that too.")
     running.serve(settings, lambda url: tell(f"Serving on {url}"))

@@ -17,6 +17,7 @@ from tokenloom.service import page, state_routes
 from tokenloom.service.background import Background
 from tokenloom.service.cache import AnswerCache
 from tokenloom.service.catalog import Catalog
+from tokenloom.service.embedding import Embedder
 from tokenloom.service.front import Front
 from tokenloom.service.guard import Guard
 from tokenloom.service.openapi import describe
@@ -62,7 +63,8 @@ def create_app(settings: Settings) -> Front:
     api.openapi = lambda: document  # type: ignore[method-assign]
     cache = AnswerCache(settings.cache_mb << 20) if settings.cache_mb else None
     workload = Workload(settings.max_pending_mb << 20, settings.max_connections)
-    return Front(settings, Picker(catalog, watcher), guard, watcher, cache, workload, api)
+    embedder = Embedder(catalog, workload, settings.max_queued_tokens)
+    return Front(settings, Picker(catalog, watcher), guard, watcher, cache, workload, embedder, api)
 
 
 async def _refuse(_: Request, error: Exception) -> NoReturn:

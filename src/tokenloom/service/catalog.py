@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
+from tokenloom.encoder.text_encoder import Encoder
+from tokenloom.engine.settings import thread_count
 from tokenloom.errors import InputError, TokenloomError
 from tokenloom.registry.loading import load
 from tokenloom.registry.locations import LATEST, is_registered, parse_reference
@@ -23,7 +25,7 @@ class Catalog:
     def __init__(self, settings: Settings, registry: Registry) -> None:
         self.registry = registry
         self.models: Mapping[str, Served] = {}
-        self._sources = dict(settings.models)
+        self._sources = dict(settings.models + settings.encoders)
         self._loaded: dict[tuple[str, int], Served] = {}
         for name, source in settings.models:
             if is_registered(source):
@@ -31,6 +33,8 @@ class Catalog:
             else:
                 served = prepare(name, load(source))
             self.models = {**self.models, name: served}
+        for name, source in settings.encoders:
+            self.models = {**self.models, name: _with_encoder(name, source, settings)}
         self._followed = {n: s for n, s in settings.models if self.models[n].alias}
         self.sync()
         if not self.models:
@@ -81,6 +85,17 @@ class Catalog:
             served = prepare(name, self.registry.load(f"{registered}@{number}"), number, registered)
         self._loaded[registered, number] = served
         return replace(served, name=name, alias=pick if isinstance(pick, str) else None)
+
+
+def _with_encoder(name: str, source: str, settings: Settings) -> Served:
+    encoder = Encoder(
+        source,
+        pooling=settings.encoder_pooling,
+        max_tokens=settings.encoder_max_tokens,
+        threads=max(1, thread_count(None) // settings.workers),
+    )
+    served = prepare(name, encoder.tokenizer)
+    return replace(served, context_length=encoder.max_tokens, encoder=encoder)
 
 
 def _every_alias(pointers: Mapping[str, int]) -> dict[str, str]:

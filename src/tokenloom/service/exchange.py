@@ -40,3 +40,5 @@ class Exchange:
     replayable: bool = False
     add_special_tokens: bool = True
     parse_special: bool = False
+    # What an embedding took, by the names of its metrics.
+    encoder_costs: dict[str, float] | None = None

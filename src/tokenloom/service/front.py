@@ -18,12 +18,13 @@ from starlette.types import Message, Receive, Scope, Send
 from tokenloom.service import streaming
 from tokenloom.service.asgi import Headers, Transfer
 from tokenloom.service.cache import AnswerCache, cache_key
+from tokenloom.service.embedding import Embedder
 from tokenloom.service.exchange import STREAM_PATH, Exchange
 from tokenloom.service.guard import Guard
 from tokenloom.service.parsing import check_shape, parse
 from tokenloom.service.picking import Picker
 from tokenloom.service.refusal import Refusal, as_refusal
-from tokenloom.service.routes import ROUTES
+from tokenloom.service.routes import ROUTES, embeddings
 from tokenloom.service.routes.route import Call, Route
 from tokenloom.service.served import Served
 from tokenloom.service.settings import Settings
@@ -53,6 +54,7 @@ class Front:
     watcher: Watcher
     cache: AnswerCache | None
     workload: Workload
+    embedder: Embedder
     others: Starlette
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -83,7 +85,10 @@ class Front:
                 return await self._pass_on(scope, body, receive, send, exchange)
             if scope["method"] != "POST":
                 raise Refusal(405, "wrong_method", "Use POST.", headers={"Allow": "POST"})
-            if len(body) <= route.inline_bytes:
+            if route is embeddings.ROUTE:
+                tokenize = partial(self._tokenized, body, headers, exchange)
+                answer = await self.embedder.answer(len(body), tokenize)
+            elif len(body) <= route.inline_bytes:
                 answer = self._answer(route, body, headers, exchange)
             else:
                 work = partial(self._answer, route, body, headers, exchange)
@@ -93,6 +98,8 @@ class Front:
             refusal = as_refusal(error, exchange.route)
             exchange.status = refusal.status
             self.guard.refused(exchange, refusal)
+            if route is embeddings.ROUTE:
+                refusal = embeddings.OpenAIRefusal(refusal)
             if is_http:
                 await transfer.refuse(refusal, _labels(exchange.served))
             else:
@@ -129,6 +136,13 @@ class Front:
             answer = json.encode(route.run(call, question))
             self.cache.keep(key, answer, exchange)
         return answer
+
+    def _tokenized(
+        self, body: bytes, headers: dict[str, str], exchange: Exchange
+    ) -> embeddings.Tokenized:
+        question = parse(body, embeddings.EmbeddingsQuestion, self.settings.max_depth)
+        served = self.picker.pick(question, headers, exchange)
+        return embeddings.embeddings(Call(served, self.settings, exchange), question)
 
     async def _pass_on(
         self, scope: Scope, body: bytes, receive: Receive, send: Send, exchange: Exchange

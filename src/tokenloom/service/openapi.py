@@ -11,7 +11,7 @@ from tokenloom import __version__
 from tokenloom.service.exchange import STREAM_PATH
 from tokenloom.service.guard import admin_routes
 from tokenloom.service.refusal import Failure
-from tokenloom.service.routes import ROUTES
+from tokenloom.service.routes import ROUTES, embeddings
 from tokenloom.service.watching.routes import SCHEMAS
 
 _HEADERS = {
@@ -28,7 +28,7 @@ def describe(api: FastAPI) -> dict[str, Any]:
         description=f"Streaming decode is a WebSocket at {STREAM_PATH}.",
         routes=api.routes,
     )
-    kinds: list[type] = [Failure, *SCHEMAS, *admin_routes.SCHEMAS]
+    kinds: list[type] = [Failure, embeddings.OpenAIFailure, *SCHEMAS, *admin_routes.SCHEMAS]
     kinds += (kind for route in ROUTES for kind in (route.question, route.answer))
     references, schemas = json.schema_components(kinds, ref_template="#/components/schemas/{name}")
     content = {
@@ -39,7 +39,7 @@ def describe(api: FastAPI) -> dict[str, Any]:
         {"name": name, "in": "header", "description": meaning, "schema": {"type": "string"}}
         for name, meaning in _HEADERS.items()
     ]
-    ours = {
+    ours: dict[str, Any] = {
         route.path: {
             "post": {
                 "operationId": route.run.__name__,
@@ -57,6 +57,7 @@ def describe(api: FastAPI) -> dict[str, Any]:
             # FastAPI's own form of a refusal is never sent.
             operation["responses"].pop("422", None)
             operation["responses"]["default"] = {"description": "A refusal.", **content[Failure]}
+    ours[embeddings.ROUTE.path]["post"]["responses"]["default"] |= content[embeddings.OpenAIFailure]
     components = document.setdefault("components", {})
     components["schemas"] = components.get("schemas", {}) | schemas
     components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}

@@ -129,7 +129,8 @@ def _registry_for(settings: Settings, folder: str) -> str:
     if settings.registry:
         return settings.registry
     sources = [source for _, source in settings.models]
-    if os.environ.get(VARIABLE) or not sources or any(map(is_registered, sources)):
+    serves_all = not sources and not settings.encoders
+    if os.environ.get(VARIABLE) or serves_all or any(map(is_registered, sources)):
         return default_location()
     # In a folder of its own, since prometheus_client takes every .db file here for its own.
     path = os.path.join(folder, "registry", "registry.db")

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokenloom.audit.report.tokens import BYTES, UNKNOWN, subject_of
+from tokenloom.encoder.text_encoder import Encoder
 from tokenloom.engine.tokenizer import Tokenizer
 
 
@@ -27,6 +28,7 @@ class Served:
     kinds: NDArray[np.uint8]
     # Its chat template writes the date or the time, so an answer cannot be repeated.
     reads_clock: bool
+    encoder: Encoder | None = None
 
     def losses(self, ids: NDArray[np.int32]) -> tuple[int, int]:
         """How many of the ids are unknown, and how many are raw bytes."""

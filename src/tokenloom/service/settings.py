@@ -8,6 +8,10 @@ from dataclasses import dataclass
 class Settings:
     # Each is a name for requests, and its source. With none, all the registry's aliases are served.
     models: tuple[tuple[str, str], ...] = ()
+    # Likewise, for ONNX encoders. The two options after it hold for all of them.
+    encoders: tuple[tuple[str, str], ...] = ()
+    encoder_pooling: str | None = None
+    encoder_max_tokens: int | None = None
     # A path or a URL. A server that was given none makes a temporary one before its workers start.
     registry: str | None = None
     host: str = "127.0.0.1"
@@ -29,6 +33,7 @@ class Settings:
 
     max_body_bytes: int = 4 << 20
     max_batch: int = 1024
+    max_queued_tokens: int = 300_000
     max_depth: int = 32
     max_connections: int = 1000
     max_pending_mb: int = 64

@@ -22,8 +22,19 @@ class Model:
 
 
 @dataclass
+class OpenAIModel:
+    id: str
+    object: str = "model"
+    created: int = 0
+    owned_by: str = "tokenloom"
+
+
+@dataclass
 class Models:
     models: list[Model]
+    # The encoders, where OpenAI's clients look for them.
+    data: list[OpenAIModel]
+    object: str = "list"
 
 
 @dataclass
@@ -34,6 +45,7 @@ class Health:
 @router.get("/v1/models")
 async def models(request: Request) -> Models:
     """The names that requests may give, and the version that each has now."""
+    everything = request.app.state.catalog.models.values()
     return Models(
         [
             Model(
@@ -45,8 +57,9 @@ async def models(request: Request) -> Models:
                 served.tokenizer.spec.chat_template is not None,
                 served.alias and f"{served.registered}@{served.alias}",
             )
-            for served in request.app.state.catalog.models.values()
-        ]
+            for served in everything
+        ],
+        [OpenAIModel(served.name) for served in everything if served.encoder],
     )
 
 

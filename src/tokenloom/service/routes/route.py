@@ -66,7 +66,8 @@ class Route:
     path: str
     question: type[Question]
     answer: type[Answer]
-    run: Callable[[Call, Any], Answer]
+    # It gives the answer, but for embeddings, which then wait for their encoder.
+    run: Callable[[Call, Any], Any]
     inline_bytes: int = KERNEL_INLINE_BYTES
     cached: bool = False
 

@@ -25,6 +25,13 @@ _LABELLED_SCRIPTS = {
     *("Hangul", "Thai", "Greek", "Hebrew", "Bengali", "Tamil", "Telugu"),
 }
 _SAMPLED_TEXTS = 8
+_ENCODER_COSTS = {
+    "tokenizer_seconds": "Time in the tokenizer, for embeddings.",
+    "encoder_seconds": "Time in the encoder.",
+    "padding_tokens": "Places in the encoder's batches that held no text.",
+    "batches": "Runs of the encoder.",
+    "truncated_texts": "Texts that were cut at their caller's wish.",
+}
 _DRIFT_STATES = get_args(get_type_hints(DriftStatus)["state"])
 
 
@@ -66,6 +73,10 @@ class RequestMetrics:
         self._unknown = cache(counter("unknown_ids", "Ids of the unknown token.", *where).labels)
         self._bytes = cache(counter("byte_fallback_ids", "Ids of raw bytes.", *where).labels)
         self._cache = cache(counter("cache_lookups", "Cache look-ups.", *where, "result").labels)
+        self._encoder_costs = {
+            name: cache(counter(f"embedding_{name}", meaning, "model").labels)
+            for name, meaning in _ENCODER_COSTS.items()
+        }
         # Builds the table of scripts now, and not during a request.
         main_script("é")
 
@@ -85,6 +96,9 @@ class RequestMetrics:
             series = counter(model, route)
             if amount:
                 series.inc(amount)
+        if exchange.encoder_costs:
+            for name, cost in exchange.encoder_costs.items():
+                self._encoder_costs[name](model).inc(cost)
         if exchange.cache_hit is not None:
             self._cache(model, route, "hit" if exchange.cache_hit else "miss").inc()
 

@@ -22,6 +22,7 @@ from tokenloom.cli import (
     diff_commands,
     drift_commands,
     editing_commands,
+    media_commands,
     registry_commands,
     report_command,
     resize_command,
@@ -97,6 +98,7 @@ def _app() -> typer.Typer:
         if command is corpus_commands.run:
             shell = with_recipe_file(shell)
         app.command(context_settings=settings)(shell)
+    app.add_typer(media_commands.app(), name="media")
     registry = registry_commands.app()
     registry.add_typer(rollout_commands.app(), name="rollout")
     app.add_typer(registry, name="registry")

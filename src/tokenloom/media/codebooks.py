@@ -74,7 +74,7 @@ def _load(tok: Tokenizer, modality: str, ids: IdRange) -> Codebook:
 
 
 def _records(provenance: Any, modality: str) -> Iterator[dict[str, Any]]:
-    """Later edits push a codebook down the chain. Provenance is free-form, so nothing is assumed."""
+    """Later edits push a codebook down the chain. Provenance is free-form, so any shape passes."""
     while isinstance(provenance, dict):
         found: Any = provenance
         for key in ("extended", "codebooks", modality):

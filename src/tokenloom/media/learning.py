@@ -79,7 +79,8 @@ def _centres(
         )
 
     def on_round(done: int) -> None:
-        report(f"learning {modality} codes", done, kmeans.ROUNDS)
+        size = sample.vectors.nbytes
+        report(f"learning {modality} codes", done * size, kmeans.ROUNDS * size)
 
     return kmeans.refined(first, sample.vectors, on_round).tobytes()
 

@@ -31,8 +31,10 @@ def sample_files(
     found = _find(names)
     samples = {modality: Sample(grid.width, codes, seed) for modality, grid in grids.items()}
     digests, others, skipped = Digests(), [], 0
-    for done, source in enumerate(found):
-        report("reading files", done, len(found))
+    done, total = 0, sum(source.size or 0 for source in found)
+    for source in found:
+        report("reading", done, total)
+        done += source.size or 0
         # Set while an error would be the file's fault, and not the tokenizer's or the machine's.
         skippable = skip_bad
         try:
@@ -55,7 +57,7 @@ def sample_files(
             continue
         samples[file.modality].add(vectors)
         digests.add_file(source, digest)
-    report("reading files", len(found), len(found))
+    report("reading", total, total)
     if others:
         _log.warning(
             "Files passed over as no image or sound that tokenloom reads: %s, such as %s.",

@@ -49,10 +49,20 @@ def read_samples(file: MediaFile) -> NDArray[np.float32]:
             read, written = read + len(block), written + len(mono)
             if not len(block):
                 break
-    # An MP3 need not state its length, and then `stated` is a guess.
-    if read < stated and file.format != "MP3":
+    if read < stated and _states_length(file):
         raise file.damaged(f"it ends after {read:,} of its {stated:,} samples")
     return samples[: read * RATE // rate]
+
+
+def _states_length(file: MediaFile) -> bool:
+    """An MP3 does so in an optional first frame, after its tag. Without one, libsndfile guesses."""
+    if file.format != "MP3":
+        return True
+    file.stream.seek(0)
+    head = file.stream.read(10)
+    tag_size = 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(head[6:])))
+    file.stream.seek(tag_size if head.startswith(b"ID3") else 0)
+    return bool(re.search(rb"Xing|Info", file.stream.read(64)))
 
 
 @contextmanager

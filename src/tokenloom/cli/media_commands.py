@@ -1,0 +1,132 @@
+"""The commands for images and sounds: learn, encode, count and decode."""
+
+import io
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from tokenloom.cli import options
+from tokenloom.cli.options import TokenizerOptions, given, read_standard_input, with_groups
+from tokenloom.cli.progress import progress_bars
+from tokenloom.cli.terminal import print_json, print_line, print_rows
+from tokenloom.cli.text_commands import _ids_in
+from tokenloom.errors import InputError
+
+_Files = Annotated[list[str], Argument(metavar="FILE", help="Images and sounds, in order.")]
+
+
+def _number(help: str) -> object:
+    return Option(metavar="N", show_default=False, help=help)
+
+
+def app() -> typer.Typer:
+    group = typer.Typer(no_args_is_help=True, help="Turn images and sounds into ids.")
+    for command in (learn, encode, count, decode):
+        group.command()(with_groups(command))
+    return group
+
+
+def learn(
+    files: Annotated[list[str], Argument(metavar="PATH", help="Files, folders or globs.")],
+    out: options.Out,
+    *,
+    loader: TokenizerOptions,
+    codes: Annotated[int | None, _number("For each modality. Default: 1024.")] = None,
+    image_size: Annotated[int | None, _number("The side to scale to. Default: 224.")] = None,
+    patch_size: Annotated[int | None, _number("The side of one token. Default: 16.")] = None,
+    frames_per_token: Annotated[int | None, _number("Of 10 ms each. Default: 4.")] = None,
+    seed: Annotated[int | None, _number("Default: 0.")] = None,
+    skip_bad: Annotated[bool, Option("--skip-bad", help="Leave out unreadable files.")] = False,
+    overwrite: options.Overwrite = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Add codebooks for images and sounds to a tokenizer, keeping every old id."""
+    from tokenloom import media
+    from tokenloom.formats.folder import FILE_NAMES
+    from tokenloom.storage import staged_folder
+
+    parent = loader.load()
+    sizes = given(image_size=image_size, patch_size=patch_size, frames_per_token=frames_per_token)
+    chosen = sizes | given(codes=codes, seed=seed)
+    with (
+        staged_folder(out, overwrite=overwrite, replaces=FILE_NAMES) as folder,
+        progress_bars() as progress,
+    ):
+        tok = media.learn(parent, files, **chosen, skip_bad=skip_bad, progress=progress)
+        tok.save(folder)
+    ends = {name: (own.ids[0], own.ids[-1]) for name, own in media.id_ranges(tok).items()}
+    if as_json:
+        facts = {"vocab_size": tok.vocab_size, "fingerprint": tok.fingerprint, "tokenizer": out}
+        print_json(facts | {"parent_vocab_size": parent.vocab_size, "ids": ends})
+        return
+    rows = {f"{name.title()} ids": f"{first} to {last}" for name, (first, last) in ends.items()}
+    growth = f"{parent.vocab_size:,} -> {tok.vocab_size:,}"
+    print_rows({"Vocabulary": growth, **rows, "Tokenizer": out})
+
+
+def encode(
+    files: _Files,
+    *,
+    loader: TokenizerOptions,
+    no_framing: options.NoFraming = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Print the ids of images and sounds, as one sequence."""
+    from tokenloom import media
+
+    ids = media.encode(loader.load(), map(Path, files), add_special_tokens=not no_framing).tolist()
+    if as_json:
+        print_json({"ids": ids})
+    else:
+        print_line(" ".join(map(str, ids)))
+
+
+def count(
+    files: _Files,
+    *,
+    loader: TokenizerOptions,
+    no_framing: options.NoFraming = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Print how many ids `encode` would give, from the files' headers."""
+    from tokenloom import media
+
+    tokens = media.count(loader.load(), map(Path, files), add_special_tokens=not no_framing)
+    if as_json:
+        print_json({"tokens": tokens})
+    else:
+        print_line(tokens)
+
+
+def decode(
+    ids: Annotated[
+        list[str] | None,
+        Argument(metavar="ID", help="Default: standard input.", show_default=False),
+    ] = None,
+    *,
+    out: Annotated[str, Option("-o", "--out", metavar="FILE.png", help="Where to write.")],
+    loader: TokenizerOptions,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write the picture that ids stand for. Several go to FILE-1.png, FILE-2.png and so on."""
+    from tokenloom import media
+    from tokenloom.storage import write_file
+
+    stem, suffix = os.path.splitext(out)
+    if suffix.lower() != ".png":
+        raise InputError(f"{out} would hold a PNG. End its name with .png.")
+    parts = media.decode(loader.load(), _ids_in(" ".join(ids) if ids else read_standard_input()))
+    pictures = [part for part in parts if hasattr(part, "save")]
+    if not pictures:
+        raise InputError("These ids hold no image. Give what `tokenloom media encode` printed.")
+    numbered = [f"{stem}-{number}{suffix}" for number in range(1, len(pictures) + 1)]
+    paths = numbered if len(pictures) > 1 else [out]
+    if not overwrite and (taken := next(filter(os.path.lexists, paths), None)):
+        raise InputError(f"{taken} already exists. Choose another path, or pass --overwrite.")
+    for path, picture in zip(paths, pictures, strict=True):
+        picture.save(data := io.BytesIO(), "PNG")
+        write_file(path, data.getvalue())
+        print_line(path)

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass
 
 # A larger batch is no faster on a CPU, since its activations leave the cache.
-BATCH_TOKENS = 1024
+BATCH_TOKENS = 512
 # A run's fixed cost is about that of this many tokens, so more padding is worth a new batch.
-_MOST_PADDING = 32
+_MOST_PADDING = 16
 
 
 @dataclass(frozen=True)

@@ -23,9 +23,9 @@ _FATAL_ONLY = 4
 class Graph:
     """`states` names its output for each token, if any, and `pools` says if it has POOLED."""
 
-    def __init__(self, path: str, threads: int) -> None:
+    def __init__(self, path: str) -> None:
         self.path = path
-        self._session = _open(path, threads)
+        self._session = _open(path)
         inputs = {each.name: each.type for each in self._session.get_inputs()}
         is_known = _NEEDED <= set(inputs) <= _NEEDED | _OPTIONAL
         if not is_known or not set(inputs.values()) <= set(_INTEGERS):
@@ -78,7 +78,7 @@ class Graph:
         return np.asarray(result, np.float32)
 
 
-def _open(path: str, threads: int) -> Any:
+def _open(path: str) -> Any:
     # Or its official builds report to their maker. It is read once, as the library starts.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
@@ -88,10 +88,9 @@ def _open(path: str, threads: int) -> Any:
             "An encoder needs its extra. Install it: pip install 'tokenloom[encoder]'."
         ) from None
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
+    # A batch for each thread is faster than one batch shared out, above all on a busy machine.
+    options.intra_op_num_threads = 1
     options.log_severity_level = _FATAL_ONLY
-    # Between batches, the cores are for the tokenizer and the server.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
     try:
         return onnxruntime.InferenceSession(
             path, options, providers=["CPUExecutionProvider"], enable_fallback=False

@@ -47,9 +47,10 @@ class Encoder:
     ) -> None:
         if pooling not in (None, *POOLINGS):
             raise InputError(f"pooling is {pooling!r:.80}. Give one of {', '.join(POOLINGS)}.")
+        self._threads = thread_count(threads)
         files = find_onnx(model, revision, file)
         recipe = read_recipe(files.folder)
-        self._graph = Graph(files.graph, thread_count(threads))
+        self._graph = Graph(files.graph)
         tok = fitting_tokenizer(files, recipe, tokenizer)
         limit = length_limit(files.name, recipe, tok, max_tokens)
         self._rows = RowMaker(tok, limit, recipe.lowercase, recipe.default_prompt)
@@ -122,8 +123,12 @@ class Encoder:
         lengths = [len(row) for row in rows]
         batches = list(by_length(lengths))
         vectors = np.empty((len(rows), self._dimensions), np.float32)
-        for batch in batches:
+
+        def fill(batch: list[int]) -> None:
             vectors[batch] = self._run([rows[number] for number in batch])
+
+        with ThreadPoolExecutor(self._threads, "encoder") as pool:
+            list((pool.map if len(batches) > 1 else map)(fill, batches))
         return vectors, Stats(
             texts=len(rows),
             tokens=sum(lengths),

@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from tokenloom.encoder.batching import BATCH_TOKENS
 from tokenloom.encoder.graph import Row, Vectors
 from tokenloom.encoder.text_encoder import Encoder
 from tokenloom.service.catalog import Catalog
@@ -18,7 +19,7 @@ from tokenloom.service.routes.route import KERNEL_INLINE_BYTES
 from tokenloom.service.workload import Workload
 
 # A new request waits for the round that is running, and a round needs enough rows to sort.
-_ROUND_TOKENS = 2048
+_ROUND_TOKENS_PER_THREAD = 2 * BATCH_TOKENS
 
 
 @dataclass(eq=False, slots=True)
@@ -97,7 +98,7 @@ class EncoderQueue:
     def _next_round(self) -> list[tuple[_Job, int]]:
         """A row from each request in turn, so that a small one never waits out a large one."""
         taken, tokens = [], 0
-        while self._jobs and tokens < _ROUND_TOKENS:
+        while self._jobs and tokens < _ROUND_TOKENS_PER_THREAD * self._encoder._threads:
             job = self._jobs.popleft()
             if job.done.done():
                 continue

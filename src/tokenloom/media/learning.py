@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from msgspec.structs import replace
 
 from tokenloom import __version__
 from tokenloom.arguments import whole_number
@@ -17,7 +18,7 @@ from tokenloom.media.codebooks import Stored
 from tokenloom.media.grids import AudioGrid, Grid, ImageGrid
 from tokenloom.media.images import checked_sizes
 from tokenloom.media.vocabulary import Modality, id_ranges, token_names
-from tokenloom.spec import AddedToken
+from tokenloom.spec import AddedToken, models
 
 if TYPE_CHECKING:
     from tokenloom.corpus import Progress
@@ -93,7 +94,12 @@ def _extended(tok: Tokenizer, names: list[str], facts: Mapping[str, Any]) -> Tok
                 "with tokenloom.rename (tokenloom rename)."
             )
     added = (AddedToken(i, name, special=True) for i, name in enumerate(names, tok.vocab_size))
-    spec = msgspec.structs.replace(tok.spec, added_tokens=(*tok.spec.added_tokens, *added))
+    model = tok.spec.model
+    has_gaps = None in model.tokens and len(model.tokens) == tok.vocab_size
+    if has_gaps and isinstance(model, models.BPE | models.WordPiece | models.WordLevel):
+        # tokenizer.json would number them from the count of tokens, and not from the largest id.
+        model = replace(model, tokens=(*model.tokens, *names))
+    spec = replace(tok.spec, model=model, added_tokens=(*tok.spec.added_tokens, *added))
     step = {"version": __version__, "parent": tok.fingerprint, "parent_vocab_size": tok.vocab_size}
     provenance = {"extended": {**step, **facts}, "earlier": tok.provenance}
     provenance["earlier"].pop("saved_by", None)

@@ -19,6 +19,11 @@ _BLOCK_SAMPLES = 2**18
 _UNKNOWN_LENGTH = 2**63 - 1
 # libsndfile reads what is left of a file that was cut short, and says so only in its log.
 _SHORTFALL = re.compile(r"^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", re.MULTILINE)
+_CUT_SHORT = re.compile(
+    # Recorders omit Ogg's end bit and taggers append to it, so neither is enough alone.
+    r"lacks an end-of-stream bit.*Junk after the last page|does not match value from 'ds64'",
+    re.DOTALL,
+)
 # A program that writes to a pipe cannot go back to the header, and claims about 2 or 4 GiB.
 _PLACEHOLDER_SIZE = 0x7F000000
 
@@ -95,7 +100,7 @@ class _Nameless:
 
 
 def _check_header(sound: Any, file: MediaFile) -> None:
-    if sound.frames == _UNKNOWN_LENGTH:
+    if sound.frames == _UNKNOWN_LENGTH or _CUT_SHORT.search(sound.extra_info):
         raise file.damaged("it is cut short, or does not state its length")
     for stated, found in _SHORTFALL.findall(sound.extra_info):
         if int(found) < int(stated) < _PLACEHOLDER_SIZE:

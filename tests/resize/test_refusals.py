@@ -39,6 +39,8 @@ def refused(tmp_path, extended):
         ("vocab_size of 601", {"vocab_size": 601}),
         ("vocab_size of '600'", {"vocab_size": "600"}),
         ("has the shape", {"width": 0}),
+        ("eos_token_id .* holds '2'", {"eos_token_id": "2"}),
+        ("eos_token_id .* holds 2.0", {"eos_token_id": [1, 2.0]}),
         ("has 500 rows", {"rows": 500}),
         ("pad_token_id .* id 610", {"rows": 640, "pad_token_id": 610}),
     ],

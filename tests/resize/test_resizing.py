@@ -4,6 +4,7 @@ import sys
 
 import ml_dtypes
 import numpy as np
+import published
 import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file
@@ -134,6 +135,25 @@ def test_ids_in_the_configs_follow_a_pruning(make_model, pruned, tmp_path):
     assert settings(tmp_path / "out", "generation_config.json") == generation(398, 399)
     config = settings(tmp_path / "out")
     assert (config["sep_token_id"], config["task"]) == (390, {"forced_bos_token_id": 399})
+
+
+def test_a_role_that_the_config_leaves_out_is_stated_once_it_moves(make_model, corpus, tmp_path):
+    gpt2 = tl.load(published.path("gpt2"))
+    gpt2.save(tmp_path / "tok")
+    config = settings(tmp_path / "tok", "tokenizer_config.json") | {"eos_token": "<|endoftext|>"}
+    (tmp_path / "tok/tokenizer_config.json").write_text(json.dumps(config))
+    gpt2 = tl.load(tmp_path / "tok")
+    pruned = tl.prune(gpt2, corpus("calendar"), vocab_size=500)
+    tl.resize(make_model(tok=gpt2, rows=50257), pruned, tmp_path / "out")
+    assert settings(tmp_path / "out")["eos_token_id"] == 499
+
+
+def test_an_added_token_that_had_no_row_gets_the_average(make_model, tmp_path):
+    gpt2 = tl.load(published.path("gpt2"))
+    model = make_model(tok=gpt2, rows=50256)
+    tl.resize(model, tl.extend(gpt2, terms=["zorbing"]), tmp_path / "out")
+    average = weights(model)[EMBEDDING].mean(axis=0)
+    np.testing.assert_allclose(weights(tmp_path / "out")[EMBEDDING][50256], average, atol=1e-6)
 
 
 def test_overwriting_leaves_no_earlier_weights_or_vocabulary(make_model, extended, tmp_path):

@@ -25,8 +25,8 @@ def renumbered_configs(
     # An id that is left out takes its class's default, which cannot follow a token that moves.
     for role in ("bos", "eos", "pad"):
         token = getattr(own.spec.roles, role)
-        old = token and own.token_to_id(token)
-        if new_ids.get(old, old) != old:
+        old = None if token is None else own.token_to_id(token)
+        if old is not None and new_ids.get(old, old) != old:
             config.setdefault(f"{role}_token_id", old)
     files = {MODEL_CONFIG: config, GENERATION_CONFIG: checkpoint.generation_config}
     configs = {
@@ -56,8 +56,10 @@ def _renumbered(
                 at = _ID_IN_PAIR[key]
                 return [follow(f"{key}[{i}]", v) if i == at else v for i, v in enumerate(value)]
             return [follow(key, item) for item in value]
+        if value is None:
+            return None
         if type(value) is not int:
-            return value
+            raise InputError(f"{key} in {place} holds {value!r:.80}. Write ids as whole numbers.")
         if (new := new_ids.get(value, value)) is None:
             raise InputError(
                 f"{key} in {place} names the id {value}, whose row the new tokenizer does not "
@@ -67,10 +69,10 @@ def _renumbered(
 
     result = dict(settings)
     for key, value in settings.items():
-        if isinstance(value, dict):
-            result[key] = _renumbered(value, new_ids, place)
-        elif key.endswith(_ID_ENDINGS) or key in _ID_IN_PAIR:
+        if key.endswith(_ID_ENDINGS) or key in _ID_IN_PAIR:
             result[key] = follow(key, value)
+        elif isinstance(value, dict):
+            result[key] = _renumbered(value, new_ids, place)
     return result
 
 

@@ -52,14 +52,14 @@ class OldRows:
             self._numbers(first, min(step, self.tokens - first)).sum(axis=0)
             for first in range(0, self.tokens, step)
         )
-        return np.asarray(sum(sums)) / self.tokens
+        return np.asarray(sum(sums) / self.tokens)
 
     def _mean(self, weights: Mapping[int, int]) -> Numbers:
         terms = (
             float(weight) * (self._average if row == AVERAGE else self._numbers(row, 1)[0])
             for row, weight in weights.items()
         )
-        return np.asarray(sum(terms)) / float(sum(weights.values()))
+        return np.asarray(sum(terms) / float(sum(weights.values())))
 
     def _start(self, row: int) -> int:
         return self.source.tensor.start + row * self._row_bytes
@@ -94,8 +94,8 @@ def _stored(values: Numbers, dtype: str) -> bytes:
     if dtype != "BF16":
         return values.astype(STORED_AS[dtype]).tobytes()
     last_digit = np.maximum(np.frexp(values)[1], _BF16_LEAST_EXPONENT) - _BF16_DIGITS
-    rounded = np.ldexp(np.rint(np.ldexp(values, -last_digit)), last_digit).astype(np.float32)
-    return (rounded.view(np.uint32) >> 16).astype(STORED_AS[dtype]).tobytes()
+    rounded: Numbers = np.ldexp(np.rint(np.ldexp(values, -last_digit)), last_digit)
+    return (rounded.astype(np.float32).view(np.uint32) >> 16).astype(STORED_AS[dtype]).tobytes()
 
 
 def _read(file: BinaryIO, start: int, size: int) -> bytes:

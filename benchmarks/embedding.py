@@ -18,7 +18,7 @@ def parse_options() -> argparse.Namespace:
     add("--model", default="Xenova/all-MiniLM-L6-v2", help="the ONNX export")
     add("--original", default="sentence-transformers/all-MiniLM-L6-v2", help="its source")
     add("--texts", type=inputs.positive, default=256, help="in a round (default: 256)")
-    add("--rounds", type=inputs.positive, default=3, help="to take the median of (default: 3)")
+    add("--rounds", type=inputs.positive, default=1, help="to take the median of (default: 1)")
     inputs.add_corpus_options(parser)
     parser.set_defaults(megabytes=5)
     return parser.parse_args()

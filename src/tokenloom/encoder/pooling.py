@@ -18,4 +18,4 @@ POOLINGS: dict[str, Callable[[Vectors], Vectors]] = {
 
 def unit_length(vectors: Vectors) -> Vectors:
     lengths: Vectors = np.linalg.norm(vectors, axis=-1, keepdims=True)
-    return vectors / lengths.clip(min=1e-12)
+    return np.asarray(vectors / lengths.clip(min=1e-12))

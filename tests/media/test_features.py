@@ -95,6 +95,19 @@ def test_a_wav_written_to_a_pipe_is_not_taken_for_one_cut_short():
     assert np.array_equal(media.log_mel(piped), media.log_mel(data))
 
 
+def test_an_mp3_without_its_length_is_read_whole_or_refused():
+    def without_first_frame(mode):
+        options = {"format": "MP3", "bitrate_mode": mode, "compression_level": 0.5}
+        soundfile.write(file := io.BytesIO(), chirp(4, 44_100), 44_100, **options)
+        data = file.getvalue()
+        assert len(media.log_mel(data + b"TAG" + bytes(125))) == 400
+        return data[data.index(b"\xff\xfb", 10) :]
+
+    assert len(media.log_mel(without_first_frame("CONSTANT"))) >= 400
+    with pytest.raises(TokenloomError, match="goes on past"):
+        media.log_mel(without_first_frame("VARIABLE"))
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning:PIL")
 @pytest.mark.parametrize("format", IMAGE_FORMATS + SOUND_FORMATS)
 def test_a_damaged_file_never_gives_another_kind_of_error(format):

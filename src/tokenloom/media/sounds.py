@@ -26,6 +26,9 @@ _CUT_SHORT = re.compile(
 )
 # A program that writes to a pipe cannot go back to the header, and claims about 2 or 4 GiB.
 _PLACEHOLDER_SIZE = 0x7F000000
+# libsndfile stops at an MP3's stated or guessed length, which may be a frame short if all is well.
+_LONGEST_FRAME = 1441
+_MORE_FRAMES = re.compile(rb"\xff[\xe0-\xff].{%d}" % (_LONGEST_FRAME - 1), re.DOTALL)
 
 
 def sample_count(file: MediaFile) -> int:
@@ -43,7 +46,9 @@ def read_samples(file: MediaFile) -> NDArray[np.float32]:
         samples = np.zeros(stated * RATE // rate, np.float32)
         read = written = 0
         while True:
-            block = sound.read(_BLOCK_SAMPLES // sound.channels, "float32", always_2d=True)
+            # Asking for no more than is stated leaves the stream where the decoder stopped.
+            wanted = min(_BLOCK_SAMPLES // sound.channels, stated - read)
+            block = sound.read(wanted, "float32", always_2d=True)
             if not np.isfinite(block).all():
                 raise file.damaged("some samples are not numbers")
             mono = block.mean(axis=1, dtype=np.float64).astype(np.float32)
@@ -54,6 +59,8 @@ def read_samples(file: MediaFile) -> NDArray[np.float32]:
             read, written = read + len(block), written + len(mono)
             if not len(block):
                 break
+    if file.format == "MP3" and _MORE_FRAMES.match(file.stream.read(_LONGEST_FRAME + 1)):
+        raise file.damaged("it goes on past the length that its first frame implies")
     if read < stated and _states_length(file):
         raise file.damaged(f"it ends after {read:,} of its {stated:,} samples")
     return samples[: read * RATE // rate]

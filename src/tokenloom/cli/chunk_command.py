@@ -56,13 +56,21 @@ def placed_chunks(
     corpus: "Corpus",
     tok: "Tokenizer",
     language: str | None,
+    *,
     max_tokens: int,
-    **options: Any,
+    overlap: int,
+    second_tokenizer: "Tokenizer | None" = None,
 ) -> Iterator[tuple[dict[str, Any], str]]:
     from tokenloom.prompts import chunking
     from tokenloom.prompts.chunking.languages import language_of
 
-    cut = functools.partial(chunking.chunk, tok, max_tokens=max_tokens, **options)
+    cut = functools.partial(
+        chunking.chunk,
+        tok,
+        max_tokens=max_tokens,
+        overlap=overlap,
+        second_tokenizer=second_tokenizer,
+    )
     # So that a wrong option is not blamed on the first file.
     cut("", language=language)
     for place, text in _placed(corpus):

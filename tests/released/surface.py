@@ -6,7 +6,7 @@ from pathlib import Path
 import typer
 
 import tokenloom
-from tokenloom import cli
+from tokenloom import cli, media
 
 RECORD = Path(__file__).with_name("surface.txt")
 
@@ -24,6 +24,8 @@ def present():
             for member in vars(value):
                 if not member.startswith("_"):
                     lines.update(_callable(f"{name}.{member}", getattr(value, member)))
+    for name in media.__all__:
+        lines.update(_callable(f"media.{name}", getattr(media, name)))
     return lines
 
 

@@ -6,12 +6,12 @@ from typing import Annotated
 import typer
 from typer import Argument
 
-from tokenloom.cli.options import AsJson, _option
+from tokenloom.cli.options import AsJson, option
 from tokenloom.cli.registry_commands import Location, _open, _plain, _print_columns, _when
 from tokenloom.cli.terminal import print_json, print_line, tell
 
-Rate = Annotated[int | None, _option(takes="N", help="Over all workers. Default: no limit.")]
-Day = Annotated[str | None, _option(takes="YYYY-MM-DD", help="A day in UTC, which is included.")]
+Rate = Annotated[int | None, option(takes="N", help="Over all workers. Default: no limit.")]
+Day = Annotated[str | None, option(takes="YYYY-MM-DD", help="A day in UTC, which is included.")]
 
 
 def add_to(group: typer.Typer) -> None:
@@ -32,7 +32,7 @@ def add_to(group: typer.Typer) -> None:
 def create_key(
     name: Annotated[str, Argument(metavar="NAME", help="Whose it is.")],
     *,
-    scope: Annotated[str, _option(takes="read|admin", help="Default: read.")] = "read",
+    scope: Annotated[str, option(takes="read|admin", help="Default: read.")] = "read",
     requests_per_minute: Rate = None,
     tokens_per_minute: Rate = None,
     location: Location = None,
@@ -110,9 +110,9 @@ def list_usage(
 
 def list_audit(
     *,
-    limit: Annotated[int, _option(takes="N", help="Default: 100.")] = 100,
-    before: Annotated[int | None, _option(takes="ID", help="Go on from this entry.")] = None,
-    action: Annotated[str | None, _option(takes="NAME", help="Such as promote or refuse.")] = None,
+    limit: Annotated[int, option(takes="N", help="Default: 100.")] = 100,
+    before: Annotated[int | None, option(takes="ID", help="Go on from this entry.")] = None,
+    action: Annotated[str | None, option(takes="NAME", help="Such as promote or refuse.")] = None,
     location: Location = None,
     as_json: AsJson = False,
 ) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from tokenloom.cli import options, training_report
 from tokenloom.cli.corpus_options import CorpusOptions, tell_cleaning
-from tokenloom.cli.options import BuildOptions, TokenizerOptions, TrainingOptions, _option, given
+from tokenloom.cli.options import BuildOptions, TokenizerOptions, TrainingOptions, given, option
 from tokenloom.cli.progress import progress_bars
 from tokenloom.cli.terminal import print_json, print_line, print_rows
 from tokenloom.cli.training_report import MergeLog
@@ -50,7 +50,7 @@ def run(
     recipe: TrainingOptions,
     source: CorpusOptions,
     building: BuildOptions,
-    no_report: Annotated[bool, _option("--no-report", help="Leave out the report.")] = False,
+    no_report: Annotated[bool, option("--no-report", help="Leave out the report.")] = False,
     threads: options.Threads = None,
     overwrite: options.Overwrite = False,
     as_json: options.AsJson = False,

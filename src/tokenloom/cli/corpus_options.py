@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
-from tokenloom.cli.options import Encoding, _named, _option, given
+from tokenloom.cli.options import Encoding, given, named_values, option
 from tokenloom.cli.terminal import tell
 from tokenloom.errors import InputError
 
@@ -27,62 +27,62 @@ class CorpusOptions:
     ] = None
     format: Annotated[
         str | None,
-        _option(
+        option(
             takes="NAME",
             help="text, jsonl, json, csv, tsv, parquet or arrow. Default: told from each file.",
         ),
     ] = None
     text_field: Annotated[
         str | None,
-        _option(takes="NAME", help="The field or column. Default: text, or else content."),
+        option(takes="NAME", help="The field or column. Default: text, or else content."),
     ] = None
     split: Annotated[
         str | None,
-        _option(takes="file|line|paragraph", help="What a document is in plain text."),
+        option(takes="file|line|paragraph", help="What a document is in plain text."),
     ] = None
     split_on: Annotated[
-        str | None, _option(takes="TEXT", help="What stands between documents in plain text.")
+        str | None, option(takes="TEXT", help="What stands between documents in plain text.")
     ] = None
     encoding: Encoding = None
     skip_bad: Annotated[
-        bool, _option("--skip-bad", help="Leave out bad records, and list them, rather than stop.")
+        bool, option("--skip-bad", help="Leave out bad records, and list them, rather than stop.")
     ] = False
     delimiter: Annotated[
-        str | None, _option(takes="CHARACTER", help="In a table. Default: told from its header.")
+        str | None, option(takes="CHARACTER", help="In a table. Default: told from its header.")
     ] = None
     quoting: Annotated[
-        str | None, _option(takes="csv|none", help="Whether quotes in a table enclose its cells.")
+        str | None, option(takes="csv|none", help="Whether quotes in a table enclose its cells.")
     ] = None
     header_line: Annotated[
-        int | None, _option(takes="N", help="The line of a table's header, or 0 if it has none.")
+        int | None, option(takes="N", help="The line of a table's header, or 0 if it has none.")
     ] = None
     chat: Annotated[
-        bool, _option("--chat", help="The records are chats, in the field messages.")
+        bool, option("--chat", help="The records are chats, in the field messages.")
     ] = False
     mixed: Annotated[
-        bool, _option("--mixed", help="The records are lists of text, images and audio, in parts.")
+        bool, option("--mixed", help="The records are lists of text, images and audio, in parts.")
     ] = False
     dedup: Annotated[
-        str | None, _option(takes="exact|near", help="Drop documents that repeat an earlier one.")
+        str | None, option(takes="exact|near", help="Drop documents that repeat an earlier one.")
     ] = None
     similarity: Annotated[
-        float | None, _option(takes="SHARE", help="The least for a near duplicate. Default: 0.8.")
+        float | None, option(takes="SHARE", help="The least for a near duplicate. Default: 0.8.")
     ] = None
-    min_chars: Annotated[int | None, _option(takes="N", help="Drop shorter documents.")] = None
-    max_chars: Annotated[int | None, _option(takes="N", help="Drop longer documents.")] = None
+    min_chars: Annotated[int | None, option(takes="N", help="Drop shorter documents.")] = None
+    max_chars: Annotated[int | None, option(takes="N", help="Drop longer documents.")] = None
     redact: Annotated[
         list[str] | None,
-        _option("--redact", takes="KIND|all", help="Such as email or card. Repeat for more."),
+        option("--redact", takes="KIND|all", help="Such as email or card. Repeat for more."),
     ] = None
     redact_patterns: Annotated[
         list[str] | None,
-        _option("--redact-pattern", takes="NAME=REGEX", help="Your own kind. Repeat for more."),
+        option("--redact-pattern", takes="NAME=REGEX", help="Your own kind. Repeat for more."),
     ] = None
 
     def open(self) -> "Corpus":
         from tokenloom.corpus import Corpus
 
-        patterns = _named("--redact-pattern", self.redact_patterns or [], _name_and_pattern)
+        patterns = named_values("--redact-pattern", self.redact_patterns or [], _name_and_pattern)
         options = given(**vars(self) | {"redact_patterns": patterns})
         if not self.corpus and sys.stdin and sys.stdin.isatty():
             raise InputError("No corpus was given. Name its files or folders, or pipe it in.")

@@ -6,7 +6,7 @@ from typer import Argument, Exit
 
 from tokenloom.cli import options
 from tokenloom.cli.corpus_options import CorpusOptions, tell_cleaning
-from tokenloom.cli.options import _option, given
+from tokenloom.cli.options import given, option
 from tokenloom.cli.progress import progress_bars
 from tokenloom.cli.terminal import print_json, print_line, print_table, printable, tell
 from tokenloom.errors import InputError
@@ -31,14 +31,14 @@ def diff(
     source: CorpusOptions,
     fail_on: Annotated[
         list[str] | None,
-        _option(
+        option(
             takes="|".join(_GATES),
             help="Exit 1 on this verdict or a worse one, or if any prompt changes. "
             "Repeat for more.",
         ),
     ] = None,
     examples: Annotated[
-        int | None, _option(takes="N", help="Tokens and prompts to list of each kind. Default: 5.")
+        int | None, option(takes="N", help="Tokens and prompts to list of each kind. Default: 5.")
     ] = None,
     revision_a: options.Revision = None,
     revision_b: options.Revision = None,

@@ -20,11 +20,11 @@ if TYPE_CHECKING:
     from tokenloom.engine.tokenizer import Tokenizer
 
 
-def _option(*names: str, takes: str | None = None, help: str) -> Any:
+def option(*names: str, takes: str | None = None, help: str) -> Any:
     return Option(*names, metavar=takes, help=help, show_default=False)
 
 
-_TOKENIZER = _option(
+_TOKENIZER = option(
     "-t",
     "--tokenizer",
     takes="SOURCE",
@@ -32,19 +32,19 @@ _TOKENIZER = _option(
 )
 TokenizerSource = Annotated[str, _TOKENIZER]
 OptionalTokenizerSource = Annotated[str | None, _TOKENIZER]
-Revision = Annotated[str | None, _option(takes="NAME", help="A hub id's branch, tag or commit.")]
-Out = Annotated[str, _option("-o", "--out", takes="FOLDER", help="Where to write.")]
-Overwrite = Annotated[bool, _option("--overwrite", help="Replace earlier output.")]
-AsJson = Annotated[bool, _option("--json", help="Print the result as JSON.")]
+Revision = Annotated[str | None, option(takes="NAME", help="A hub id's branch, tag or commit.")]
+Out = Annotated[str, option("-o", "--out", takes="FOLDER", help="Where to write.")]
+Overwrite = Annotated[bool, option("--overwrite", help="Replace earlier output.")]
+AsJson = Annotated[bool, option("--json", help="Print the result as JSON.")]
 Threads = Annotated[
     int | None, Option(min=1, metavar="N", show_default=False, help="Default: one for each core.")
 ]
 VocabSize = Annotated[
-    int | None, _option(takes="N", help="How many tokens to learn, in all. Default: 32000.")
+    int | None, option(takes="N", help="How many tokens to learn, in all. Default: 32000.")
 ]
 VocabSizes = Annotated[
     list[str] | None,
-    _option(
+    option(
         "--vocab-size",
         takes="N",
         help="How many tokens to learn, in all. Default: 32000. Repeat it, or list sizes with "
@@ -53,17 +53,17 @@ VocabSizes = Annotated[
 ]
 HeldOut = Annotated[
     list[str] | None,
-    _option(takes="CORPUS", help="Text to compare sizes on. Default: one document in 50."),
+    option(takes="CORPUS", help="Text to compare sizes on. Default: one document in 50."),
 ]
 Width = Annotated[
-    int | None, _option(takes="N", help="Of an embedding, to compare sizes by. Default: 2048.")
+    int | None, option(takes="N", help="Of an embedding, to compare sizes by. Default: 2048.")
 ]
 WordCounts = Annotated[
-    bool, _option("--word-counts", help="The files hold a word and its count on each line.")
+    bool, option("--word-counts", help="The files hold a word and its count on each line.")
 ]
 Pattern = Annotated[
     str | None,
-    _option(
+    option(
         takes="NAME|REGEX",
         help="How text is split, for a new tokenizer or an unfamiliar rank file: a name such as "
         "gpt2, or a regular expression.",
@@ -71,45 +71,45 @@ Pattern = Annotated[
 ]
 SpecialTokens = Annotated[
     list[str] | None,
-    _option(
+    option(
         "--special-token",
         takes="TOKEN",
         help="A control token of a new tokenizer, or TOKEN=ID for a rank file. Repeat for more.",
     ),
 ]
 NoFraming = Annotated[
-    bool, _option("--no-framing", help="Leave out what the tokenizer adds around a text, as BOS.")
+    bool, option("--no-framing", help="Leave out what the tokenizer adds around a text, as BOS.")
 ]
 ParseSpecial = Annotated[
-    bool, _option("--parse-special", help="Take a control token's spelling for that token.")
+    bool, option("--parse-special", help="Take a control token's spelling for that token.")
 ]
 Encoding = Annotated[
-    str | None, _option(takes="NAME", help="Of input without a byte-order mark. Default: UTF-8.")
+    str | None, option(takes="NAME", help="Of input without a byte-order mark. Default: UTF-8.")
 ]
 
 
 @dataclass(frozen=True)
 class BuildOptions:
     separator: Annotated[
-        str | None, _option(takes="TOKEN", help="The token after each document. Default: EOS.")
+        str | None, option(takes="TOKEN", help="The token after each document. Default: EOS.")
     ] = None
     shard_tokens: Annotated[
-        int | None, _option(takes="N", help="The most ids in one shard. Default: 500000000.")
+        int | None, option(takes="N", help="The most ids in one shard. Default: 500000000.")
     ] = None
     layout: Annotated[
-        str | None, _option(takes="megatron|flat|parquet", help="Default: megatron.")
+        str | None, option(takes="megatron|flat|parquet", help="Default: megatron.")
     ] = None
     shuffle: Annotated[
-        int | None, _option(takes="SEED", help="Shuffle the documents, with this seed.")
+        int | None, option(takes="SEED", help="Shuffle the documents, with this seed.")
     ] = None
     validation: Annotated[
-        float | None, _option(takes="SHARE", help="Hold out this share of documents, as in 0.01.")
+        float | None, option(takes="SHARE", help="Hold out this share of documents, as in 0.01.")
     ] = None
     pack: Annotated[
-        int | None, _option(takes="N", help="Group whole documents into rows of at most N ids.")
+        int | None, option(takes="N", help="Group whole documents into rows of at most N ids.")
     ] = None
     scheduler: Annotated[
-        str | None, _option(takes="ADDRESS", help="Run on the Dask cluster at this address.")
+        str | None, option(takes="ADDRESS", help="Run on the Dask cluster at this address.")
     ] = None
 
     def keywords(self) -> dict[str, Any]:
@@ -120,40 +120,40 @@ class BuildOptions:
 class TrainingOptions:
     model: Annotated[
         str | None,
-        _option(takes="NAME", help="bpe (the default), char-bpe, wordpiece, unigram or word."),
+        option(takes="NAME", help="bpe (the default), char-bpe, wordpiece, unigram or word."),
     ] = None
     pattern: Pattern = None
     normalization: Annotated[
         list[str] | None,
-        _option("--normalize", takes="NAME", help="Such as nfc or lowercase. Repeat for more."),
+        option("--normalize", takes="NAME", help="Such as nfc or lowercase. Repeat for more."),
     ] = None
     special_tokens: SpecialTokens = None
     roles: Annotated[
         list[str] | None,
-        _option("--role", takes="ROLE=TOKEN", help="Such as bos='<s>'. Repeat for more."),
+        option("--role", takes="ROLE=TOKEN", help="Such as bos='<s>'. Repeat for more."),
     ] = None
     chat_template: Annotated[
-        str | None, _option(takes="chatml", help="Add this template and its control tokens.")
+        str | None, option(takes="chatml", help="Add this template and its control tokens.")
     ] = None
     reserved: Annotated[
-        int | None, _option(takes="N", help="Special tokens to set aside for later use.")
+        int | None, option(takes="N", help="Special tokens to set aside for later use.")
     ] = None
     max_token_length: Annotated[
-        int | None, _option(takes="N", help="In bytes for bpe and unigram, else in characters.")
+        int | None, option(takes="N", help="In bytes for bpe and unigram, else in characters.")
     ] = None
     end_of_word: Annotated[
-        str | None, _option(takes="MARKER", help="For char-bpe, such as '</w>'.")
+        str | None, option(takes="MARKER", help="For char-bpe, such as '</w>'.")
     ] = None
     terms: Annotated[
         list[str] | None,
-        _option("--term", takes="WORD", help="To be one token. Repeat for more."),
+        option("--term", takes="WORD", help="To be one token. Repeat for more."),
     ] = None
     term_files: Annotated[
-        list[str] | None, _option("--terms", takes="FILE", help="A term on each line, in UTF-8.")
+        list[str] | None, option("--terms", takes="FILE", help="A term on each line, in UTF-8.")
     ] = None
     weights: Annotated[
         list[str] | None,
-        _option(
+        option(
             "--weight",
             takes="NAME=NUMBER",
             help="The share of a source, or of a value of the --by field; * names all others. "
@@ -161,20 +161,20 @@ class TrainingOptions:
         ),
     ] = None
     temperature: Annotated[
-        float | None, _option(takes="T", help="Evens out the mix: 1 leaves it as it is.")
+        float | None, option(takes="T", help="Evens out the mix: 1 leaves it as it is.")
     ] = None
     by: Annotated[
         str | None,
-        _option(takes="FIELD", help="What to mix by. Default: source, or lang with --parallel."),
+        option(takes="FIELD", help="What to mix by. Default: source, or lang with --parallel."),
     ] = None
     parallel: Annotated[
         list[str] | None,
-        _option(takes="CORPUS", help="The same text in each language, to make BPE fair."),
+        option(takes="CORPUS", help="The same text in each language, to make BPE fair."),
     ] = None
     memory_mb: Annotated[
-        int | None, _option(takes="N", help="Drop the rarest words to train within N MB.")
+        int | None, option(takes="N", help="Drop the rarest words to train within N MB.")
     ] = None
-    trace: Annotated[bool, _option("--trace", help="Print each merge with its count.")] = False
+    trace: Annotated[bool, option("--trace", help="Print each merge with its count.")] = False
 
     def keywords(self, source: "CorpusOptions") -> dict[str, Any]:
         """Those that were given, as `train` takes them, but for `trace`."""
@@ -182,8 +182,8 @@ class TrainingOptions:
 
         listed = [term for name in self.term_files or () for term in read_terms(name)]
         parsed = {
-            "roles": self.roles and _named("--role", self.roles, _role_and_token),
-            "weights": self.weights and _named("--weight", self.weights, _name_and_weight),
+            "roles": self.roles and named_values("--role", self.roles, _role_and_token),
+            "weights": self.weights and named_values("--weight", self.weights, _name_and_weight),
             "terms": [*(self.terms or ()), *listed] or None,
             "parallel": source.open_alike(self.parallel),
             "term_files": None,
@@ -222,7 +222,7 @@ def _token_and_id(option: str) -> tuple[str, int]:
     return token, int(id_)
 
 
-def _named(
+def named_values(
     flag: str, options: list[str], parse: Callable[[str], tuple[str, object]]
 ) -> dict[str, object]:
     values: dict[str, object] = {}

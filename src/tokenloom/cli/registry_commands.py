@@ -9,7 +9,7 @@ from typer import Argument
 
 from tokenloom.cli import options
 from tokenloom.cli.corpus_options import CorpusOptions, tell_cleaning
-from tokenloom.cli.options import TokenizerOptions, _option, with_groups
+from tokenloom.cli.options import TokenizerOptions, option, with_groups
 from tokenloom.cli.terminal import print_json, print_line, printable, tell
 from tokenloom.errors import InputError
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 Location = Annotated[
     str | None,
-    _option(
+    option(
         "--registry",
         takes="PATH|URL",
         help="A SQLite file or a PostgreSQL URL. Default: $TOKENLOOM_REGISTRY, or else "
@@ -28,8 +28,8 @@ Location = Annotated[
     ),
 ]
 Name = Annotated[str, Argument(metavar="NAME")]
-Note = Annotated[str, _option(takes="TEXT", help="Why, for the history.")]
-Expect = Annotated[int | None, _option(takes="N", help="Move the alias only from this version.")]
+Note = Annotated[str, option(takes="TEXT", help="Why, for the history.")]
+Expect = Annotated[int | None, option(takes="N", help="Move the alias only from this version.")]
 
 
 def app() -> typer.Typer:
@@ -96,10 +96,10 @@ def promote(
     *,
     source: CorpusOptions,
     allow_breaking: Annotated[
-        bool, _option("--allow-breaking", help="Promote even if the change is breaking.")
+        bool, option("--allow-breaking", help="Promote even if the change is breaking.")
     ] = False,
     replay_samples: Annotated[
-        str | None, _option(takes="KEY_FILE", help="Replay the service's samples, not a corpus.")
+        str | None, option(takes="KEY_FILE", help="Replay the service's samples, not a corpus.")
     ] = None,
     expect: Expect = None,
     note: Note = "",
@@ -184,14 +184,14 @@ def record(
     *,
     datasets: Annotated[
         list[str] | None,
-        _option("--dataset", takes="FOLDER", help="One that `build` wrote. Repeat for more."),
+        option("--dataset", takes="FOLDER", help="One that `build` wrote. Repeat for more."),
     ] = None,
     checkpoint: Annotated[
-        str | None, _option(takes="PATH|NAME", help="A model trained on those datasets.")
+        str | None, option(takes="PATH|NAME", help="A model trained on those datasets.")
     ] = None,
     tokenizer: Annotated[
         str | None,
-        _option(
+        option(
             "-t",
             "--tokenizer",
             takes="NAME@VERSION",

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from tokenloom.audit import figures
 from tokenloom.cli import options
 from tokenloom.cli.corpus_options import CorpusOptions, tell_cleaning
-from tokenloom.cli.options import TokenizerOptions, _option, given
+from tokenloom.cli.options import TokenizerOptions, given, option
 from tokenloom.cli.progress import progress_bars
 from tokenloom.cli.terminal import inert, print_line, print_table, tell
 from tokenloom.errors import InputError
@@ -25,35 +25,35 @@ def report(
     source: CorpusOptions,
     tokenizers: Annotated[
         list[str],
-        _option(
+        option(
             "-t", "--tokenizer", takes="SOURCE", help="A file, folder or hub id. Repeat to compare."
         ),
     ],
     out: Annotated[
         str | None,
-        _option("-o", "--out", takes="FILE", help="Write the page, or JSON to a .json file."),
+        option("-o", "--out", takes="FILE", help="Write the page, or JSON to a .json file."),
     ] = None,
     worst_words: Annotated[
         str | None,
-        _option(takes="FILE", help="Write the first tokenizer's worst words, for extend --terms."),
+        option(takes="FILE", help="Write the first tokenizer's worst words, for extend --terms."),
     ] = None,
     by: Annotated[
         str | None,
-        _option(takes="FIELD", help="Holds a document's source. Default: its CORPUS argument."),
+        option(takes="FIELD", help="Holds a document's source. Default: its CORPUS argument."),
     ] = None,
     context: Annotated[
-        int | None, _option(takes="N", help="A context window. Default: each tokenizer's own.")
+        int | None, option(takes="N", help="A context window. Default: each tokenizer's own.")
     ] = None,
-    price: Annotated[float | None, _option(takes="NUMBER", help="Of a million tokens.")] = None,
-    width: Annotated[int | None, _option(takes="N", help="Of an embedding. Default: 2048.")] = None,
+    price: Annotated[float | None, option(takes="NUMBER", help="Of a million tokens.")] = None,
+    width: Annotated[int | None, option(takes="N", help="Of an embedding. Default: 2048.")] = None,
     term_files: Annotated[
-        list[str] | None, _option("--terms", takes="FILE", help="A glossary: a term on each line.")
+        list[str] | None, option("--terms", takes="FILE", help="A glossary: a term on each line.")
     ] = None,
     parallel: Annotated[
-        bool, _option("--parallel", help="Trust that the languages hold the same text.")
+        bool, option("--parallel", help="Trust that the languages hold the same text.")
     ] = False,
     reference: Annotated[
-        str | None, _option(takes="LANG", help="To compare translations with. Default: English.")
+        str | None, option(takes="LANG", help="To compare translations with. Default: English.")
     ] = None,
     revision: options.Revision = None,
     pattern: options.Pattern = None,

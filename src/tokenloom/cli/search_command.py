@@ -13,7 +13,7 @@ from tokenloom.cli.options import (
     Revision,
     Threads,
     TokenizerOptions,
-    _option,
+    option,
 )
 from tokenloom.cli.terminal import print_json, print_line, printable, tell
 from tokenloom.errors import InputError
@@ -27,27 +27,27 @@ def search(
     *,
     query: Annotated[str, Argument(metavar="QUERY", help="What to look for.")],
     model: Annotated[
-        str, _option("-m", "--model", takes="SOURCE", help="An ONNX encoder's folder or hub id.")
+        str, option("-m", "--model", takes="SOURCE", help="An ONNX encoder's folder or hub id.")
     ],
     top: Annotated[int, Option("-k", "--top", min=1, metavar="N", help="Chunks to show.")] = 5,
     max_tokens: Annotated[
-        int | None, _option(takes="N", help="In a chunk. Default: 256, or the model's limit.")
+        int | None, option(takes="N", help="In a chunk. Default: 256, or the model's limit.")
     ] = None,
     overlap: Overlap = 0,
     language: Language = None,
     tokenizer: OptionalTokenizerSource = None,
     revision: Revision = None,
     file: Annotated[
-        str | None, _option(takes="NAME", help="The model's graph. Default: onnx/model.onnx.")
+        str | None, option(takes="NAME", help="The model's graph. Default: onnx/model.onnx.")
     ] = None,
     pooling: Annotated[
-        str | None, _option(takes="NAME", help="Such as mean or cls. Default: the model's own.")
+        str | None, option(takes="NAME", help="Such as mean or cls. Default: the model's own.")
     ] = None,
     query_prefix: Annotated[
-        str | None, _option(takes="TEXT", help="Such as 'query: '. Default: the model's own.")
+        str | None, option(takes="TEXT", help="Such as 'query: '. Default: the model's own.")
     ] = None,
     chunk_prefix: Annotated[
-        str | None, _option(takes="TEXT", help="Such as 'passage: '. Default: the model's own.")
+        str | None, option(takes="TEXT", help="Such as 'passage: '. Default: the model's own.")
     ] = None,
     threads: Threads = None,
     source: CorpusOptions,

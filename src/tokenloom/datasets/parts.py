@@ -121,7 +121,8 @@ def write_part(folder: Folder, name: str, part: Part) -> PartInfo:
         }
         encoded = msgspec.msgpack.encode(origins)
     mask = np.empty(0, np.bool_) if part.mask is None else np.asarray(part.mask, np.bool_)
-    columns = (table.tobytes(), encoded, np.ascontiguousarray(part.ids).data, mask.tobytes())
+    ids = np.ascontiguousarray(part.ids).data
+    columns: list[bytes | memoryview] = [table.tobytes(), encoded, ids, mask.tobytes()]
     with folder.writing(name) as file:
         ends = np.cumsum([file.write(column) for column in columns])
     return PartInfo(
@@ -135,7 +136,7 @@ def write_part(folder: Folder, name: str, part: Part) -> PartInfo:
         unfinished=part.unfinished,
         sources=tuple(dict.fromkeys(origins["sources"])),
         ends=tuple(ends.tolist()),
-        checksums=tuple(map(xxh3_64_intdigest, columns)),
+        checksums=tuple(xxh3_64_intdigest(column) for column in columns),
     )
 
 

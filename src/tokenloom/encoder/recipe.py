@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from tokenloom.encoder.positions import POSITIONS_START_AT_PAD
 from tokenloom.errors import UnsupportedError
 from tokenloom.formats.fields import Fields
 from tokenloom.formats.files import blaming, read_json, read_json_object
@@ -25,8 +26,6 @@ _POOLING_FLAGS = {
     "pooling_mode_weightedmean_tokens": "weightedmean",
     "pooling_mode_lasttoken": "lasttoken",
 }
-# These number their positions from just after the padding id.
-_OFFSET_POSITIONS = ("roberta", "xlm-roberta", "camembert", "mpnet")
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class Recipe:
 def read_recipe(folder: str) -> Recipe:
     with _settings(folder, MODEL_CONFIG) as config:
         positions = config.get("max_position_embeddings", int, None)
-        if positions and config.get("model_type", str, "") in _OFFSET_POSITIONS:
+        if positions and config.get("model_type", str, "") in POSITIONS_START_AT_PAD:
             positions -= config.get("pad_token_id", int, 1) + 1
         recipe = Recipe(config.get("vocab_size", int, None), positions)
     with _settings(folder, _TRANSFORMER) as config:

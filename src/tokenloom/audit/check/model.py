@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tokenloom.encoder.checkpoints import GENERATION_CONFIG, Checkpoint
+from tokenloom.encoder.positions import POSITIONS_START_AT_PAD
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import UnsupportedError
 from tokenloom.formats.fields import Fields
@@ -17,8 +18,6 @@ from tokenloom.formats.locating import MODEL_CONFIG, Sources
 _TEXT_PARTS = ("text_config", "llm_config", "decoder")
 _LENGTH_KEYS = ("max_position_embeddings", "n_positions", "max_target_positions", "max_seq_len")
 _POSITION_TABLE = re.compile(r"(.*\.)?(wpe|position_embeddings?|embed_positions)\.weight")
-# Their positions are numbered from after the padding id.
-_OFFSET_POSITIONS = ("roberta", "xlm-roberta", "camembert", "mpnet", "longformer", "xmod")
 
 
 class Context(NamedTuple):
@@ -91,7 +90,7 @@ def _reads_padding(config: Fields) -> bool:
     return bool(
         classifies_by_last_token
         or config.get("is_encoder_decoder", bool, False)
-        or config.get("model_type", str, "") in _OFFSET_POSITIONS
+        or config.get("model_type", str, "") in POSITIONS_START_AT_PAD
     )
 
 
@@ -100,7 +99,7 @@ def _context(checkpoint: Checkpoint, config: Fields) -> Context | None:
     if key is None:
         return None
     length = config.get(key, int)
-    if config.get("model_type", str, "") in _OFFSET_POSITIONS:
+    if config.get("model_type", str, "") in POSITIONS_START_AT_PAD:
         length -= config.get("pad_token_id", int, 1) + 1
     has_table = any(_POSITION_TABLE.fullmatch(tensor.name) for tensor in checkpoint.tensors)
     # A model that only writes text, as Whisper does, stops at its limit by itself.

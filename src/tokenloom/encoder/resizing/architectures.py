@@ -16,7 +16,6 @@ MODEL_TYPES = (
     *("roberta", "xlm-roberta"),
     *("bart", "mt5", "t5"),
 )
-POSITIONS_START_AT_PAD = ("mpnet", "roberta", "xlm-roberta")
 _OTHER_WAY = "Resize it with transformers' resize_token_embeddings instead."
 
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tokenloom.encoder.checkpoints import GENERATION_CONFIG, Checkpoint
+from tokenloom.encoder.positions import POSITIONS_START_AT_PAD
 from tokenloom.encoder.resizing.ancestry import Origin
-from tokenloom.encoder.resizing.architectures import POSITIONS_START_AT_PAD
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError, UnsupportedError
 from tokenloom.formats.locating import MODEL_CONFIG

@@ -7,7 +7,7 @@ import typer
 from typer import Argument
 
 from tokenloom.cli.options import AsJson, option
-from tokenloom.cli.registry_commands import Location, _open, _plain, _print_columns, _when
+from tokenloom.cli.registry_shared import Location, as_dict, open_registry, print_columns, utc_time
 from tokenloom.cli.terminal import print_json, print_line, tell
 
 Rate = Annotated[int | None, option(takes="N", help="Over all workers. Default: no limit.")]
@@ -41,7 +41,7 @@ def create_key(
     """Make a key and print its secret. From then on, this registry's servers ask for keys."""
     from tokenloom.registry import api_keys
 
-    database = _open(location).database
+    database = open_registry(location).database
     made = api_keys.create(
         database,
         name,
@@ -50,7 +50,7 @@ def create_key(
         tokens_per_minute=tokens_per_minute,
     )
     if as_json:
-        print_json(_plain(made))
+        print_json(as_dict(made))
         return
     print_line(made.secret)
     tell(
@@ -63,19 +63,19 @@ def list_keys(*, location: Location = None, as_json: AsJson = False) -> None:
     """List keys, without their secrets."""
     from tokenloom.registry import api_keys
 
-    keys = api_keys.listed(_open(location).database)
+    keys = api_keys.listed(open_registry(location).database)
     if as_json:
-        print_json({"keys": list(map(_plain, keys))})
+        print_json({"keys": list(map(as_dict, keys))})
         return
     heads = ("Id", "Name", "Scope", "Requests/min", "Tokens/min", "Made (UTC)", "Revoked (UTC)")
     rows = (
         (
             *(key.id, key.name, key.scope, key.requests_per_minute, key.tokens_per_minute),
-            *(_when(key.created), key.revoked and _when(key.revoked)),
+            *(utc_time(key.created), key.revoked and utc_time(key.revoked)),
         )
         for key in keys
     )
-    _print_columns(heads, rows)
+    print_columns(heads, rows)
 
 
 def revoke_key(
@@ -87,9 +87,9 @@ def revoke_key(
     """End a key for good. Servers stay closed even if it was the last."""
     from tokenloom.registry import api_keys
 
-    key = api_keys.revoke(_open(location).database, key_id)
+    key = api_keys.revoke(open_registry(location).database, key_id)
     if as_json:
-        print_json(_plain(key))
+        print_json(as_dict(key))
     else:
         print_line(f"Key {key.id} ({key.name}) is revoked.")
 
@@ -100,12 +100,12 @@ def list_usage(
     """List requests and tokens by day, key and model."""
     from tokenloom.registry import usage
 
-    found = usage.listed(_open(location).database, since=since, until=until)
+    found = usage.listed(open_registry(location).database, since=since, until=until)
     if as_json:
-        print_json({"usage": list(map(_plain, found))})
+        print_json({"usage": list(map(as_dict, found))})
         return
     rows = ((u.day, u.key, u.name, u.model, f"{u.requests:,}", f"{u.tokens:,}") for u in found)
-    _print_columns(("Day (UTC)", "Key", "Name", "Model", "Requests", "Tokens"), rows)
+    print_columns(("Day (UTC)", "Key", "Name", "Model", "Requests", "Tokens"), rows)
 
 
 def list_audit(
@@ -119,15 +119,16 @@ def list_audit(
     """List admin actions and refused requests, newest first."""
     from tokenloom.registry import audit_entries
 
-    database = _open(location).database
+    database = open_registry(location).database
     entries = audit_entries.listed(database, limit=limit, before=before, action=action)
     if as_json:
-        print_json({"entries": list(map(_plain, entries))})
+        print_json({"entries": list(map(as_dict, entries))})
         return
     rows = (
-        (e.id, _when(e.time), e.actor, e.action, e.subject, json.dumps(e.detail)) for e in entries
+        (e.id, utc_time(e.time), e.actor, e.action, e.subject, json.dumps(e.detail))
+        for e in entries
     )
-    _print_columns(("Id", "Time (UTC)", "By", "Action", "Subject", "Detail"), rows)
+    print_columns(("Id", "Time (UTC)", "By", "Action", "Subject", "Detail"), rows)
 
 
 def new_sample_key(file: Annotated[str, Argument(metavar="FILE")]) -> None:
@@ -142,16 +143,16 @@ def list_samples(*, location: Location = None, as_json: AsJson = False) -> None:
     """Count each name's samples, after deleting those that have expired."""
     from tokenloom.registry import samples
 
-    stock = samples.stock(_open(location).database)
+    stock = samples.stock(open_registry(location).database)
     if as_json:
-        print_json({"samples": list(map(_plain, stock))})
+        print_json({"samples": list(map(as_dict, stock))})
         return
-    rows = ((each.model, f"{each.samples:,}", _when(each.last_expires)) for each in stock)
-    _print_columns(("Name", "Samples", "All gone by (UTC)"), rows)
+    rows = ((each.model, f"{each.samples:,}", utc_time(each.last_expires)) for each in stock)
+    print_columns(("Name", "Samples", "All gone by (UTC)"), rows)
 
 
 def delete_samples(*, location: Location = None) -> None:
     """Delete every sample now."""
     from tokenloom.registry import samples
 
-    print_line(f"Samples deleted: {samples.delete_all(_open(location).database):,}")
+    print_line(f"Samples deleted: {samples.delete_all(open_registry(location).database):,}")

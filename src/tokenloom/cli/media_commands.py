@@ -12,7 +12,7 @@ from tokenloom.cli import options
 from tokenloom.cli.options import TokenizerOptions, given, read_standard_input, with_groups
 from tokenloom.cli.progress import progress_bars
 from tokenloom.cli.terminal import print_json, print_line, print_rows
-from tokenloom.cli.text_commands import _ids_in
+from tokenloom.cli.text_commands import ids_in
 from tokenloom.errors import InputError
 
 _Files = Annotated[list[str], Argument(metavar="FILE", help="Images and sounds, in order.")]
@@ -118,7 +118,7 @@ def decode(
     stem, suffix = os.path.splitext(out)
     if suffix.lower() != ".png":
         raise InputError(f"{out} would hold a PNG. End its name with .png.")
-    parts = media.decode(loader.load(), _ids_in(" ".join(ids) if ids else read_standard_input()))
+    parts = media.decode(loader.load(), ids_in(" ".join(ids) if ids else read_standard_input()))
     pictures = [part for part in parts if hasattr(part, "save")]
     if not pictures:
         raise InputError("These ids hold no image. Give what `tokenloom media encode` printed.")

@@ -1,7 +1,5 @@
 """The commands under `tokenloom registry`: versions, aliases and lineage."""
 
-import time
-from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,23 +8,14 @@ from typer import Argument
 from tokenloom.cli import options
 from tokenloom.cli.corpus_options import CorpusOptions, tell_cleaning
 from tokenloom.cli.options import TokenizerOptions, option, with_groups
+from tokenloom.cli.registry_shared import Location, as_dict, open_registry, print_columns, utc_time
 from tokenloom.cli.terminal import print_json, print_line, printable, tell
 from tokenloom.errors import InputError
 
 if TYPE_CHECKING:
     from tokenloom.audit.diff.results import Diff
     from tokenloom.registry.records import Artifact, Link
-    from tokenloom.registry.registry import Registry
 
-Location = Annotated[
-    str | None,
-    option(
-        "--registry",
-        takes="PATH|URL",
-        help="A SQLite file or a PostgreSQL URL. Default: $TOKENLOOM_REGISTRY, or else "
-        "~/.local/share/tokenloom/registry.db.",
-    ),
-]
 Name = Annotated[str, Argument(metavar="NAME")]
 Note = Annotated[str, option(takes="TEXT", help="Why, for the history.")]
 Expect = Annotated[int | None, option(takes="N", help="Move the alias only from this version.")]
@@ -52,9 +41,9 @@ def publish(
     as_json: options.AsJson = False,
 ) -> None:
     """Store a tokenizer as the next version of NAME."""
-    version = _open(location).publish(name, loader.load(location), note=note)
+    version = open_registry(location).publish(name, loader.load(location), note=note)
     if as_json:
-        print_json(_plain(version))
+        print_json(as_dict(version))
     else:
         print_line(version.reference)
 
@@ -66,14 +55,14 @@ def list_versions(
     as_json: options.AsJson = False,
 ) -> None:
     """List versions and their aliases."""
-    registry = _open(location)
+    registry = open_registry(location)
     pointing: dict[str, list[str]] = {}
     for reference, number in registry.aliases().items():
         owner, _, alias = reference.partition("@")
         pointing.setdefault(f"{owner}@{number}", []).append(alias)
     found = [(each, pointing.get(each.reference, [])) for each in registry.versions(name)]
     if as_json:
-        print_json({"versions": [_plain(each) | {"aliases": named} for each, named in found]})
+        print_json({"versions": [as_dict(each) | {"aliases": named} for each, named in found]})
         return
     rows = (
         (
@@ -81,13 +70,13 @@ def list_versions(
             ", ".join(named),
             f"{v.vocab_size:,}",
             v.fingerprint[:12],
-            _when(v.time),
+            utc_time(v.time),
             v.actor,
             v.note,
         )
         for v, named in found
     )
-    _print_columns(("Version", "Aliases", "Ids", "Fingerprint", "Time (UTC)", "By", "Note"), rows)
+    print_columns(("Version", "Aliases", "Ids", "Fingerprint", "Time (UTC)", "By", "Note"), rows)
 
 
 def promote(
@@ -114,7 +103,7 @@ def promote(
 
     if not source.corpus and any(vars(source).values()):
         raise InputError("The options for reading need a corpus. Name it after the alias.")
-    registry, corpus = _open(location), source.open() if source.corpus else None
+    registry, corpus = open_registry(location), source.open() if source.corpus else None
     if replay_samples is not None:
         from tokenloom.registry import samples
 
@@ -137,7 +126,7 @@ def promote(
     elif corpus is not None:
         tell("No other version is replaced, so nothing was replayed.")
     if as_json:
-        facts = {"version": _plain(done.version), "alias": alias, "previous": done.previous}
+        facts = {"version": as_dict(done.version), "alias": alias, "previous": done.previous}
         print_json(facts | {"diff": done.diff and done.diff.to_dict()})
         return
     for line in _findings(done.diff) if done.diff else ():
@@ -154,9 +143,9 @@ def rollback(
     as_json: options.AsJson = False,
 ) -> None:
     """Undo an alias's last promotion. Run it again to go further back."""
-    move = _open(location).rollback(reference, expect=expect, note=note)
+    move = open_registry(location).rollback(reference, expect=expect, note=note)
     if as_json:
-        print_json(_plain(move))
+        print_json(as_dict(move))
     else:
         _print_move(move.name, move.alias, move.version, move.previous)
 
@@ -169,15 +158,15 @@ def history(
 ) -> None:
     """List promotions and rollbacks, oldest first."""
     name, _, alias = reference.partition("@")
-    moves = _open(location).history(name, alias=alias or None)
+    moves = open_registry(location).history(name, alias=alias or None)
     if as_json:
-        print_json({"moves": list(map(_plain, moves))})
+        print_json({"moves": list(map(as_dict, moves))})
         return
     rows = (
-        (_when(m.time), m.alias, m.action, m.previous, m.version, m.verdict, m.actor, m.note)
+        (utc_time(m.time), m.alias, m.action, m.previous, m.version, m.verdict, m.actor, m.note)
         for m in moves
     )
-    _print_columns(("Time (UTC)", "Alias", "Action", "From", "To", "Verdict", "By", "Note"), rows)
+    print_columns(("Time (UTC)", "Alias", "Action", "From", "To", "Verdict", "By", "Note"), rows)
 
 
 def record(
@@ -202,7 +191,7 @@ def record(
     as_json: options.AsJson = False,
 ) -> None:
     """Add datasets or a checkpoint to the lineage."""
-    registry = _open(location)
+    registry = open_registry(location)
     if checkpoint is not None:
         made = [
             registry.record_checkpoint(checkpoint, tokenizer=tokenizer, datasets=datasets or ())
@@ -212,7 +201,7 @@ def record(
     else:
         raise InputError("Give --dataset, or --checkpoint with -t, --dataset or both.")
     if as_json:
-        print_json({"recorded": list(map(_plain, made))})
+        print_json({"recorded": list(map(as_dict, made))})
     else:
         print_line("\n".join(f"Recorded {_described(each)}" for each in made))
 
@@ -230,38 +219,15 @@ def lineage(
     as_json: options.AsJson = False,
 ) -> None:
     """Say what something was made from, and what was made from it."""
-    found = _open(location).lineage(subject)
+    found = open_registry(location).lineage(subject)
     if as_json:
-        print_json(_plain(found))
+        print_json(as_dict(found))
         return
     print_line("\n".join(map(_described, found.subjects)))
     for title, links in (("Made from", found.upstream), ("Led to", found.downstream)):
         print_line(f"\n{title}:" + " nothing that is recorded" * (not links))
         for link in links:
             print_line(f"  {_sentence(link)}")
-
-
-def _open(location: str | None) -> "Registry":
-    from tokenloom.registry.registry import Registry
-
-    return Registry(location)
-
-
-def _plain(struct: object) -> dict[str, object]:
-    import msgspec
-
-    return dict(msgspec.to_builtins(struct))
-
-
-def _when(seconds: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(seconds))
-
-
-def _print_columns(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    lines = [heads, *([printable(str(cell or "")) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        print_line("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
 def _print_move(name: str, alias: str, number: int, previous: int | None) -> None:

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from tokenloom.cli import options
 from tokenloom.cli.options import given
-from tokenloom.cli.registry_commands import Location
+from tokenloom.cli.registry_shared import Location
 from tokenloom.cli.terminal import print_json, print_line, print_rows
 from tokenloom.errors import InputError
 

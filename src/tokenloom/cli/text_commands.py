@@ -59,7 +59,7 @@ def decode(
 ) -> None:
     """Print the text that ids stand for."""
     tok = loader.load()
-    numbers = _ids_in(" ".join(ids) if ids else read_standard_input())
+    numbers = ids_in(" ".join(ids) if ids else read_standard_input())
     text = tok.decode(numbers, skip_special_tokens=skip_special, skip_unknown=skip_unknown)
     if as_json:
         print_json({"text": text})
@@ -111,7 +111,7 @@ def _text(argument: str | None, encoding: str | None) -> str:
     return argument
 
 
-def _ids_in(text: str) -> list[int]:
+def ids_in(text: str) -> list[int]:
     """Reads what `encode` prints, with or without --json, and a list as Python prints it."""
     if wrapped := _ENCODED_AS_JSON.fullmatch(text):
         text = wrapped[1]

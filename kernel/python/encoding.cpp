@@ -262,6 +262,18 @@ nb::object encode_method(nb::handle tokenizer, nb::handle text, nb::handle frame
   return nb::cast<Engine&>(engine).encode(source, truth(framed), truth(parse_special));
 }
 
+// `inspect` finds no signature in nanobind's functions, so one of Python's own kind stands before
+// it.
+PyObject* forward(PyObject* function, PyObject* const* values, Py_ssize_t count, PyObject* names) {
+  return PyObject_Vectorcall(function, values, static_cast<size_t>(count), names);
+}
+
+PyMethodDef encode_definition{
+    "encode", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(forward)),
+    METH_FASTCALL | METH_KEYWORDS,
+    "encode(self, text, *, add_special_tokens=True, parse_special=False)\n--\n\n"
+    "The text's ids. It yields a control token's id only with `parse_special`."};
+
 // Negative if there is a surrogate.
 template <class Unit>
 Py_ssize_t utf8_size_of(const Unit* units, size_t count) {
@@ -289,10 +301,12 @@ Py_ssize_t utf8_size_of(const Unit* units, size_t count) {
 
 void bind_encoding(nb::module_& module) {
   module.def("encode", encode_method, nb::arg("tokenizer"), nb::arg("text").none(), nb::kw_only(),
-             nb::arg("add_special_tokens").none() = true, nb::arg("parse_special").none() = false,
-             "The text's ids. It yields a control token's id only with `parse_special`.");
+             nb::arg("add_special_tokens").none() = true, nb::arg("parse_special").none() = false);
+  const nb::object encode =
+      nb::steal(PyCFunction_New(&encode_definition, module.attr("encode").ptr()));
+  if (!encode.is_valid()) throw nb::python_error();
   // This binds as a Python function does, so that `tok.encode` can be pickled.
-  module.attr("encode_method") = nb::steal(PyInstanceMethod_New(module.attr("encode").ptr()));
+  module.attr("encode_method") = nb::steal(PyInstanceMethod_New(encode.ptr()));
   module.attr("LONG_TEXT") = kLongText;
   module.def("longest", [](const nb::tuple& texts) {
     size_t longest = 0;

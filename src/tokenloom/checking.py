@@ -6,6 +6,7 @@ from tokenloom.audit.check import run_checks
 from tokenloom.audit.check.files import Files, read_files
 from tokenloom.audit.check.model import OwnTokenizer, model_of
 from tokenloom.audit.check.results import Check
+from tokenloom.datasets import Dataset
 from tokenloom.datasets.manifest import read_manifest
 from tokenloom.encoder.checkpoints import Checkpoint, open_checkpoint
 from tokenloom.engine.tokenizer import Tokenizer
@@ -21,7 +22,7 @@ def check(
     tokenizer: Tokenizer | str | os.PathLike[str],
     *,
     model: str | os.PathLike[str] | None = None,
-    dataset: str | os.PathLike[str] | None = None,
+    dataset: Dataset | str | os.PathLike[str] | None = None,
     revision: str | None = None,
     model_revision: str | None = None,
 ) -> Check:
@@ -38,6 +39,8 @@ def check(
     if model is not None:
         checkpoint = open_checkpoint(model, revision=model_revision)
         facts = model_of(checkpoint, _own_tokenizer(checkpoint))
+    if isinstance(dataset, Dataset):
+        dataset = dataset.path
     manifest = None if dataset is None else read_manifest(Folder(dataset))
     return run_checks(tok, files, facts, manifest)
 

@@ -196,3 +196,16 @@ def test_only_errors_exit_1_and_torch_is_not_imported(model, edit):
     code, out = run("--model", model, "--json")
     assert (code, json.loads(out)) == (1, tl.check(model, model=model).to_dict())
     assert run("--dataset", model) == (2, "")
+
+
+def test_an_open_dataset_is_checked_as_its_folder_is(model, corpus, tmp_path, found):
+    own = tl.build(corpus, tl.load(model), tmp_path / "own")
+    other = tl.build(corpus, tl.train(corpus, vocab_size=280), tmp_path / "other")
+    assert "dataset" in tl.check(model, dataset=own).passed
+    assert found(model, dataset=other) == [("error", "dataset")]
+
+
+def test_a_mistyped_field_of_the_model_does_not_blame_the_tokenizer(model, edit):
+    edit(model / "config.json", vocab_size="many")
+    with pytest.raises(tl.TokenloomError, match=r"config\.json: vocab_size: .* copy of the file"):
+        tl.check(model, model=model)

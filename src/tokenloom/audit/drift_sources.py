@@ -20,6 +20,7 @@ from tokenloom.corpus import Corpus, Portion, Progress, portions
 from tokenloom.datasets import manifest
 from tokenloom.datasets.dataset import Dataset, open_dataset
 from tokenloom.datasets.profiling import dataset_profile
+from tokenloom.engine.arguments import require_tokenizer
 from tokenloom.engine.settings import thread_count
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError
@@ -81,10 +82,8 @@ def open_sources(
 
 
 def require_comparable(opened: list[Opened], tok: Tokenizer | None) -> None:
-    if isinstance(tok, str | os.PathLike):
-        raise InputError(f"tokenizer takes a Tokenizer, not its name. Pass load({str(tok)!r}).")
-    if not isinstance(tok, Tokenizer | None):
-        raise InputError(f"tokenizer is {tok!r:.80}. Give a tokenizer from tokenloom.load.")
+    if tok is not None:
+        require_tokenizer("tokenizer", tok)
     fingerprints = {"the tokenizer": tok.fingerprint} if tok else {}
     for source in opened:
         if not isinstance(source.content, Corpus):

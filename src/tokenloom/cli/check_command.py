@@ -22,9 +22,7 @@ def check(
         str | None, Option("--dataset", metavar="DATASET", help="A folder or URL that build wrote.")
     ] = None,
     revision: options.Revision = None,
-    model_revision: Annotated[
-        str | None, Option(metavar="NAME", help="The model's branch, tag or commit on the hub.")
-    ] = None,
+    model_revision: options.ModelRevision = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Check that a tokenizer fits a model and a dataset. Only errors exit 1."""

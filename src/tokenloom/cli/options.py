@@ -33,6 +33,9 @@ _TOKENIZER = option(
 TokenizerSource = Annotated[str, _TOKENIZER]
 OptionalTokenizerSource = Annotated[str | None, _TOKENIZER]
 Revision = Annotated[str | None, option(takes="NAME", help="A hub id's branch, tag or commit.")]
+ModelRevision = Annotated[
+    str | None, option(takes="NAME", help="The model's branch, tag or commit on the hub.")
+]
 Out = Annotated[str, option("-o", "--out", takes="FOLDER", help="Where to write.")]
 Overwrite = Annotated[bool, option("--overwrite", help="Replace earlier output.")]
 AsJson = Annotated[bool, option("--json", help="Print the result as JSON.")]

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 from tokenloom.cli import options
 from tokenloom.cli.terminal import print_json, print_rows
@@ -14,10 +14,7 @@ def resize(
     tokenizer: options.TokenizerSource,
     out: options.Out,
     *,
-    revision: Annotated[
-        str | None,
-        Option(metavar="NAME", show_default=False, help="MODEL's branch, tag or commit."),
-    ] = None,
+    model_revision: options.ModelRevision = None,
     overwrite: options.Overwrite = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -28,7 +25,9 @@ def resize(
     from tokenloom.encoder import resizing
     from tokenloom.registry.loading import load
 
-    done = resizing.resize(model, load(tokenizer), out, revision=revision, overwrite=overwrite)
+    done = resizing.resize(
+        model, load(tokenizer), out, model_revision=model_revision, overwrite=overwrite
+    )
     if as_json:
         print_json(asdict(done) | {"model": out})
         return

@@ -9,8 +9,8 @@ from tokenloom.cli.chunk_command import Language, Overlap, placed_chunks
 from tokenloom.cli.corpus_options import CorpusOptions, tell_cleaning
 from tokenloom.cli.options import (
     AsJson,
+    ModelRevision,
     OptionalTokenizerSource,
-    Revision,
     Threads,
     TokenizerOptions,
     option,
@@ -36,7 +36,7 @@ def search(
     overlap: Overlap = 0,
     language: Language = None,
     tokenizer: OptionalTokenizerSource = None,
-    revision: Revision = None,
+    model_revision: ModelRevision = None,
     file: Annotated[
         str | None, option(takes="NAME", help="The model's graph. Default: onnx/model.onnx.")
     ] = None,
@@ -64,7 +64,7 @@ def search(
     corpus = source.open()
     tok = None if tokenizer is None else TokenizerOptions(tokenizer).load()
     encoder = Encoder(
-        model, tokenizer=tok, revision=revision, file=file, pooling=pooling, threads=threads
+        model, tokenizer=tok, revision=model_revision, file=file, pooling=pooling, threads=threads
     )
     tok, prefixes = encoder.tokenizer, searching.prefixes(encoder, query_prefix, chunk_prefix)
     room = encoder.max_tokens - tok.count(prefixes[1], add_special_tokens=False)

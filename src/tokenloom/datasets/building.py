@@ -17,9 +17,9 @@ from tokenloom.datasets.running.coordinator import (
 )
 from tokenloom.datasets.running.workshop import workshop
 from tokenloom.datasets.separators import frame_for
+from tokenloom.engine.arguments import require_tokenizer
 from tokenloom.engine.settings import thread_count
 from tokenloom.engine.tokenizer import Tokenizer
-from tokenloom.errors import InputError
 
 
 def build(
@@ -44,10 +44,7 @@ def build(
     `shuffle` is a seed, `validation` a share of the documents, `pack` the length of a row, and
     `scheduler` a Dask cluster's address. The same call resumes a build that was cut short.
     """
-    if isinstance(tok, str | os.PathLike):
-        raise InputError(f"build takes a Tokenizer, not its name. Pass load({str(tok)!r}).")
-    if not isinstance(tok, Tokenizer):
-        raise InputError(f"tok is {tok!r:.80}. Give a tokenizer from tokenloom.load.")
+    require_tokenizer("tok", tok)
     writing = Writing(shard_tokens, layout, shuffle, validation, pack)
     settings = Settings(separator, writing, scheduler, thread_count(threads), progress)
     with as_corpus(corpus).apart_from(out) as source:

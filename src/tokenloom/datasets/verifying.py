@@ -28,7 +28,7 @@ from tokenloom.datasets.profiling import stored_profile
 from tokenloom.datasets.running.tasks import RunTasks, on_threads
 from tokenloom.datasets.shard_checks import Checker, ShardChecker
 from tokenloom.datasets.sharding import Tallies
-from tokenloom.errors import InputError
+from tokenloom.engine.arguments import require_tokenizer
 from tokenloom.storage import Folder
 
 if TYPE_CHECKING:
@@ -69,10 +69,8 @@ def verify(
 
     Its inputs are checked where they still lie, or against the files that `inputs` names.
     """
-    if isinstance(tokenizer, str | os.PathLike):
-        raise InputError(f"verify takes a Tokenizer, not its name. Pass load({str(tokenizer)!r}).")
-    if tokenizer is not None and not hasattr(tokenizer, "fingerprint"):
-        raise InputError(f"tokenizer is {tokenizer!r:.80}. Give a tokenizer from tokenloom.load.")
+    if tokenizer is not None:
+        require_tokenizer("tokenizer", tokenizer)
     cores = os.cpu_count() or 1
     run_tasks = on_threads(cores if threads is None else whole_number("threads", threads, 1))
     folder = Folder(path.path if isinstance(path, Dataset) else path)

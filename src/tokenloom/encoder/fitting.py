@@ -3,6 +3,7 @@
 from tokenloom.arguments import whole_number
 from tokenloom.encoder.onnx_files import OnnxFiles
 from tokenloom.encoder.recipe import Recipe
+from tokenloom.engine.arguments import require_tokenizer
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError
 from tokenloom.formats import reading
@@ -13,8 +14,8 @@ _MOST_SPARE_ROWS = 1024
 
 
 def fitting_tokenizer(files: OnnxFiles, recipe: Recipe, given: Tokenizer | None) -> Tokenizer:
-    if not isinstance(given, Tokenizer | None):
-        raise InputError(f"tokenizer is {given!r:.80}. Give what tokenloom.load returns.")
+    if given is not None:
+        require_tokenizer("tokenizer", given)
     own = Tokenizer(reading.read(locate(files.vocabulary))) if files.vocabulary else None
     tok = own or given
     if tok is None:

@@ -33,7 +33,7 @@ def find_onnx(model: str | os.PathLike[str], revision: str | None, file: str | N
     if found is None:
         raise InputError(
             f"{model} has no {' or '.join(names)}. Give a model that was exported to ONNX, such "
-            "as Xenova/all-MiniLM-L6-v2, or name its graph with file."
+            "as Xenova/all-MiniLM-L6-v2, or name its graph with file (--file)."
         )
     # A graph over 2 GB keeps its weights beside it.
     for name in (f"{found}_data", f"{found}.data", *RECIPE_NAMES, *SETTINGS_NAMES):

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from itertools import chain, zip_longest
 
+from tokenloom.engine.arguments import require_tokenizer
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError, UnsupportedError
 from tokenloom.formats.exporting import KINDS, Exported, Kind, export
@@ -49,6 +50,7 @@ def convert(
     Nothing is written unless the file gives the same ids on built-in texts, on texts made of the
     vocabulary's tokens and on `samples`. The result has what a rank file must be loaded with.
     """
+    require_tokenizer("tok", tok)
     kind = to or _KIND_BY_SUFFIX.get(os.path.splitext(out)[1].lower())
     if os.path.isdir(out):
         raise InputError(f"{out} is a folder, but the output is one file. Name that file.")

@@ -8,8 +8,8 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from tokenloom.engine.arguments import require_tokenizer
 from tokenloom.engine.tokenizer import Tokenizer
-from tokenloom.errors import InputError
 
 Modality = Literal["image", "audio"]
 MODALITIES: tuple[Modality, ...] = ("image", "audio")
@@ -39,8 +39,7 @@ def token_names(modality: Modality, digest: str, codes: int) -> list[str]:
 
 def id_ranges(tok: Tokenizer) -> dict[str, IdRange]:
     """The ids of "image" and of "audio", for whichever of them `tok` has a codebook."""
-    if not isinstance(tok, Tokenizer):
-        raise InputError(f"{tok!r:.80} is not a Tokenizer. Get one from tokenloom.load.")
+    require_tokenizer("tok", tok)
     names = {token.id: token.content for token in tok.spec.added_tokens if token.special}
     ranges = {}
     for first, name in sorted(names.items()):

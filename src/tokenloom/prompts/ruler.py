@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokenloom.arguments import whole_number
+from tokenloom.engine.arguments import require_tokenizer
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError
 
@@ -25,11 +26,7 @@ class Ruler:
     def __init__(self, tok: Tokenizer, second: Tokenizer | None, text: str, limit: int) -> None:
         self.tokenizers = (tok,) if second is None else (tok, second)
         for name, each in zip(("tok", "second_tokenizer"), self.tokenizers, strict=False):
-            if not isinstance(each, Tokenizer):
-                raise InputError(
-                    f"{name} is {type(each).__name__}, not a Tokenizer. "
-                    "Get one from tokenloom.load."
-                )
+            require_tokenizer(name, each)
         check_text("text", text)
         self._tok, self._second = tok, second
         self.text = text

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tokenloom.arguments import whole_number
+from tokenloom.engine.arguments import require_tokenizer
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError
 from tokenloom.registry import aliases, audit_log, lineage, recording, versions
@@ -50,8 +51,7 @@ class Registry:
         """Store the name's next version. Content that the name already has keeps its number."""
         check_name(name)
         _check_words(note, actor)
-        if not isinstance(tok, Tokenizer):
-            raise InputError(f"tok is {tok!r:.80}. Give a tokenizer from tokenloom.load.")
+        require_tokenizer("tok", tok)
         content = versions.pack(tok)
         with self.database.write() as connection:
             recording.add_tokenizer(connection, content.fingerprint, tok.provenance)

@@ -70,7 +70,7 @@ def start(
         made = _one(connection, number)
         if plan.kind == "canary" and made.ids_differ and not plan.allow_different_ids:
             raise ConflictError(
-                f"{new.reference} may give other ids than {target}: the change is {verdict}. Try "
+                f"{new.reference} may give other ids than {target} (diff says: {verdict}). Try "
                 "it as a shadow, or, if its callers route by the fingerprint, pass "
                 "allow_different_ids (--allow-different-ids)."
             )

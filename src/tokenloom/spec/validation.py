@@ -14,7 +14,7 @@ _COUNT_LIMIT = 2**31
 
 
 def invalid(field: str, problem: str) -> InputError:
-    return InputError(f"{field}: {problem}. Correct this, or get a fresh copy of the tokenizer.")
+    return InputError(f"{field}: {problem}. Correct this, or get a fresh copy of the file.")
 
 
 def validate(spec: Spec) -> None:

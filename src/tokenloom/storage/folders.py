@@ -46,6 +46,8 @@ class Folder:
     """
 
     def __init__(self, location: str | os.PathLike[str], *, synced: bool = True) -> None:
+        if not isinstance(location, str | os.PathLike):
+            raise InputError(f"{location!r:.80} names no folder. Give a path or a URL.")
         self._synced = synced
         location = os.fspath(location).removeprefix("file://")
         self._remote = is_url(location)

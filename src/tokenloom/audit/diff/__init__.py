@@ -9,9 +9,10 @@ from tokenloom.audit.diff.settings import setting_changes
 from tokenloom.audit.diff.special_tokens import special_token_changes
 from tokenloom.audit.diff.vocabulary import compare_ids, id_changes
 from tokenloom.corpus import CorpusLike, Progress, as_corpus
+from tokenloom.engine.arguments import require_tokenizer
 from tokenloom.engine.settings import thread_count
 from tokenloom.engine.tokenizer import Tokenizer
-from tokenloom.errors import InputError, UnsupportedError
+from tokenloom.errors import UnsupportedError
 from tokenloom.formats.sentencepiece.translation import as_plain_bpe
 from tokenloom.spec import Spec, decoders
 from tokenloom.spec.models import BPE, SentencePiece
@@ -31,9 +32,8 @@ def diff(
     With a corpus of texts or chats, also count those whose ids change. `examples` limits each list
     of tokens and of prompts. docs/diff.md defines the verdicts.
     """
-    for name, tok in (("a", a), ("b", b)):
-        if not isinstance(tok, Tokenizer):
-            raise InputError(f"{name} is {tok!r:.80}. Give a tokenizer from tokenloom.load.")
+    require_tokenizer("a", a)
+    require_tokenizer("b", b)
     examples, threads = whole_number("examples", examples, 0), thread_count(threads)
     source = None if corpus is None else as_corpus(corpus)
     old, new = _beside(a.spec, b.spec), _beside(b.spec, a.spec)

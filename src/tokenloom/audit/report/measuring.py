@@ -16,6 +16,7 @@ from tokenloom.audit.report.results import OTHERS, Report, TokenizerReport
 from tokenloom.audit.report.tokens import subject_of
 from tokenloom.corpus import Corpus, CorpusLike, Progress, as_corpus, urls
 from tokenloom.corpus.batches import without_surrogates
+from tokenloom.engine.arguments import require_tokenizer
 from tokenloom.engine.settings import thread_count
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError
@@ -83,11 +84,13 @@ def _named(tokenizers: object) -> dict[str, Tokenizer]:
         named = {f"tokenizer-{number}": tok for number, tok in enumerate(tokenizers, 1)}
     else:
         named = {"tokenizer": tokenizers}
-    if not named or not all(isinstance(tok, Tokenizer) for tok in named.values()):
+    if not named:
         raise InputError(
             f"tokenizers is {tokenizers!r:.80}. Give a tokenizer from tokenloom.load, "
             "or a list of them, or a dict of them by name."
         )
+    for tok in named.values():
+        require_tokenizer("One of tokenizers", tok)
     return named
 
 

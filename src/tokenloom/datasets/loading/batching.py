@@ -14,6 +14,7 @@ from tokenloom.datasets.loading.plan import Plan
 from tokenloom.datasets.loading.stored import Batches
 from tokenloom.datasets.loading.streaming import BUFFER_TOKENS, BatchStream
 from tokenloom.datasets.manifest import read_manifest
+from tokenloom.engine.arguments import require_tokenizer
 from tokenloom.errors import InputError, TokenloomError
 from tokenloom.storage import Folder
 
@@ -69,11 +70,12 @@ def batches(
             )
         return Batches({source: 1} if isinstance(source, Dataset) else source, plan)
     _refuse_dataset_folder(source)
-    if tokenizer is None or not hasattr(tokenizer, "spec"):
+    if tokenizer is None:
         raise InputError(
             f"{source!r:.80} is taken for a corpus, which needs tokenizer=load(...). "
             "If it is a dataset, open it with open_dataset."
         )
+    require_tokenizer("tokenizer", tokenizer)
     if buffer_tokens is None:
         buffer_tokens = BUFFER_TOKENS
     buffer_tokens = whole_number("buffer_tokens", buffer_tokens, 1, flag=False)

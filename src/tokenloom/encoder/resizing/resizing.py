@@ -14,6 +14,7 @@ from tokenloom.encoder.resizing.architectures import understood_rows
 from tokenloom.encoder.resizing.configs import renumbered_configs
 from tokenloom.encoder.resizing.rows import OldRows, blocks
 from tokenloom.encoder.tensor_headers import Tensor, header_bytes
+from tokenloom.engine.arguments import require_tokenizer
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError, TokenloomError
 from tokenloom.formats import reading
@@ -41,7 +42,7 @@ def resize(
     tok: Tokenizer,
     out: str | os.PathLike[str],
     *,
-    revision: str | None = None,
+    model_revision: str | None = None,
     overwrite: bool = False,
 ) -> Resized:
     """Write `model`, a folder or a hub id, to `out` with a row for each token of `tok`.
@@ -49,9 +50,8 @@ def resize(
     `tok` must come from the model's own tokenizer by `extend`, `prune` and `rename`. Old rows are
     copied bit for bit, and a new row is the mean of its old pieces' rows.
     """
-    if not isinstance(tok, Tokenizer):
-        raise InputError(f"{tok!r:.80} is not a Tokenizer. Get one from tokenloom.load.")
-    checkpoint = open_checkpoint(model, revision=revision)
+    require_tokenizer("tok", tok)
+    checkpoint = open_checkpoint(model, revision=model_revision)
     _require_apart(out, checkpoint)
     rows = understood_rows(checkpoint)
     own = _own_tokenizer(checkpoint)

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import structs
 
 from tokenloom.arguments import is_whole, whole_number
+from tokenloom.engine.arguments import require_tokenizer
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError
 from tokenloom.prompts.chat import masks
@@ -99,8 +100,7 @@ def encode_chat(
 
 
 def _template(tok: Tokenizer, source: str | None) -> Template:
-    if not isinstance(tok, Tokenizer):
-        raise InputError(f"tok is {tok!r:.80}. Give a tokenizer from tokenloom.load.")
+    require_tokenizer("tok", tok)
     if source is None and (source := tok.spec.chat_template) is None:
         raise InputError(
             "This tokenizer has no chat template. Load the folder or hub id of a chat model, or "

@@ -3,8 +3,9 @@
 from typing import Any
 
 from tokenloom import __version__
+from tokenloom.engine.arguments import require_tokenizer
 from tokenloom.engine.tokenizer import Tokenizer
-from tokenloom.errors import InputError, UnsupportedError
+from tokenloom.errors import UnsupportedError
 from tokenloom.formats.sentencepiece.translation import as_plain_bpe
 from tokenloom.spec import AddedToken, Spec, decoders, models
 from tokenloom.spec.byte_alphabet import unspell
@@ -14,8 +15,7 @@ Subwords = models.BPE | models.WordPiece | models.Unigram
 
 def editable_spec(tok: Tokenizer) -> Spec:
     """The tokenizer in tokenizer.json's components, with the same ids."""
-    if not isinstance(tok, Tokenizer):
-        raise InputError(f"{tok!r:.80} is not a Tokenizer. Get one from tokenloom.load.")
+    require_tokenizer("tok", tok)
     spec = tok.spec
     if not isinstance(spec.model, models.SentencePiece):
         return spec

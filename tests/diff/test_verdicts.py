@@ -106,7 +106,7 @@ def test_an_added_token_may_not_turn_into_bytes_by_joining_the_model():
 @pytest.mark.parametrize(
     "call, message",
     [
-        (lambda tok: tl.diff("folder", tok), "a is 'folder'. Give a tokenizer"),
+        (lambda tok: tl.diff("folder", tok), "a is 'folder', which is not a Tokenizer. Give"),
         (lambda tok: tl.diff(tok, tok, examples=-1), "examples"),
         (lambda tok: tl.diff(tok, tok, tl.Corpus.from_texts([])), "no (documents|text)"),
     ],

@@ -9,7 +9,7 @@ from tokenloom.errors import InputError
 def require_tokenizer(name: str, value: object) -> None:
     if isinstance(value, Tokenizer):
         return
-    remedy = "Give a tokenizer from tokenloom.load."
+    remedy = "Give a tokenizer from tokenloom.load"
     if isinstance(value, str | os.PathLike):
-        remedy = f"If that names one, pass tokenloom.load({os.fspath(value)!r:.200})."
-    raise InputError(f"{name} is {value!r:.80}, which is not a Tokenizer. {remedy}")
+        remedy += f": if that names one, pass tokenloom.load({os.fspath(value)!r:.200})"
+    raise InputError(f"{name} is {value!r:.80}, which is not a Tokenizer. {remedy}.")

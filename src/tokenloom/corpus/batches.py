@@ -151,6 +151,8 @@ class LongDocument:
     read: Callable[[], int]
     label: str | None = None
     origins: Origins | None = None
+    # What an error calls it.
+    name: str = "A document"
 
 
 def utf8_size(text: str) -> int:

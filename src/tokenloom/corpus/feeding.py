@@ -116,7 +116,7 @@ def _cut_long(
             texts, size, document.read(), labels, document.origins, whole=False, last=last
         )
 
-    for part in parts(tok, measured(), longest_text):
+    for part in parts(tok, measured(), longest_text, document.name):
         # Handed on only once another part follows, so that the last portion is never empty.
         if texts and size >= BATCH_BYTES:
             yield portion(last=False)

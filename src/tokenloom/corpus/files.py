@@ -136,7 +136,8 @@ class FilePass:
             self._skips.add(Skip(source.name, error.reason))
             return
         blocks = chain(streams.blocks_of(io.BytesIO(head)), streams.blocks_of(stream))
-        yield LongDocument(streams.decode_blocks(source, blocks), self.read, None, origins)
+        chunks = streams.decode_blocks(source, blocks)
+        yield LongDocument(chunks, self.read, None, origins, source.name)
 
     def _check_decodable(self, source: Source) -> None:
         """Read ahead, because a document cannot be skipped once its start has been handed on."""

@@ -9,7 +9,7 @@ from typing import Any
 from tokenloom.corpus.batches import Documents
 from tokenloom.corpus.fields import BadRecordError, Record, has_text, plain_name
 from tokenloom.corpus.json_lines import PADDING, Objects, parser
-from tokenloom.corpus.reading import Reading
+from tokenloom.corpus.reading import MOST_RECORD_BYTES, Reading
 from tokenloom.corpus.streams import BLOCK, blocks_of, decode_blocks
 from tokenloom.errors import InputError
 
@@ -142,7 +142,8 @@ class _Scanner:
         self._reading.check_size(self._reading.lines + 1, left)
         fresh: list[str] = []
         size = 0
-        while size <= left and (chunk := next(self._chunks, None)) is not None:
+        wanted = min(left, MOST_RECORD_BYTES - left)
+        while size <= wanted and (chunk := next(self._chunks, None)) is not None:
             fresh.append(chunk)
             size += len(chunk)
         if size:

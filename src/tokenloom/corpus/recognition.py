@@ -121,13 +121,8 @@ def _textual_kind(
     nameless = not _suffix(source) and not options.splits
     head = stream.peek()
     if (named == "json" or options.text_field or nameless) and head.lstrip().startswith(b"{"):
-        seen: list[bytes] = []
-        lines: list[bytes] = []
-        while len(lines) < 3 and (line := stream.readline(MOST_RECORD_BYTES)):
-            seen.append(line)
-            lines += [] if line.isspace() else [line]
-        stream = streams.as_stream(chain(seen, streams.blocks_of(stream)))
-        first = json_lines.object_in(lines[0])
+        lines, stream = _first_lines(stream)
+        first = json_lines.object_in(lines[0]) if lines else None
         if sum(map(json_lines.is_record, lines)) > 1 or has_text(first, options):
             return "jsonl", stream
     if source.in_folder:
@@ -148,6 +143,22 @@ def _textual_kind(
             source.name,
         )
     return "text", stream
+
+
+def _first_lines(stream: io.BufferedReader) -> tuple[list[bytes], io.BufferedReader]:
+    """Up to three that are not blank and could be records, and the stream back at its start."""
+    seen: list[bytes] = []
+    lines: list[bytes] = []
+    blank = 0
+    while len(lines) < 3 and blank < streams.BLOCK:
+        seen.append(line := stream.readline(MOST_RECORD_BYTES + 1))
+        if not 0 < len(line) <= MOST_RECORD_BYTES:
+            break
+        if line.isspace():
+            blank += len(line)
+        else:
+            lines.append(line)
+    return lines, streams.as_stream(chain(seen, streams.blocks_of(stream)))
 
 
 def warn_of_data_read_as_text(sources: Iterable[Source | Skip], options: Options) -> None:

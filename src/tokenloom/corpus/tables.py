@@ -20,6 +20,8 @@ from tokenloom.corpus.streams import BLOCK, ENCODING_REMEDY, decode, undecodable
 from tokenloom.corpus.table_headers import Header, find_header, is_blank, is_spaced, rows_of
 
 _HEAD_LINES = 200
+# Short lines cost far more time and memory than their bytes tell.
+_MOST_ROW_LINES = 4_000_000
 _QUOTING_REMEDY = "If its quotes are part of the text, pass quoting='none' (--quoting none)"
 _RAGGED_REMEDY = (
     "Put quotes around cells that hold the delimiter or a line break; name another delimiter with "
@@ -113,7 +115,12 @@ class _Table:
     def _decoded(self, lines: Iterator[bytes]) -> Iterator[str]:
         size = 0
         for line in lines:
-            size = size + len(line) if self._row else len(line)
+            if not self._row:
+                size = 0
+            elif len(self._row) >= _MOST_ROW_LINES:
+                reason = f"a quote is still open after {_MOST_ROW_LINES:,} lines"
+                raise self._reading.error(self._line, reason, f"Close it. {_QUOTING_REMEDY}")
+            size += len(line)
             self._reading.check_size(self._line, size)
             self._row.append(line)
             try:

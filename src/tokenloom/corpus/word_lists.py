@@ -8,7 +8,8 @@ from contextlib import closing
 
 from tokenloom.corpus import streams
 from tokenloom.corpus.options import Options
-from tokenloom.corpus.skips import Skip
+from tokenloom.corpus.reading import Reading
+from tokenloom.corpus.skips import Skip, Skips
 from tokenloom.corpus.sources import Source, find
 from tokenloom.errors import InputError
 
@@ -16,7 +17,7 @@ from tokenloom.errors import InputError
 _MARKS = "\ufeff\x1a"
 _COUNT = r"(?P<count>[0-9]{1,18})"
 # Only beside a tab can a word start with a space, as most words of a byte-level model do.
-_COUNT_FIRST = re.compile(rf" *{_COUNT}(?: *\t| +)(?P<word>[^\t]*)\s*")
+_COUNT_FIRST = re.compile(rf" *{_COUNT}(?: *\t| ++)(?P<word>[^\t]*+)\s*")
 _COUNT_LAST = re.compile(rf"(?:(?P<word>[^\t]*)\t *| *(?P<bare>[^\t ]+) +){_COUNT}\s*")
 _HEADING = r"(?:counts?|freq|frequency|n)"
 _HEADER = re.compile(rf"\s*(?:{_HEADING}\s+[^\W\d]+|[^\W\d]+\s+{_HEADING})\s*", re.IGNORECASE)
@@ -94,15 +95,15 @@ def _sources(names: Iterable[str]) -> Iterator[Source]:
 
 def _lines(source: Source, encoding: str | None, remedy: str) -> Iterator[tuple[int, str]]:
     """Those that are not blank, with their numbers."""
-    done = 0
+    reading = Reading(source, Options(), Skips())
     with closing(streams.stored_blocks(source)) as stored:
         stream = streams.open_utf8(source, stored, encoding)
         if b"\0" in stream.peek()[:4]:
             raise InputError(
                 f"{source.name} is binary, or UTF-16 without a byte-order mark. {remedy}."
             )
-        while block := b"".join(stream.readlines(streams.BLOCK)).splitlines():
-            for number, data in enumerate(block, done + 1):
+        for block in map(bytes.splitlines, reading.line_blocks(stream)):
+            for number, data in enumerate(block, reading.lines + 1):
                 try:
                     line = data.decode().strip(_MARKS)
                 except UnicodeDecodeError as error:
@@ -112,4 +113,4 @@ def _lines(source: Source, encoding: str | None, remedy: str) -> Iterator[tuple[
                     ) from error
                 if line.strip():
                     yield number, line
-            done += len(block)
+            reading.lines += len(block)

@@ -188,7 +188,9 @@ def parse_manifest(folder: Folder, data: bytes) -> Manifest:
                 f"to version {VERSION}. Upgrade tokenloom."
             )
         return msgspec.json.decode(data, type=Manifest)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except RecursionError as error:
+        raise damaged(path, "it is nested too deeply") from error
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise damaged(path, str(error)) from error
 
 

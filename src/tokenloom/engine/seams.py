@@ -11,6 +11,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, AnyStr
 
+from tokenloom import _kernel
+from tokenloom.errors import InputError
+
 if TYPE_CHECKING:
     from tokenloom._kernel import Engine
     from tokenloom.engine.tokenizer import Tokenizer
@@ -19,6 +22,8 @@ PART_SIZE = 1 << 18
 _SPACE_IN_TEXT = re.compile(r"[ \n](?<=[\w.,;:!?)}\]。！？।].)(?=\w)", re.DOTALL)
 _SPACE_IN_BYTES = re.compile(rb"[ \n](?<=[\w.,;:!?)}\]\x80-\xbf].)(?=[\w\xc2-\xf4])", re.DOTALL)
 _TRIES = 8
+# The kernel takes no part this long, so reading on would only fill memory.
+_TOO_LONG = 2 << 30
 
 
 def find_seams(engine: Engine, reach: int, texts: Iterable[Any]) -> list[tuple[int, int, int]]:
@@ -31,13 +36,16 @@ def find_seams(engine: Engine, reach: int, texts: Iterable[Any]) -> list[tuple[i
     ]
 
 
-def parts(tok: Tokenizer, chunks: Iterable[str], longest: int | None = None) -> Iterator[str]:
+def parts(
+    tok: Tokenizer, chunks: Iterable[str], longest: int | None = None, name: str = "A document"
+) -> Iterator[str]:
     """Parts whose ids, without framing, join into those of a text that arrives in chunks.
 
     With `longest`, a part that reaches about that many characters ends there, seam or no seam.
     """
     engine, reach = tok._engine, tok._seam_reach
     held: list[str] = []
+    held_bytes = 0
     fresh = ""
     for chunk in chunks:
         fresh += chunk
@@ -45,13 +53,18 @@ def parts(tok: Tokenizer, chunks: Iterable[str], longest: int | None = None) -> 
         for position in range(PART_SIZE, len(fresh) - PART_SIZE, PART_SIZE):
             if reach and (seam := _find_seam(engine, reach, fresh, position)):
                 yield "".join([*held, fresh[start : seam[0]]])
-                held, start = [], seam[1]
+                held, held_bytes, start = [], 0, seam[1]
         settled = max(start, len(fresh) - 2 * PART_SIZE)
         held.append(fresh[start:settled])
         fresh = fresh[settled:]
         if longest and sum(map(len, held)) >= longest:
             yield "".join(held)
-            held = []
+            held, held_bytes = [], 0
+        elif (held_bytes := held_bytes + _kernel.utf8_size(held[-1])) >= _TOO_LONG:
+            raise InputError(
+                f"{name} has {_TOO_LONG >> 30} GiB of text with no place where this tokenizer can "
+                "cut it. Divide it into documents, as split='line' (--split line) does."
+            )
     yield "".join([*held, fresh])
 
 

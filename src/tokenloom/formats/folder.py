@@ -17,6 +17,8 @@ from tokenloom.spec.fingerprint import fingerprint
 from tokenloom.spec.validation import invalid
 
 FORMAT_VERSION = 1
+# Copying it takes two of Python's 1,000 frames for each level.
+_DEEPEST_PROVENANCE = 256
 FILE_NAMES = ("tokenizer.json", "tokenizer.model", CONFIG, CHAT_TEMPLATE, RECORD)
 
 
@@ -67,8 +69,19 @@ def read_record(sources: Sources) -> Record | None:
         return Record(
             fingerprint=file.get("fingerprint", str),
             samples=tuple((row.get("text", str), row.get("ids", list[int])) for row in rows),
-            provenance=file.get("provenance", dict[str, Any]),
+            provenance=_provenance(file),
         )
+
+
+def _provenance(file: Fields) -> dict[str, Any]:
+    provenance: dict[str, Any] = file.get("provenance", dict[str, Any])
+    level: list[Any] = [provenance]
+    for _ in range(_DEEPEST_PROVENANCE):
+        members = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [inner for each in members for inner in each if isinstance(inner, dict | list)]
+    if level:
+        raise invalid("provenance", f"it is nested more than {_DEEPEST_PROVENANCE} deep")
+    return provenance
 
 
 def _standard_files(spec: Spec) -> dict[str, bytes]:

@@ -117,7 +117,9 @@ def decode_profile(
                 f"to version {VERSION}. Upgrade tokenloom."
             )
         stored = msgspec.json.decode(text, type=_Stored)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except RecursionError as error:
+        raise damaged(path, "it is nested too deeply") from error
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise damaged(path, str(error) if data else "it is empty") from error
     if not len(stored.ids) == len(stored.id_counts) == len(stored.id_documents):
         raise damaged(path, "its lists differ in length")

@@ -1,10 +1,11 @@
 # Every target sets up what it needs in .venv, and installs again when a source has changed.
 PYTHON ?= python3
 BIN := .venv/bin
+PARALLEL := -n auto --maxprocesses 4 --dist loadfile
 # Folders are listed too, because removing a file changes only its folder.
 SOURCES := pyproject.toml CMakeLists.txt $(shell find kernel src -name __pycache__ -prune -o -print)
 
-.PHONY: demo test test-systems test-browser test-ecosystem test-neon lint benchmark
+.PHONY: demo install-all test test-systems test-browser test-ecosystem test-neon lint benchmark
 
 demo: .venv/installed
 	$(BIN)/python scripts/demo_corpus.py demo/python.jsonl
@@ -12,11 +13,11 @@ demo: .venv/installed
 	$(BIN)/tokenloom show -t demo/run/tokenizer 'def read_utf8(path): return open(path).read()'
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/python -m pytest $(PARALLEL)
 
-# Slow tests of whole processes, killed at every step.
+# Slow tests of whole processes: killed, overloaded, on a cluster, or under caps on memory and time.
 test-systems: .venv/installed-dev
-	$(BIN)/python -m pytest tests/systems
+	$(BIN)/python -m pytest $(PARALLEL) tests/systems tests/building tests/limits
 
 # Needs chromium on the PATH.
 test-browser: .venv/installed-browser
@@ -37,6 +38,11 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 	find kernel tests \( -name '*.cpp' -o -name '*.hpp' -o -name '*.h' \) \
 		-exec $(BIN)/clang-format --dry-run --Werror {} +
+
+# What every test target needs, so that the kernel is compiled once for them all.
+install-all: | $(BIN)/pip
+	$(BIN)/pip install --disable-pip-version-check '.[test-browser,test-ecosystem]'
+	cd .venv && touch installed installed-dev installed-browser installed-ecosystem
 
 benchmark: .venv/installed
 	$(if $(CORPUS),,$(BIN)/python scripts/demo_corpus.py demo/python.jsonl)

@@ -17,8 +17,6 @@ Decomposing = Literal["NFD", "NFKD"]
 LONGEST_REPLACEMENT = 64
 _NMT_REMOVED = (*range(0x01, 0x09), 0x0B, *range(0x0E, 0x20), 0x7F, 0x8F, 0x9F)
 _NMT_SPACES = "\t\n\f\r\u1680\u200b\u200c\u200d\u200e\u200f\u2028\u2029\u2581\ufeff\ufffd"
-# No step changes a surrogate, so one can keep characters apart while all are translated at once.
-_APART = "\ud800"
 
 
 def mapping(changes: Mapping[int, str], reordered: frozenset[int] = frozenset()) -> Section:
@@ -57,10 +55,10 @@ def fused_around(before: tuple[Step, ...], form: Decomposing, after: tuple[Step,
 
 def _compose(*steps: Mapping[int, str]) -> dict[int, str]:
     codes = sorted(set().union(*steps))
-    text = _APART.join(map(chr, codes))
+    texts = list(map(chr, codes))
     for step in steps:
-        text = text.translate(step)
-    pairs = zip(codes, text.split(_APART), strict=bool(codes))
+        texts = [text.translate(step) for text in texts]
+    pairs = zip(codes, texts, strict=True)
     return {code: result for code, result in pairs if result != chr(code)}
 
 

@@ -5,7 +5,8 @@ PARALLEL := -n auto --maxprocesses 4 --dist loadfile
 # Folders are listed too, because removing a file changes only its folder.
 SOURCES := pyproject.toml CMakeLists.txt $(shell find kernel src -name __pycache__ -prune -o -print)
 
-.PHONY: demo install-all test test-systems test-browser test-ecosystem test-neon lint benchmark
+.PHONY: demo install-all test test-systems test-browser test-ecosystem test-neon \
+	test-sanitizers lint benchmark
 
 demo: .venv/installed
 	$(BIN)/python scripts/demo_corpus.py demo/python.jsonl
@@ -30,6 +31,31 @@ test-ecosystem: .venv/installed-ecosystem
 # Needs Debian's g++-aarch64-linux-gnu and qemu-user, or their like.
 test-neon: .venv/installed-dev
 	$(MAKE) -f tests/neon/Makefile -j $$(getconf _NPROCESSORS_ONLN)
+
+# Needs Linux and gcc. A finding ends the process that made it, and is printed.
+test-sanitizers: build/address/installed build/thread/installed
+	$(call sanitized,address,libasan.so) $(PARALLEL) $(KERNEL_TESTS)
+	$(call sanitized,thread,libtsan.so) $(PARALLEL) $(THREADED_TESTS)
+
+KERNEL_TESTS := tests/encoding tests/decoding tests/training tests/cleaning tests/redaction \
+	tests/drift tests/datasets/test_json_text.py
+THREADED_TESTS := tests/encoding/test_threads_and_caches.py tests/training/test_models.py \
+	tests/datasets/test_build.py
+SANITIZE_address := -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZE_thread := -fsanitize=thread
+# Python itself is not instrumented, so the runtimes are preloaded, and what it never frees is no leak.
+# The test of peak memory is left out, since it would measure the sanitizer's own.
+sanitized = setarch -R env PYTHONPATH=$(CURDIR)/build/$(1)/site \
+	LD_PRELOAD="$$(g++ -print-file-name=$(2)) $$(g++ -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 \
+	TSAN_OPTIONS=halt_on_error=1:ignore_noninstrumented_modules=1 \
+	$(BIN)/python -m pytest --capture=sys -k 'not a_memory_limit_holds'
+
+build/%/installed: .venv/installed-dev
+	CXX=g++ $(BIN)/pip install --disable-pip-version-check --no-deps --upgrade --target build/$*/site \
+		-Cbuild-dir=build/$*/objects -Cinstall.strip=false -Ccmake.build-type=RelWithDebInfo \
+		-C'cmake.define.CMAKE_CXX_FLAGS_RELWITHDEBINFO=-O1 -g1 $(SANITIZE_$*)' .
+	touch $@
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -118,7 +118,8 @@ class _Tally:
     def __init__(
         self, reader: _kernel.WordReader, longest_word: int, budget: int | None, threads: int
     ) -> None:
-        self.words: dict[str, _kernel.WordCounts] = defaultdict(_kernel.WordCounts)
+        # Called by defaultdict itself, nanobind would copy from a null pointer.
+        self.words: dict[str, _kernel.WordCounts] = defaultdict(lambda: _kernel.WordCounts())
         self.sizes: Counter[str] = Counter()
         self.dropped_words = self.dropped_bytes = 0
         self._reader, self._longest_word = reader, longest_word

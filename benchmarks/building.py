@@ -5,7 +5,6 @@
 
 import argparse
 import json
-import re
 import shutil
 import sys
 import tempfile
@@ -13,7 +12,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from processes import describe_machine, run_pinned, usable_cpus
+from processes import describe_machine, peak_bytes, run_pinned, usable_cpus
 
 # Each case's cores, copies of the corpus, and options of `Corpus` and of `build`.
 CASES: dict[str, tuple[int, int, dict[str, Any], dict[str, Any]]] = {
@@ -32,8 +31,7 @@ def measure(request: dict[str, Any]) -> dict[str, float]:
     corpus = tl.Corpus(request["corpus"], **request["reading"])
     tl.build(corpus, tl.load(request["tokenizer"]), request["out"], **request["writing"])
     seconds = time.perf_counter() - start
-    peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
-    return {"seconds": seconds, "peak": int(peak) / 1024}
+    return {"seconds": seconds, "peak": peak_bytes() / 2**20}
 
 
 def main() -> None:

@@ -5,13 +5,9 @@ import sys
 from pathlib import Path
 from time import perf_counter
 
+from processes import peak_bytes
+
 import tokenloom
-
-
-def peak_megabytes() -> float:
-    # getrusage would count the memory of the process that started this one.
-    status = Path("/proc/self/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
 def measure(tokenizer: str, file: str, call: str) -> dict[str, float]:
@@ -24,7 +20,7 @@ def measure(tokenizer: str, file: str, call: str) -> dict[str, float]:
     start = perf_counter()
     ids = tok.encode(text) if call == "encode" else tok.encode_batch([text]).ids
     seconds = perf_counter() - start
-    return {"speed": size / 1e6 / seconds, "peak": peak_megabytes(), "ids": len(ids)}
+    return {"speed": size / 1e6 / seconds, "peak": peak_bytes() / 1e6, "ids": len(ids)}
 
 
 if __name__ == "__main__":

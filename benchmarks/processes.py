@@ -56,6 +56,12 @@ def run_pinned(
     return json.loads(done.stdout.splitlines()[-1])
 
 
+def peak_bytes() -> int:
+    # getrusage would count the memory of the process that started this one.
+    status = Path("/proc/self/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+
+
 def describe_machine() -> str:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))

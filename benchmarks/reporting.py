@@ -5,7 +5,6 @@
 
 import argparse
 import json
-import re
 import shutil
 import sys
 import tempfile
@@ -13,7 +12,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from processes import describe_machine, run_pinned, usable_cpus
+from processes import describe_machine, peak_bytes, run_pinned, usable_cpus
 
 _MOST_TIMES_BUILD = 5
 
@@ -28,8 +27,7 @@ def measure(request: dict[str, Any]) -> dict[str, float]:
     else:
         Path(out, "report.html").write_text(tl.report(request["corpus"], tok).to_html(), "utf-8")
     seconds = time.perf_counter() - start
-    peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
-    return {"seconds": seconds, "peak": int(peak) / 1024}
+    return {"seconds": seconds, "peak": peak_bytes() / 2**20}
 
 
 def main() -> None:

@@ -4,18 +4,14 @@ python benchmarks/resizing.py MODEL TOKENIZER
 """
 
 import argparse
-import re
 import tempfile
 import time
 from pathlib import Path
 
+from processes import peak_bytes
+
 import tokenloom as tl
 from tokenloom.encoder.checkpoints import open_checkpoint
-
-
-def peak_megabytes() -> float:
-    (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return int(kilobytes) * 1024 / 1e6
 
 
 def main() -> None:
@@ -25,12 +21,12 @@ def main() -> None:
     arguments = parser.parse_args()
     sizes = [tensor.size / 1e6 for tensor in open_checkpoint(arguments.model).tensors]
     tok = tl.load(arguments.tokenizer)
-    before = peak_megabytes()
+    before = peak_bytes() / 1e6
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
         tl.resize(arguments.model, tok, Path(folder, "model"))
         seconds = time.perf_counter() - start
-    peak = peak_megabytes()
+    peak = peak_bytes() / 1e6
     print(f"Weights: {sum(sizes):,.0f} MB. Largest tensor: {max(sizes):,.0f} MB.")
     print(f"Peak: {peak:,.0f} MB, or {peak / max(sizes):.2f} of that tensor.")
     print(f"Before resizing: {before:,.0f} MB. Time: {seconds:.1f} s.")

@@ -5,8 +5,8 @@ PARALLEL := -n auto --maxprocesses 4 --dist loadfile
 # Folders are listed too, because removing a file changes only its folder.
 SOURCES := pyproject.toml CMakeLists.txt $(shell find kernel src -name __pycache__ -prune -o -print)
 
-.PHONY: demo install-all test test-systems test-browser test-ecosystem test-neon \
-	test-sanitizers lint benchmark
+.PHONY: demo install-all test test-systems test-browser test-ecosystem test-manual \
+	test-neon test-sanitizers fuzz lint benchmark
 
 demo: .venv/installed
 	$(BIN)/python scripts/demo_corpus.py demo/python.jsonl
@@ -27,6 +27,10 @@ test-browser: .venv/installed-browser
 # Installs torch, and downloads about 1.5 GB of model weights.
 test-ecosystem: .venv/installed-ecosystem
 	$(BIN)/python -m pytest tests/compat/ecosystem
+
+# Runs the examples of the README and of docs/, some of which need torch.
+test-manual: .venv/installed-ecosystem
+	$(BIN)/python -m pytest $(PARALLEL:loadfile=load) tests/manual
 
 # Needs Debian's g++-aarch64-linux-gnu and qemu-user, or their like.
 test-neon: .venv/installed-dev
@@ -51,8 +55,27 @@ sanitized = setarch -R env PYTHONPATH=$(CURDIR)/build/$(1)/site \
 	TSAN_OPTIONS=halt_on_error=1:ignore_noninstrumented_modules=1 \
 	$(BIN)/python -m pytest --capture=sys -k 'not a_memory_limit_holds'
 
+# Needs Linux and clang. Runs each target for SECONDS of processor time; -j runs several at once.
+TARGETS := $(basename $(notdir $(wildcard tests/fuzz/targets/[a-z]*.py)))
+SECONDS := 600
+fuzz: $(TARGETS:%=fuzz-%)
+
+# atheris brings the runtimes. Preloaded, its libFuzzer finds our mutator only if that is preloaded too.
+fuzz-%: build/fuzzer/installed .venv/installed-fuzz
+	packages=$$($(BIN)/python -c 'import atheris; print(atheris.path())') && \
+	setarch -R env PYTHONPATH=$(CURDIR)/build/fuzzer/site \
+		LD_PRELOAD="$$(echo $$packages/asan_with_fuzzer.so $$packages/atheris/custom_mutator.*.so) \
+		$$(clang++ -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+		$(BIN)/python tests/fuzz/run.py $* --seconds $(SECONDS)
+
+# The two checks left out need a part of the runtime that atheris does not bring.
+SANITIZE_fuzzer := $(SANITIZE_address) -fsanitize=fuzzer-no-link -fno-sanitize=vptr,function
+.SECONDARY: build/fuzzer/installed
+
 build/%/installed: .venv/installed-dev
-	CXX=g++ $(BIN)/pip install --disable-pip-version-check --no-deps --upgrade --target build/$*/site \
+	CXX=$(if $(filter fuzzer,$*),clang++,g++) \
+	$(BIN)/pip install --disable-pip-version-check --no-deps --upgrade --target build/$*/site \
 		-Cbuild-dir=build/$*/objects -Cinstall.strip=false -Ccmake.build-type=RelWithDebInfo \
 		-C'cmake.define.CMAKE_CXX_FLAGS_RELWITHDEBINFO=-O1 -g1 $(SANITIZE_$*)' .
 	touch $@
@@ -91,6 +114,10 @@ $(BIN)/pip:
 .venv/installed-ecosystem: $(SOURCES) | $(BIN)/pip
 	$(BIN)/pip install --disable-pip-version-check '.[test-ecosystem]'
 	touch $@ .venv/installed-dev .venv/installed
+
+.venv/installed-fuzz: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --disable-pip-version-check atheris==3.0.0
+	touch $@
 
 .venv/installed-browser: $(SOURCES) | $(BIN)/pip
 	$(BIN)/pip install --disable-pip-version-check '.[test-browser]'

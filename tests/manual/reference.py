@@ -1,0 +1,117 @@
+"""Run it to write docs/reference.md from the recorded names, their signatures and docstrings."""
+
+import inspect
+import pkgutil
+import re
+from pathlib import Path
+
+TESTS = Path(__file__).resolve().parents[1]
+PAGE = TESTS.parent / "docs" / "reference.md"
+
+INTRODUCTION = """\
+# Python reference
+
+<!-- Written by tests/manual/reference.py. Change the code, and run that again. -->
+
+Every public name, after `import tokenloom as tl` and `from tokenloom import media`. Each links to
+the page that explains its options and its result. The [command line](command-line.md), the
+[HTTP routes](service.md#routes) and the [stand-ins](stand-ins.md) in `tokenloom.compat` have pages
+of their own.
+
+These names, and the results that the manual describes, are
+[kept in every later version](../CONTRIBUTING.md#compatibility). All else is internal.
+
+| Option | Wherever it appears |
+|---|---|
+| `threads` | How many to use. The default is one for each core. |
+| `progress` | A function, called as `progress(stage, done, total)` |
+| `overwrite` | Replace earlier output, which is otherwise an error |
+"""
+
+# A member that is not listed is explained where its class or module is.
+HOMES = {
+    "chat.md": ["encode_chat"],
+    "check.md": ["check"],
+    "chunking.md": ["chunk", "truncate"],
+    "cleaning.md#what-was-dropped": ["Corpus.cleaned", "Corpus.dropped"],
+    "corpora.md": ["Corpus"],
+    "datasets.md#building": ["build"],
+    "datasets.md#reading": ["open_dataset", "Dataset"],
+    "datasets.md#training-and-building-in-one-call": ["run"],
+    "datasets.md#verifying": ["verify"],
+    "decoding.md": [
+        "Tokenizer.decode",
+        "Tokenizer.decode_batch",
+        "Tokenizer.decode_bytes",
+        "Tokenizer.token_bytes",
+    ],
+    "decoding.md#streaming": ["Tokenizer.decode_stream"],
+    "diff.md": ["diff"],
+    "drift.md": ["drift", "profile"],
+    "editing.md": ["extend", "prune", "rename"],
+    "embeddings.md": ["Encoder"],
+    "encoding.md": ["Tokenizer"],
+    "formats.md": ["load"],
+    "formats.md#converting": ["convert"],
+    "formats.md#the-fingerprint": ["Tokenizer.fingerprint"],
+    "formats.md#the-saved-folder": ["Tokenizer.save"],
+    "limits.md": ["TokenloomError"],
+    "loading.md": ["batches", "Dataset.windows"],
+    "media.md": ["media"],
+    "model-inputs.md": ["Tokenizer.__call__"],
+    "registry.md#python": ["Registry"],
+    "report.md": ["report"],
+    "resize.md": ["resize"],
+    "training.md": ["train"],
+    "training.md#several-sizes": ["compare_sizes"],
+    "training.md#what-is-recorded": ["Tokenizer.provenance"],
+}
+
+
+def names():
+    lines = (TESTS / "released" / "surface.txt").read_text().splitlines()
+    return [line for line in lines if re.fullmatch(r"[\w.]+", line) and line != "tokenloom"]
+
+
+def home(name):
+    places = {listed: place for place, all_listed in HOMES.items() for listed in all_listed}
+    return places.get(name) or places[name.partition(".")[0]]
+
+
+def summary(name):
+    return " ".join((inspect.getdoc(_value(name)) or "").partition("\n\n")[0].split())
+
+
+def text():
+    sections = {"Functions": []}
+    for name in names():
+        owner = name.partition(".")[0]
+        is_function = inspect.isfunction(_value(owner))
+        sections.setdefault("Functions" if is_function else f"`{owner}`", []).append(_row(name))
+    header = "| Name | Arguments | In brief |\n|---|---|---|\n"
+    tables = (f"\n## {title}\n\n{header}{''.join(rows)}" for title, rows in sections.items())
+    return INTRODUCTION + "".join(tables)
+
+
+def _value(name):
+    return pkgutil.resolve_name(f"tokenloom.{name}")
+
+
+def _row(name):
+    cells = (f"[`{name}`]({home(name)})", _arguments(_value(name)), summary(name))
+    return "| {} |\n".format(" | ".join(cell.replace("|", r"\|") for cell in cells))
+
+
+def _arguments(value):
+    try:
+        signature = inspect.signature(value)
+    except (TypeError, ValueError):
+        return ""
+    bare = [
+        p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"
+    ]
+    return f"`{inspect.Signature(bare)}`"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(text(), "utf-8")

@@ -1,7 +1,11 @@
 """Generated patterns and texts, and the ways of matching that the tests compare."""
 
+from contextlib import suppress
+
 import tiktoken
 from tokenizers import Regex, decoders, pre_tokenizers
+
+from tokenloom.errors import InputError
 
 MARK = "\ue000"
 
@@ -31,6 +35,16 @@ def random_pattern(rng, depth=2):
         for _ in range(rng.choice((1, 1, 2, 3)))
     )
     return "|".join(options)
+
+
+def accepted_patterns(rng, count, accept, depth=2):
+    """Of `count` random patterns, those that `accept` makes something of, each with that result."""
+    accepted = []
+    for pattern in [random_pattern(rng, depth) for _ in range(count)]:
+        with suppress(InputError):
+            if (result := accept(pattern)) is not None:
+                accepted.append((pattern, result))
+    return accepted
 
 
 def _random_item(rng, depth):
@@ -68,6 +82,11 @@ def oniguruma_marks(pattern, texts):
 def marked(text, spans):
     bounds = [0, *(position for span in spans for position in span), len(text)]
     return MARK.join(text[start:end] for start, end in zip(bounds[::2], bounds[1::2], strict=True))
+
+
+def assert_finds_like_oniguruma(find, pattern, texts):
+    found = [marked(text, find(text)) for text in texts]
+    assert found == oniguruma_marks(pattern, texts), f"{pattern!r} on {texts!r:.500}"
 
 
 def scan(automaton, text):

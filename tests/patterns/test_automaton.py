@@ -1,40 +1,30 @@
 import random
+from functools import partial
 
 import numpy as np
 import pytest
 from patterns import samples
 
 from tokenloom import unicode
-from tokenloom.errors import InputError
 from tokenloom.patterns import published
 from tokenloom.patterns.automaton import automaton_of_class, compile_automaton
-
-
-def assert_matches_like_oniguruma(pattern, texts):
-    automaton = compile_automaton(pattern)
-    found = [samples.marked(text, samples.scan(automaton, text)) for text in texts]
-    assert found == samples.oniguruma_marks(pattern, texts), pattern
 
 
 @pytest.mark.parametrize("pattern", [*published.NAMED.values(), *published.DEEPSEEK])
 def test_published_patterns(pattern):
     texts = samples.random_texts(random.Random(0), 1000, samples.FRAGMENTS)
-    assert_matches_like_oniguruma(pattern, texts)
+    samples.assert_finds_like_oniguruma(
+        partial(samples.scan, compile_automaton(pattern)), pattern, texts
+    )
 
 
 def test_generated_patterns():
     rng = random.Random(1)
-    compiled = 0
-    for _ in range(1000):
-        pattern = samples.random_pattern(rng)
-        try:
-            automaton = compile_automaton(pattern)
-        except InputError:
-            continue
-        if automaton:
-            compiled += 1
-            assert_matches_like_oniguruma(pattern, samples.random_texts(rng, 25))
-    assert compiled > 300
+    accepted = samples.accepted_patterns(rng, 1000, compile_automaton)
+    for pattern, automaton in accepted:
+        texts = samples.random_texts(rng, 25)
+        samples.assert_finds_like_oniguruma(partial(samples.scan, automaton), pattern, texts)
+    assert len(accepted) > 300
 
 
 @pytest.mark.parametrize(

@@ -3,14 +3,9 @@ import random
 import pytest
 from patterns import samples
 
-from tokenloom.errors import InputError, TokenloomError, UnsupportedError
+from tokenloom.errors import TokenloomError, UnsupportedError
 from tokenloom.patterns import backtracking, published
 from tokenloom.patterns.backtracking import compile_finder
-
-
-def assert_matches_like_oniguruma(pattern, texts):
-    found = [samples.marked(text, compile_finder(pattern)(text)) for text in texts]
-    assert found == samples.oniguruma_marks(pattern, texts), pattern
 
 
 @pytest.mark.parametrize(
@@ -30,21 +25,16 @@ def assert_matches_like_oniguruma(pattern, texts):
 )
 def test_chosen_patterns(pattern):
     texts = samples.random_texts(random.Random(0), 500, samples.FRAGMENTS)
-    assert_matches_like_oniguruma(pattern, texts)
+    samples.assert_finds_like_oniguruma(compile_finder(pattern), pattern, texts)
 
 
 def test_generated_patterns():
     rng = random.Random(2)
-    compiled = 0
-    for _ in range(300):
-        pattern = samples.random_pattern(rng)
-        try:
-            compile_finder(pattern)
-        except InputError:
-            continue
-        compiled += 1
-        assert_matches_like_oniguruma(pattern, samples.random_texts(rng, 25))
-    assert compiled > 200
+    accepted = samples.accepted_patterns(rng, 300, compile_finder)
+    for pattern, find in accepted:
+        texts = samples.random_texts(rng, 25)
+        samples.assert_finds_like_oniguruma(find, pattern, texts)
+    assert len(accepted) > 200
 
 
 def test_a_literal_has_no_syntax():

@@ -5,7 +5,7 @@ import pytest
 from patterns import samples
 from tiktoken_ext import openai_public
 
-from tokenloom.errors import InputError, UnsupportedError
+from tokenloom.errors import UnsupportedError
 from tokenloom.patterns import published
 from tokenloom.patterns.automaton import compile_automaton
 from tokenloom.patterns.dialects import from_tiktoken, to_tiktoken
@@ -70,17 +70,11 @@ def test_to_tiktoken(pattern):
 @pytest.mark.parametrize("translate", [from_tiktoken, to_tiktoken])
 def test_generated_patterns(translate):
     rng = random.Random(4)
-    translated = 0
-    for _ in range(400):
-        pattern = samples.random_pattern(rng, depth=1)
-        try:
-            other = translate(pattern)
-        except InputError:
-            continue
-        translated += 1
+    accepted = samples.accepted_patterns(rng, 400, translate, depth=1)
+    for pattern, other in accepted:
         pair = (pattern, other) if translate is to_tiktoken else (other, pattern)
         assert_split_alike(*pair, samples.random_texts(rng, 15))
-    assert translated > 200
+    assert len(accepted) > 200
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,6 @@ DEFAULT = "|".join(
     )
 )
 
-_SMALL = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 _CAPITAL = r"[\p{Lu}\p{Lt}]"
 _OPERATOR = r"-+*/%=<>!&|^~:?."
 
@@ -73,7 +72,7 @@ _OPERATOR = r"-+*/%=<>!&|^~:?."
 CODE = "|".join(
     (
         r"[ \t]*[\r\n]+[ \t]*",
-        rf" ?_*(?:{_CAPITAL}?{_SMALL}+|{_CAPITAL}+(?!{_SMALL}))(?:\p{{N}}{{1,3}}(?!\p{{N}}))?",
+        rf" ?_*(?:{_CAPITAL}?{_LOWER}+|{_CAPITAL}+(?!{_LOWER}))(?:\p{{N}}{{1,3}}(?!\p{{N}}))?",
         r" ?\p{N}{1,3}",
         f" ?[{_OPERATOR}]+",
         " ?_+",

@@ -109,3 +109,9 @@ def test_a_template_may_look_through_all_messages_for_each(tok):
     search = "{% for other in messages %}{% if false %}" + "{{ other.role }}" * 99 + "{% endif %}"
     template = "{% for m in messages %}" + search + "{% endfor %}a{% endfor %}"
     assert tl.encode_chat(tok, [user("")] * 2000, chat_template=template).text == "a" * 2000
+
+
+@pytest.mark.parametrize("name", ["list", "length", "batch(2)"])
+def test_a_filter_block_that_writes_no_text_is_refused(tok, name):
+    with pytest.raises(tl.TokenloomError, match="The chat template stopped"):
+        tl.encode_chat(tok, [user("a")], chat_template=f"{{% filter {name} %}}a{{% endfilter %}}")

@@ -245,3 +245,15 @@ def test_a_reference_is_loaded_from_the_registry(tmp_path, monkeypatch):
     expected = AutoTokenizer.from_pretrained(published.path("bert"), **options)
     assert dict(ours(TEXTS, padding=True)) == dict(expected(TEXTS, padding=True))
     assert ours.model_max_length == expected.model_max_length
+
+
+def test_only_the_stand_in_warns_that_transformers_splits_otherwise(hub_folder, caplog):
+    smollm2 = hub_folder(published.HUB_IDS["smollm2"])
+    load(smollm2)
+    AutoTokenizer.from_pretrained(hub_folder(published.HUB_IDS["gpt2"]))
+    assert not caplog.messages
+    ours = AutoTokenizer.from_pretrained(smollm2)
+    assert "transformers gives some texts other ids" in caplog.text
+    assert ours.encode("a  12") != transformers.AutoTokenizer.from_pretrained(smollm2).encode(
+        "a  12"
+    )

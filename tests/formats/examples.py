@@ -4,10 +4,12 @@ import functools
 import io
 import json
 import random
+import tempfile
 from base64 import b64encode
 
 import sentencepiece
 import tokenizers
+from sentencepiece.sentencepiece_model_pb2 import NormalizerSpec
 
 from tokenloom.formats.exporting import export
 from tokenloom.formats.locating import locate
@@ -72,24 +74,8 @@ def scrambled(scraps, count):
 @functools.cache
 def sentencepiece_model(**options):
     """The bytes of a small model that sentencepiece trains with these options."""
-    words = [
-        "the",
-        "red",
-        "kite",
-        "flies",
-        "over",
-        "green",
-        "hills",
-        "and",
-        "a",
-        "small",
-        "river",
-        "runs",
-        "past",
-        "old",
-        "mills",
-    ]
-    lines = scrambled([f"{word} " for word in words], 200)
+    words = "the red kite flies over green hills and a small river runs past old mills"
+    lines = scrambled([f"{word} " for word in words.split()], 200)
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(lines),
@@ -101,3 +87,43 @@ def sentencepiece_model(**options):
         **options,
     )
     return model.getvalue()
+
+
+@functools.cache
+def small_charsmap():
+    """A character map of a few rules, where the published ones take 200 kB."""
+    sentencepiece.set_min_log_level(2)
+    with tempfile.NamedTemporaryFile("w", suffix=".tsv") as rules:
+        rules.write("FB01\t66 69\n65 301\tE9\n9\t20\n54\t74\n732B\t\n31 32 33\t30\n")
+        rules.flush()
+        spec = sentencepiece.SentencePieceNormalizer(
+            rule_tsv=rules.name
+        ).serialized_normalizer_spec()
+    return NormalizerSpec.FromString(spec).precompiled_charsmap
+
+
+def settings_files(first_id):
+    """The files beside a vocabulary, as transformers writes them now and as it used to."""
+    config = {
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        "added_tokens_decoder": {first_id: {"content": "<tool>", "special": False, "lstrip": True}},
+        "bos_token": "<s>",
+        "pad_token": {"content": "<unk>", "normalized": False},
+        "extra_special_tokens": {"image_token": "<image>"},
+        "model_max_length": 512,
+        "model_input_names": ["input_ids", "attention_mask"],
+        "padding_side": "left",
+        "truncation_side": "right",
+        "chat_template": [{"name": "default", "template": "{{ messages[0].content }}"}],
+    }
+    older = {
+        "tokenizer_config.json": {
+            "max_len": 1e30,
+            "add_prefix_space": True,
+            "do_lower_case": False,
+        },
+        "special_tokens_map.json": {"eos_token": "</s>", "additional_special_tokens": ["<a>"]},
+        "added_tokens.json": {"<a>": first_id, "zorb": first_id + 1},
+        "chat_template.jinja": "{{ bos_token }}{{ messages[0].content }}",
+    }
+    return [{"tokenizer_config.json": config, "config.json": {"model_type": "bert"}}, older]

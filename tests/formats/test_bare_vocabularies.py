@@ -87,3 +87,10 @@ def test_each_fault_of_vocab_json_and_merges_is_named(tmp_path):
     write_json(tmp_path / "tokenizer_config.json", {"tokenizer_class": "CLIPTokenizer"})
     with pytest.raises(InputError, match="CLIPTokenizer has rules of its own"):
         spec_of(vocab)
+
+
+def test_a_vocab_txt_whose_config_has_no_unknown_token_is_refused(tmp_path):
+    (tmp_path / "vocab.txt").write_text("[UNK]\na\n")
+    write_json(tmp_path / "tokenizer_config.json", {"unk_token": None})
+    with pytest.raises(InputError, match=r"unk_token in .*config\.json: a vocab\.txt needs one"):
+        spec_of(tmp_path)

@@ -46,13 +46,13 @@ def test_a_models_config_is_enough_for_the_customary_roles(tmp_path):
     )
 
 
-def test_the_file_wins_over_the_class_in_its_config_and_the_difference_is_told(tmp_path, caplog):
+def test_the_file_wins_over_its_config_and_only_an_absent_token_is_told(tmp_path, caplog):
     spec = with_config(tmp_path, "smollm2", tokenizer_class="GPT2Tokenizer", pad_token="<absent>")
     assert runner(spec).encode("a  12").ids == published.reference("smollm2").encode("a  12").ids
     assert fingerprint(spec) == fingerprint(spec_of(published.path("smollm2")))
     assert spec.roles.pad is None
-    assert "GPT2Tokenizer, with which transformers splits text differently" in caplog.text
-    assert "'<absent>', which the vocabulary lacks" in caplog.text
+    (warning,) = caplog.messages
+    assert "'<absent>', which the vocabulary lacks" in warning
 
 
 def test_the_separate_files_win_over_the_config(tmp_path):
@@ -100,6 +100,20 @@ def test_a_saved_folder_reads_back_equal_and_transformers_agrees(name, tmp_path)
     assert ("token_type_ids" in theirs("a")) == (name == "bert")
     for text in [*TEXTS, "a <|end|> <mask>"]:
         assert theirs.encode(text) == ours.encode(text).ids
+
+
+def test_a_lone_surrogate_in_a_config_becomes_a_replacement_character(tmp_path):
+    write_json(tmp_path / "tokenizer.json", byte_level())
+    config = {"chat_template": "\ud83d 🦉 \\ud83d", "extra_special_tokens": {"\udc80": "a"}}
+    write_json(tmp_path / "tokenizer_config.json", config)
+    assert spec_of(tmp_path).chat_template == "\ufffd 🦉 \\ud83d"
+
+
+@pytest.mark.parametrize("template", ["\ufeff{{ a }}", "a\0{{ a }}.", "{{ a }}\r\n", ""])
+def test_a_template_is_saved_whole_however_it_starts(template, tmp_path):
+    spec = spec_of(write_json(tmp_path / "t.json", byte_level()))
+    save(structs.replace(spec, chat_template=template), tmp_path / "saved")
+    assert spec_of(tmp_path / "saved").chat_template == template
 
 
 def test_saving_is_repeatable_and_leaves_a_record(tmp_path):

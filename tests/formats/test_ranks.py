@@ -170,3 +170,12 @@ def test_the_pattern_is_exported_in_tiktokens_dialect(tmp_path):
 def test_what_a_rank_file_cannot_express_is_refused(document, reason, tmp_path):
     with pytest.raises(UnsupportedError, match=reason):
         export(spec_of(write_json(tmp_path / "t.json", document)), "tiktoken")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"pattern": "\udcff|[\\s\\S]"}, {"pattern": "gpt2", "special_tokens": {"\udcff": 256}}],
+)
+def test_a_surrogate_in_an_option_is_refused(options, tmp_path):
+    with pytest.raises(InputError, match=r"'\\udcff' is a surrogate"):
+        spec_of(write_ranks(tmp_path / "v.tiktoken", BYTE_RANKS), **options)

@@ -193,3 +193,13 @@ def test_tied_scores_are_not_turned_into_an_order(read_model):
     model.pieces[4].score = model.pieces[5].score
     with pytest.raises(UnsupportedError, match="tie in score"):
         export(read_model(model.SerializeToString()), "tokenizer.json")
+
+
+def test_a_role_cannot_name_a_piece_that_the_config_renames(read_model, saved):
+    data = sentencepiece_model(**PLAIN_BPE)
+    renaming = {"added_tokens_decoder": {"1": {"content": "<go>"}}, "add_bos_token": True}
+    spec = read_model(data, **renaming, bos_token="<go>")
+    assert single_frame(spec) == [1, "text"]
+    saved(spec)
+    with pytest.raises(InputError, match="'<s>': its id 1 belongs to the added token '<go>'"):
+        read_model(data, **renaming, bos_token="<s>")

@@ -123,6 +123,7 @@ def with_model(**changes):
         (byte_level(version="2.0"), "version"),
         (with_model(type="Future"), "model.type"),
         (with_model(dropout=0.1), "model.dropout"),
+        (byte_level(post_processor={"processors": [{"type": "ByteLevel"}] * 33}), "over 32 steps"),
     ],
 )
 def test_what_cannot_be_reproduced_is_refused_by_name(document, message, read_document):
@@ -142,6 +143,7 @@ def test_what_cannot_be_reproduced_is_refused_by_name(document, message, read_do
         (with_model(vocab={"a": "0"}), "model.vocab"),
         (with_model(vocab={"a": 0}, merges=[], unk_token="?"), "model.unk_token"),
         (byte_level(model={"type": "Unigram", "vocab": PIECES, "unk_id": 9}), "model.unk_id"),
+        (byte_level(model={"type": "Unigram", "vocab": []}), "the vocabulary is empty"),
         (byte_level(added_tokens=[{"id": 1}]), r"added_tokens\[0\]"),
         (byte_level(post_processor={"sep": ["b", 999], "cls": ["a", 97]}), "no token has the id"),
         (byte_level(normalizer={"precompiled_charsmap": "AAAA"}), "charsmap"),

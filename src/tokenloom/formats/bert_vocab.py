@@ -11,6 +11,7 @@ from tokenloom.formats.settings import BERT_ROLES, ROBERTA_ROLES, Settings
 from tokenloom.formats.token_table import token_table
 from tokenloom.spec import Spec, decoders, normalizers, splitters
 from tokenloom.spec.models import WordPiece
+from tokenloom.spec.validation import invalid
 
 _CLASSES = [
     f"{family}Tokenizer"
@@ -32,6 +33,8 @@ def parse(data: bytes, settings: Settings) -> Spec:
     lines = re.split(r"\r\n?|\n", decode_text(data).rstrip(" \t\r\n"))
     # As in tokenizers, a token on two lines takes the later id.
     ids = {line.rstrip(_SPACES): number for number, line in enumerate(lines)}
+    if roles.unk is None:
+        raise invalid(f"unk_token in {settings.path}", "a vocab.txt needs one, but none is named")
     if roles.unk not in ids:
         raise InputError(
             "this is not a tokenizer.json, tekken.json, vocab.json, SentencePiece model or rank "

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from tokenloom.errors import UnsupportedError
 from tokenloom.formats.settings import GENERIC_CLASSES, UNNUMBERED, Settings
-from tokenloom.spec import AddedToken, Framing, Roles, Slot, Spec, normalizers, splitters
+from tokenloom.spec import AddedToken, Framing, Roles, Slot, Spec, normalizers
 from tokenloom.spec.models import PieceKind, SentencePiece
 from tokenloom.spec.validation import invalid
 from tokenloom.spec.vocabulary import tokens_by_id
@@ -37,6 +37,7 @@ def with_tokens(spec: Spec, listed: Iterable[AddedToken]) -> Spec:
     ids = {token: number for number, token in enumerate(model.tokens)}
     next_id = len(model.tokens)
     added: dict[str, AddedToken] = {}
+    owners: dict[int, str] = {}
     for token in listed:
         if not token.content or token.content in added:
             continue
@@ -48,6 +49,8 @@ def with_tokens(spec: Spec, listed: Iterable[AddedToken]) -> Spec:
             renames = isinstance(model, SentencePiece) and model.kinds[number] in _PLACEHOLDER_KINDS
             if model.tokens[number] is not None and not renames:
                 raise invalid(place, f"its id {number} belongs to {model.tokens[number]!r:.80}")
+        if (owner := owners.setdefault(number, token.content)) != token.content:
+            raise invalid(place, f"its id {number} belongs to the added token {owner!r:.80}")
         added[token.content] = structs.replace(token, id=number)
         next_id = max(next_id, number + 1)
     return structs.replace(spec, added_tokens=tuple(sorted(added.values(), key=lambda t: t.id)))
@@ -61,7 +64,9 @@ def marker(spec: Spec, role: str, type_id: int = 0) -> Slot:
     """The slot that holds the token of this role."""
     if (token := getattr(spec.roles, role)) is None:
         raise invalid(f"{role}_token", "the framing needs this token, but none is named")
-    return Slot(ids=(tokens_by_id(spec).index(token),), type_id=type_id)
+    if token not in (tokens := tokens_by_id(spec)):
+        raise invalid(f"{role}_token", f"{token!r:.80} is not in the vocabulary")
+    return Slot(ids=(tokens.index(token),), type_id=type_id)
 
 
 def bos_eos_framing(spec: Spec, *, bos: bool, eos: bool) -> Framing:
@@ -97,10 +102,6 @@ def _differences(spec: Spec, settings: Settings, tokens: set[str | None]) -> Ite
     if absent := list(dict.fromkeys(t.content for t in settings.tokens if t.content not in tokens)):
         more = f" and {len(absent) - 1} more" if absent[1:] else ""
         yield f"names {absent[0]!r:.80}{more}, which the vocabulary lacks"
-    if settings.class_name in ("GPT2Tokenizer", "RobertaTokenizer"):
-        prefix_space = settings.option("add_prefix_space", bool, False)
-        if spec.normalizers or spec.splitters != (splitters.ByteLevel(prefix_space, True),):
-            yield f"names {settings.class_name}, with which transformers splits text differently"
     for step in spec.normalizers:
         if isinstance(step, normalizers.Bert) and step.lowercase != settings.option(
             "do_lower_case", bool, step.lowercase

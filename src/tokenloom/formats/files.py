@@ -2,14 +2,17 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from tokenloom.errors import InputError
+from tokenloom.spec.validation import SURROGATE
 
 # The largest published vocabulary files are a tenth of this; a model's weights are more.
 _LARGEST = 512 * 2**20
+_ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 @contextmanager
@@ -52,11 +55,19 @@ def decode_text(data: bytes) -> str:
         ) from None
 
 
+def reads_back(text: str) -> bool:
+    """Whether a file of this text would not be taken for one with a byte order mark, or UTF-16."""
+    return json.detect_encoding(text.encode()) == "utf-8"
+
+
 def read_json(path: str) -> Any:
-    """A small settings file. Python writes these, so NaN and Infinity are allowed."""
+    """A small settings file. Python writes these, so they may hold NaN and lone surrogates."""
     text = decode_text(read_content(path))
     try:
-        return json.loads(text)
+        value = json.loads(text)
+        if _ESCAPED_SURROGATE.search(text):
+            return json.loads(SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
+        return value
     except (ValueError, RecursionError) as error:
         raise not_json(error) from None
 

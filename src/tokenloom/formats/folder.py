@@ -9,7 +9,7 @@ import msgspec
 from tokenloom.errors import InputError, UnsupportedError
 from tokenloom.formats import settings, tokenizer_json
 from tokenloom.formats.fields import Fields
-from tokenloom.formats.files import blaming, read_json_object
+from tokenloom.formats.files import blaming, read_json_object, reads_back
 from tokenloom.formats.locating import CHAT_TEMPLATE, CONFIG, RECORD, Sources
 from tokenloom.formats.sentencepiece import config as sentencepiece_config
 from tokenloom.spec import Spec, models
@@ -96,9 +96,12 @@ def _standard_files(spec: Spec) -> dict[str, bytes]:
         config = {"tokenizer_class": "PreTrainedTokenizerFast"}
         if any(slot.type_id for slot in spec.framing.pair if slot.ids) and spec.roles.sep:
             config["model_input_names"] = ["input_ids", "token_type_ids", "attention_mask"]
-    files[CONFIG] = _json(config | settings.write(spec))
     if spec.chat_template is not None:
-        files[CHAT_TEMPLATE] = spec.chat_template.encode()
+        if reads_back(spec.chat_template):
+            files[CHAT_TEMPLATE] = spec.chat_template.encode()
+        else:
+            config["chat_template"] = spec.chat_template
+    files[CONFIG] = _json(config | settings.write(spec))
     return files
 
 

@@ -37,7 +37,10 @@ class Sources(NamedTuple):
     main: str
     beside: tuple[str, ...] = ()
 
-    def find(self, ending: str | tuple[str, ...]) -> str | None:
+    def find(self, name: str) -> str | None:
+        return next((path for path in self.beside if os.path.basename(path) == name), None)
+
+    def find_ending(self, ending: str | tuple[str, ...]) -> str | None:
         return next((path for path in self.beside if path.endswith(ending)), None)
 
 

@@ -54,7 +54,7 @@ def _read_ranks(
 ) -> Spec:
     from tokenloom.formats import openai_encodings, ranks
 
-    path = sources.find(openai_encodings.ADDITIONS_ENDING)
+    path = sources.find_ending(openai_encodings.ADDITIONS_ENDING)
     additions = Fields(read_json_object(path)) if path else None
     return ranks.parse(data, pattern=pattern, special_tokens=special_tokens, additions=additions)
 
@@ -98,7 +98,7 @@ def _read_json(data: bytes, sources: Sources, beside: settings.Settings) -> Spec
     from tokenloom.formats import vocab_and_merges
 
     ids = msgspec.json.decode(data, type=dict[str, int])
-    return vocab_and_merges.parse(ids, sources.find(MERGES_ENDINGS), beside)
+    return vocab_and_merges.parse(ids, sources.find_ending(MERGES_ENDINGS), beside)
 
 
 def _holds_object(file: Fields, key: str) -> bool:

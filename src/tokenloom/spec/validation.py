@@ -1,6 +1,7 @@
 """The checks that a Spec passes before the kernel sees it."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -11,6 +12,7 @@ from tokenloom.spec.vocabulary import tokens_by_id
 # Every id is below this, so that the kernel can pack three of them into 64 bits.
 ID_LIMIT = 2**21 - 1
 _COUNT_LIMIT = 2**31
+SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 def invalid(field: str, problem: str) -> InputError:
@@ -30,6 +32,7 @@ def validate(spec: Spec) -> None:
             _check_step(step, f"{stage}[{number}]")
     if spec.context_length is not None and spec.context_length < 1:
         raise invalid("context_length", f"{spec.context_length} is not a positive number")
+    _check_text(spec.chat_template or "", "chat_template")
 
 
 def check_id(token_id: int, field: str) -> None:
@@ -55,7 +58,8 @@ def _check_model(model: models.Model) -> None:
 
 
 def _check_scores(model: models.Unigram | models.SentencePiece) -> None:
-    size = len(model.tokens)
+    if not (size := len(model.tokens)):
+        raise invalid("model.tokens", "the vocabulary is empty")
     if len(model.scores) != size:
         raise invalid("model.scores", f"there are {len(model.scores)} for {size} tokens")
     if isinstance(model, models.SentencePiece) and len(model.kinds) != size:
@@ -95,6 +99,7 @@ def _check_added_tokens(spec: Spec) -> None:
             raise invalid(f"{field}.id", f"another added token has the id {token.id}")
         if not token.content or token.content in contents:
             raise invalid(f"{field}.content", f"{token.content!r:.80} is empty or listed twice")
+        _check_text(token.content, f"{field}.content")
         ids.add(token.id)
         contents.add(token.content)
 
@@ -114,6 +119,8 @@ def _check_framing(framing: Framing, tokens: Sequence[str | None]) -> None:
 
 def _check_step(step: object, field: str) -> None:
     match step:
+        case splitters.Split():
+            _check_text(step.pattern.source, f"{field}.pattern")
         case splitters.Metaspace() | decoders.Metaspace():
             _check_character(step.replacement, f"{field}.replacement")
         case splitters.CharDelimiter():
@@ -134,6 +141,12 @@ def _check_step(step: object, field: str) -> None:
 def _check_used(token_id: int, tokens: Sequence[str | None], field: str) -> None:
     if not 0 <= token_id < len(tokens) or tokens[token_id] is None:
         raise invalid(field, f"no token has the id {token_id}")
+
+
+def _check_text(text: str, field: str) -> None:
+    """For what a caller can pass as an argument. No reader of files lets a surrogate through."""
+    if found := SURROGATE.search(text):
+        raise InputError(f"{field}: {found[0]!r} is a surrogate, which is not text. Remove it.")
 
 
 def _check_character(value: str, field: str) -> None:

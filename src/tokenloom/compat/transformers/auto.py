@@ -1,5 +1,6 @@
 """`AutoTokenizer.from_pretrained`: a tokenizer, with the defaults that transformers gives it."""
 
+import logging
 import os
 from typing import Any
 
@@ -10,7 +11,9 @@ from tokenloom.formats import locating, openai_encodings, settings
 from tokenloom.formats.files import blaming, read_json_object
 from tokenloom.registry.loading import load
 from tokenloom.registry.locations import is_registered
+from tokenloom.spec import Spec, splitters
 
+log = logging.getLogger("tokenloom")
 _SETTINGS = {
     "padding_side": str,
     "truncation_side": str,
@@ -65,7 +68,10 @@ def _from_files(source: str | os.PathLike[str], revision: str | None) -> PreTrai
     sources = _locate(source, revision)
     stated = settings.read(sources)
     unnumbered = [token.content for token in stated.tokens if token.id == settings.UNNUMBERED]
-    tokenizer = PreTrainedTokenizer(load(sources.main), os.fspath(source), unnumbered)
+    tok = load(sources.main)
+    if _is_split_otherwise(tok.spec, stated):
+        log.warning("%s: transformers gives some texts other ids. See `tokenloom check`.", source)
+    tokenizer = PreTrainedTokenizer(tok, os.fspath(source), unnumbered)
     family = _family(stated, sources)
     if family in _PADDED_ON_THE_LEFT:
         tokenizer.padding_side = "left"
@@ -75,6 +81,14 @@ def _from_files(source: str | os.PathLike[str], revision: str | None) -> PreTrai
         if (value := stated.option(name, kind, None)) is not None:
             setattr(tokenizer, name, value)
     return tokenizer
+
+
+def _is_split_otherwise(spec: Spec, stated: settings.Settings) -> bool:
+    """These two classes put their own splitter in the place of the file's, as for SmolLM2."""
+    if stated.class_name not in ("GPT2Tokenizer", "RobertaTokenizer"):
+        return False
+    theirs = splitters.ByteLevel(stated.option("add_prefix_space", bool, False), use_regex=True)
+    return (*spec.normalizers, *spec.splitters) != (theirs,)
 
 
 def _locate(source: str | os.PathLike[str], revision: str | None) -> locating.Sources:
@@ -89,8 +103,7 @@ def _locate(source: str | os.PathLike[str], revision: str | None) -> locating.So
 def _family(stated: settings.Settings, sources: locating.Sources) -> str:
     if stated.class_name:
         return stated.class_name.removesuffix("Tokenizer").lower()
-    path = next((p for p in sources.beside if os.path.basename(p) == locating.MODEL_CONFIG), None)
-    if path is None:
+    if (path := sources.find(locating.MODEL_CONFIG)) is None:
         return ""
     with blaming(path):
         return str(read_json_object(path).get("model_type")).replace("-", "").replace("_", "")

@@ -76,7 +76,7 @@ class PreTrainedTokenizer(Vocabulary):
         return_overflowing_tokens: bool = False,
         return_special_tokens_mask: bool = False,
         return_offsets_mapping: bool = False,
-        verbose: bool = True,  # It only silences warnings, and the stand-in gives none.
+        verbose: bool = True,  # It only silences warnings, and a call here gives none.
         **others: Any,
     ) -> Options:
         refuse_others("tokenizer", others)

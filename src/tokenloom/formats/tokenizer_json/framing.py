@@ -14,12 +14,19 @@ from tokenloom.spec.vocabulary import tokens_by_id
 # What one post-processor hands to the next: it starts as one part for each text.
 Parts = list[list[Slot]]
 _TYPES = ("BertProcessing", "ByteLevel", "RobertaProcessing", "Sequence", "TemplateProcessing")
+# Each one copies all that those before it made.
+_MOST_PROCESSORS = 32
 
 
 def read(file: Fields) -> Framing:
     frames = [[[slot] for slot in slots] for slots in (Framing().single, Framing().pair)]
     trims = []
-    for processor in flattened(file, "post_processor", "processors"):
+    processors = list(flattened(file, "post_processor", "processors"))
+    if len(processors) > _MOST_PROCESSORS:
+        raise UnsupportedError(
+            f"post_processor: there are over {_MOST_PROCESSORS} steps. Use fewer."
+        )
+    for processor in processors:
         kind = _kind(processor)
         if kind in ("ByteLevel", "RobertaProcessing") and processor.get("trim_offsets", bool):
             trims.append(Trim(keep_prefix_space=processor.get("add_prefix_space", bool)))

@@ -91,6 +91,8 @@ def render(
     try:
         run.pieces.extend(request.template.compiled.generate(context))
         run.make(sum(map(len, run.pieces)))
+        # A filter block writes whatever its filter returns, which may be no text.
+        result: str = traced.concat(run.pieces)
     except LimitError:
         raise
     except RecursionError:
@@ -99,7 +101,6 @@ def render(
         raise _failure(error, run, shown, numbers or range(len(shown))) from error
     finally:
         CURRENT.reset(outer)
-    result: str = traced.concat(run.pieces)
     if request.continued_field:
         result = _up_to_end_marker(result, continued)
     text = traced.plain(result)

@@ -1,0 +1,110 @@
+"""Rank files, tekken.json, vocab.json with merges.txt, and vocab.txt; ranks against tiktoken."""
+
+import json
+from base64 import b64decode, b64encode
+
+import tiktoken
+from encoding import oracle
+from formats import laws
+from formats.examples import BYTE_RANKS, settings_files
+
+import tokenloom as tl
+from tokenloom.patterns.dialects import to_tiktoken
+from tokenloom.spec.byte_alphabet import spell
+
+MERGES = [
+    *((b"a", b"b"), (b"ab", b"c"), (b" ", b" "), (b" ", b"abc"), (b"k", b"i"), (b"t", b"e")),
+    *((b"ki", b"te"), (b"\xe7", b"\x8c"), (b"\xe7\x8c", b"\xab"), (b"1", b"2"), (b"  ", b"  ")),
+]
+TOKENS = [*BYTE_RANKS, *(left + right for left, right in MERGES)]
+PATTERNS = [
+    "cl100k",
+    r"\S+|\s+",
+    r"(?i:'s|'t)|\p{L}++|\p{N}{1,3}+|\s+(?!\S)|\s+$|[\s\S]",
+    r"(?s)\b\w+?\b|[^\x{20}-\u007e&&\PL]{1,2}|(?<=a)\d|.",
+]
+WORD_PIECES = "[PAD] [UNK] [CLS] [SEP] [MASK] the red kite ##s ' a ##b ##c 1 ##2 bar 猫 , <s> </s>"
+
+
+def seeds():
+    folders = [*map(_rank_file, PATTERNS), _tekken("v13", ["<unk>", "<s>", "[X]"]), _tekken("v3")]
+    folders += [_with_merges() | _of_class(name) for name in ("GPT2", "Roberta", "Qwen2")]
+    bert = {"vocab.txt": WORD_PIECES.replace(" ", "\n")}
+    folders += [_with_merges(), bert, bert | _of_class("MPNet")]
+    for main, size in ((_with_merges(), len(TOKENS) + 5), (bert, 20), (_tekken("v3"), 300)):
+        folders += [main | beside for beside in settings_files(size)]
+    return [*map(laws.as_parts, folders)]
+
+
+def _rank_file(pattern):
+    lines = [b"%b %d\n" % (b64encode(token), rank) for rank, token in enumerate(TOKENS)]
+    special_tokens = {"<s>": 300, "[MASK]": len(TOKENS)}
+    return {"ranks.tiktoken": b"".join(lines), "pattern": pattern, "special": special_tokens}
+
+
+def _tekken(version, special_tokens=None):
+    sizes = {"default_vocab_size": len(TOKENS) + 23, "default_num_special_tokens": 24}
+    rows = [{"rank": n, "token_bytes": b64encode(token).decode()} for n, token in enumerate(TOKENS)]
+    file = {"config": {"pattern": PATTERNS[2], "version": version, **sizes}, "vocab": rows}
+    if special_tokens:
+        file["special_tokens"] = [{"rank": n, "token_str": t} for n, t in enumerate(special_tokens)]
+    return {"tekken.json": file}
+
+
+def _with_merges():
+    tokens = [*map(spell, TOKENS), "<s>", "</s>", "<unk>", "<pad>", "<mask>"]
+    lines = ["#version: 0.2", *(f"{spell(left)} {spell(right)}" for left, right in MERGES)]
+    return {"vocab.json": {t: n for n, t in enumerate(tokens)}, "merges.txt": "\n".join(lines)}
+
+
+def _of_class(family):
+    options = {"add_prefix_space": True, "trim_offsets": True, "strip_accents": False}
+    return {"tokenizer_config.json": {"tokenizer_class": f"{family}Tokenizer", **options}}
+
+
+def mutate(name, content, random):
+    """Most changes to a rank file's bytes spoil its base64, or take a byte's token away."""
+    if name != "ranks.tiktoken" or random.random() < 0.3:
+        return None
+    lines = content.splitlines() or [b""]
+    if random.random() < 0.5:
+        token = b"".join(random.choices(TOKENS[-12:], k=random.choice([0, 2, 2, 3, 40])))
+        rank = len(lines) + random.choice([1, 1, 1000, 70_000])
+        lines.append(b"%b %d" % (b64encode(token) or b"=", rank))
+    else:
+        one, other = random.randrange(len(lines)), -random.randint(1, min(len(lines), 20))
+        (first, _, rank), (second, _, its_rank) = (lines[i].partition(b" ") for i in (one, other))
+        lines[one], lines[other] = b"%b %b" % (first, its_rank), b"%b %b" % (second, rank)
+    return b"\n".join(lines)
+
+
+def check(files, folder):
+    options = {}
+    if "pattern" in files:
+        options["pattern"] = files["pattern"].decode(errors="surrogateescape")
+        try:
+            options["special_tokens"] = json.loads(files["special"])
+        except (ValueError, RecursionError):
+            return
+    if (tok := laws.unless_refused(tl.load, folder, **options)) is None:
+        return
+    texts = laws.texts_for(tok, files)
+    laws.assert_works_and_survives_saving(tok, texts, folder)
+    if options:
+        _assert_ids_of_the_reference(tok, texts, files["ranks.tiktoken"], options["pattern"])
+
+
+def _assert_ids_of_the_reference(tok, texts, content, pattern):
+    if pattern.isalnum():
+        pattern = to_tiktoken(tok.spec.splitters[0].pattern.source)
+    try:
+        rows = map(bytes.split, filter(bytes.strip, content.splitlines()))
+        ranks = {b64decode(token): int(rank) for token, rank in rows}
+        reference = tiktoken.Encoding("", pat_str=pattern, mergeable_ranks=ranks, special_tokens={})
+    except ValueError:
+        return
+    for text in texts:
+        expected = oracle.attempt(reference.encode_ordinary, text)
+        # tiktoken drops what its pattern does not match.
+        if expected is not None and reference.decode(expected) == text:
+            assert tok.encode(text) == expected, ascii(text)

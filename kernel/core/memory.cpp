@@ -5,6 +5,13 @@
 
 #include <new>
 
+#ifdef TOKENLOOM_FENCES
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size) static_cast<void>(start)
+#define ASAN_UNPOISON_MEMORY_REGION(start, size) static_cast<void>(start)
+#endif
+
 namespace tokenloom {
 namespace {
 
@@ -28,10 +35,13 @@ void* reallocate(void* block, size_t bytes) {
   return moved;
 }
 
+void put_fence(const void* start) { ASAN_POISON_MEMORY_REGION(start, kFenceBytes); }
+
 Pages::Pages(size_t bytes) {
+  const size_t usable = bytes + kPadding;
   const bool huge = bytes >= kHugePage / 2;
   if (huge) bytes = (bytes + kHugePage - 1) / kHugePage * kHugePage;
-  mapped_ = bytes + kPadding + (huge ? kHugePage : 0);
+  mapped_ = bytes + kPadding + kFenceBytes + (huge ? kHugePage : 0);
   mapping_ = mmap(nullptr, mapped_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping_ == MAP_FAILED) throw std::bad_alloc();
   data_ = static_cast<u8*>(mapping_);
@@ -39,6 +49,7 @@ Pages::Pages(size_t bytes) {
     data_ += -reinterpret_cast<uintptr_t>(data_) % kHugePage;
     prefer_huge_pages(data_, bytes);
   }
+  put_fence(data_ + usable);
 }
 
 Pages& Pages::operator=(Pages&& other) noexcept {
@@ -49,7 +60,9 @@ Pages& Pages::operator=(Pages&& other) noexcept {
 }
 
 Pages::~Pages() {
-  if (mapping_) munmap(mapping_, mapped_);
+  if (!mapping_) return;
+  ASAN_UNPOISON_MEMORY_REGION(mapping_, mapped_);
+  munmap(mapping_, mapped_);
 }
 
 }  // namespace tokenloom

@@ -87,6 +87,24 @@ class Buffer {
   size_t capacity_ = 0;
 };
 
+// AddressSanitizer sees no bounds inside mapped memory, so under it a fence follows each table.
+#if defined(__SANITIZE_ADDRESS__)
+#define TOKENLOOM_FENCES
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define TOKENLOOM_FENCES
+#endif
+#endif
+
+#ifdef TOKENLOOM_FENCES
+constexpr size_t kFenceBytes = 1 << 14;
+#else
+constexpr size_t kFenceBytes = 0;
+#endif
+
+// Forbids the kFenceBytes from `start`, which lie in some Pages.
+void put_fence(const void* start);
+
 // Zeroed memory for tables that are probed at random. Untouched parts cost nothing.
 class Pages {
  public:

@@ -1,9 +1,12 @@
 #include "core/tables.h"
 
+#include "core/text.h"
+#include "core/utf8_check.h"
+
 namespace tokenloom {
 namespace {
 
-size_t padded(size_t size) { return (size + kPadding + 63) / 64 * 64; }
+size_t padded(size_t size) { return (size + kPadding + 63) / 64 * 64 + kFenceBytes; }
 
 }  // namespace
 
@@ -17,6 +20,7 @@ Tables::Tables(std::map<std::string, u64> numbers, std::map<std::string, std::st
     std::copy(bytes.begin(), bytes.end(), to);
     bytes = {to, bytes.size()};
     to += padded(bytes.size());
+    put_fence(to - kFenceBytes);
   }
 }
 
@@ -36,9 +40,15 @@ std::string_view Section::text(const std::string& name) const {
   return found->second;
 }
 
-void Section::require(bool condition, const std::string& name) const {
-  if (!condition)
-    throw InputError("The compiled table " + path_ + name + " is missing or damaged.");
+std::string_view Section::utf8(const std::string& name) const {
+  const std::string_view found = text(name);
+  require(is_utf8(bytes_of(found).data(), found.size()), name);
+  return found;
+}
+
+void refuse_table(const std::string& name) {
+  throw InputError("The compiled table " + name +
+                   " is missing or damaged. Set TOKENLOOM_TABLES_DIR to an empty folder.");
 }
 
 }  // namespace tokenloom

@@ -1,4 +1,7 @@
 // The named numbers and arrays into which Python compiles a tokenizer.
+//
+// Whatever is made from them first checks all that its reads and writes rely on, so wrong tables
+// can give wrong ids but never a wrong access.
 #pragma once
 
 #include <map>
@@ -9,6 +12,8 @@
 #include "core/memory.h"
 
 namespace tokenloom {
+
+[[noreturn]] void refuse_table(const std::string& name);
 
 // Owns a padded, aligned copy of every array.
 class Tables {
@@ -38,6 +43,8 @@ class Section {
   u32 number(const std::string& name) const;
   bool flag(const std::string& name) const { return number(name) != 0; }
   std::string_view text(const std::string& name) const;
+  // For what becomes part of a text, since the loops take every text to be valid.
+  std::string_view utf8(const std::string& name) const;
 
   template <class T>
   std::span<const T> array(const std::string& name) const {
@@ -54,7 +61,9 @@ class Section {
   }
 
   // Throws, naming the entry, unless `condition` holds.
-  void require(bool condition, const std::string& name) const;
+  void require(bool condition, const std::string& name) const {
+    if (!condition) refuse_table(path_ + name);
+  }
 
  private:
   const Tables* tables_;
@@ -75,6 +84,13 @@ class CodeTable {
 
   T operator[](u32 code) const { return values_[blocks_[code >> 6] * 64u + (code & 63)]; }
   std::span<const T> values() const { return values_; }
+
+  // Whether one block, with `value` throughout, serves every character outside ASCII.
+  bool is_beyond_ascii(u32 value) const {
+    u16 others = 0;
+    for (u32 i = 2; i < kCodePoints / 64; ++i) others |= blocks_[i] ^ blocks_[2];
+    return !others && std::ranges::count(values_.subspan(blocks_[2] * 64u, 64), value) == 64;
+  }
 
  private:
   const u16* blocks_ = nullptr;

@@ -11,8 +11,21 @@ constexpr u32 kReplacementCharacter = 0xFFFD;
 constexpr u32 kEscapeBase = 0xDC00;
 
 inline bool is_surrogate(u32 code) { return (code & ~0x7FFu) == 0xD800; }
-inline bool is_continuation(u8 byte) { return (byte & 0xC0) == 0x80; }
+inline bool is_continuation(u8 byte) { return static_cast<std::int8_t>(byte) < -0x40; }
 inline u32 char_width(u8 lead) { return 1 + (lead >= 0xC0) + (lead >= 0xE0) + (lead >= 0xF0); }
+
+// Whether a text may be cut at `position`, which is at most its size.
+inline bool is_boundary(const u8* text, size_t position, size_t size) {
+  return position == size || !is_continuation(text[position]);
+}
+
+// Of UTF-16: whether two units spell one character, and which.
+inline bool are_a_pair(u32 high, u32 low) {
+  return high >> 10 == 0xD800 >> 10 && low >> 10 == 0xDC00 >> 10;
+}
+inline u32 code_of_pair(u32 high, u32 low) {
+  return 0x10000 + ((high & 1023) << 10 | (low & 1023));
+}
 
 struct Char {
   u32 code;

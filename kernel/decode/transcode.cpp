@@ -1,29 +1,21 @@
 #include "decode/transcode.h"
 
 #include <algorithm>
-#include <bit>
-#include <cstring>
+
+#include "core/utf8.h"
 
 namespace tokenloom {
 namespace {
 
-static_assert(std::endian::native == std::endian::little);
-
-constexpr uint8_t kNeverValid = 0xFF;
+constexpr u8 kNeverValid = 0xFF;
 constexpr size_t kStride = 16;
 
-struct Character {
-  uint32_t code;
-  size_t length;  // 0 if the bytes are invalid.
-};
-
-bool is_continuation(uint8_t byte) { return static_cast<int8_t>(byte) < -0x40; }
-
-inline Character read_character(const uint8_t* at, const uint8_t* end) {
-  const uint32_t lead = at[0];
+// As read_char, of bytes that may be anything. The width is 0 if they are invalid.
+inline Char read_character(const u8* at, const u8* end) {
+  const u32 lead = at[0];
   if (lead < 0x80) return {lead, 1};
   if (end - at < 2 || !is_continuation(at[1])) return {0, 0};
-  uint32_t code = (lead & 0x1F) << 6 | (at[1] & 0x3Fu);
+  u32 code = (lead & 0x1F) << 6 | (at[1] & 0x3Fu);
   if (lead < 0xE0) return {code, lead >= 0xC2 ? 2u : 0u};
   if (end - at < 3 || !is_continuation(at[2])) return {0, 0};
   code = (code & 0x3FF) << 6 | (at[2] & 0x3Fu);
@@ -35,13 +27,13 @@ inline Character read_character(const uint8_t* at, const uint8_t* end) {
 
 // Widens a whole stride, and returns how many of its leading bytes were ASCII and so are right.
 template <typename Unit>
-size_t widen_stride(const uint8_t* from, Unit* to) {
-  uint8_t bytes[kStride];
+size_t widen_stride(const u8* from, Unit* to) {
+  u8 bytes[kStride];
   std::memcpy(bytes, from, kStride);
   for (size_t i = 0; i < kStride; ++i) to[i] = bytes[i];
-  uint64_t words[2];
+  u64 words[2];
   std::memcpy(words, bytes, kStride);
-  constexpr uint64_t kHighBits = 0x8080808080808080;
+  constexpr u64 kHighBits = 0x8080808080808080;
   if (((words[0] | words[1]) & kHighBits) == 0) return kStride;
   if (words[0] & kHighBits) return static_cast<size_t>(std::countr_zero(words[0] & kHighBits)) / 8;
   return 8 + static_cast<size_t>(std::countr_zero(words[1] & kHighBits)) / 8;
@@ -49,15 +41,15 @@ size_t widen_stride(const uint8_t* from, Unit* to) {
 
 }  // namespace
 
-TextShape measure_text(std::span<const uint8_t> text) {
+TextShape measure_text(std::span<const u8> text) {
   // A block's count fits a byte, which lets the compiler use the narrowest vector lanes.
   constexpr size_t kBlock = 240;
   size_t characters = text.size();
-  uint8_t highest = 0;
+  u8 highest = 0;
   for (size_t start = 0; start < text.size(); start += kBlock) {
-    uint8_t continuations = 0;
-    for (const uint8_t byte : text.subspan(start, std::min(kBlock, text.size() - start))) {
-      continuations = static_cast<uint8_t>(continuations + is_continuation(byte));
+    u8 continuations = 0;
+    for (const u8 byte : text.subspan(start, std::min(kBlock, text.size() - start))) {
+      continuations = static_cast<u8>(continuations + is_continuation(byte));
       highest = highest > byte ? highest : byte;
     }
     characters -= continuations;
@@ -68,9 +60,9 @@ TextShape measure_text(std::span<const uint8_t> text) {
 }
 
 template <typename Unit>
-bool transcode_text(std::span<const uint8_t> text, std::span<Unit> out) {
-  const uint8_t* from = text.data();
-  const uint8_t* const end = from + text.size();
+bool transcode_text(std::span<const u8> text, std::span<Unit> out) {
+  const u8* from = text.data();
+  const u8* const end = from + text.size();
   Unit* to = out.data();
   Unit* const limit = to + out.size();
   while (from != end) {
@@ -83,29 +75,29 @@ bool transcode_text(std::span<const uint8_t> text, std::span<Unit> out) {
     }
     // A lone space between two words of another script is not worth a stride.
     while (from != end) {
-      const Character character = read_character(from, end);
-      if (character.length == 0) return false;
+      const Char character = read_character(from, end);
+      if (character.width == 0) return false;
       *to++ = static_cast<Unit>(character.code);
-      from += character.length;
-      if (character.length == 1 && from != end && *from < 0x80) break;
+      from += character.width;
+      if (character.width == 1 && from != end && *from < 0x80) break;
     }
   }
   return true;
 }
 
-template bool transcode_text(std::span<const uint8_t>, std::span<uint8_t>);
-template bool transcode_text(std::span<const uint8_t>, std::span<uint16_t>);
-template bool transcode_text(std::span<const uint8_t>, std::span<uint32_t>);
+template bool transcode_text(std::span<const u8>, std::span<u8>);
+template bool transcode_text(std::span<const u8>, std::span<u16>);
+template bool transcode_text(std::span<const u8>, std::span<u32>);
 
-void isolate_invalid_bytes(std::span<uint8_t> text) {
+void isolate_invalid_bytes(std::span<u8> text) {
   for (size_t at = 0; at < text.size();) {
-    const size_t length = read_character(&text[at], text.data() + text.size()).length;
+    const size_t length = read_character(&text[at], text.data() + text.size()).width;
     if (length == 0) text[at] = kNeverValid;
     at += std::max<size_t>(length, 1);
   }
 }
 
-void isolate_unfinished_character(std::span<uint8_t> text) {
+void isolate_unfinished_character(std::span<u8> text) {
   for (size_t tail = 1; tail <= std::min<size_t>(3, text.size()); ++tail) {
     if (!is_continuation(text[text.size() - tail])) return isolate_invalid_bytes(text.last(tail));
   }

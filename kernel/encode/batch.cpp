@@ -1,5 +1,6 @@
 #include "encode/batch.h"
 
+#include <atomic>
 #include <map>
 #include <mutex>
 
@@ -80,6 +81,18 @@ Batch encode_batch(std::span<const Source> sources, std::span<const size_t> runs
                });
              });
   return batch;
+}
+
+u64 count_batch(std::span<const Source> sources, std::span<const size_t> runs,
+                std::span<IdEncoder* const> encoders, const Call& call) {
+  std::atomic<u64> total = 0;
+  share_runs(runs.size() - 1, encoders.size(), call,
+             [&](size_t thread, size_t run, const Call& own) {
+               for (size_t i = runs[run]; i < runs[run + 1]; ++i) {
+                 total += encoders[thread]->count(sources[i], own);
+               }
+             });
+  return total;
 }
 
 }  // namespace tokenloom

@@ -18,6 +18,10 @@ size_t expected_ids(std::span<const Source> sources);
 Batch encode_batch(std::span<const Source> sources, std::span<const size_t> runs,
                    std::span<IdEncoder* const> encoders, const Call& call);
 
+// How many ids encode_batch would give in all.
+u64 count_batch(std::span<const Source> sources, std::span<const size_t> runs,
+                std::span<IdEncoder* const> encoders, const Call& call);
+
 // What stands before and after each document of a dataset.
 struct Separators {
   std::span<const u32> before, after;

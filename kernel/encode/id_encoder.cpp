@@ -11,7 +11,9 @@ void IdEncoder::encode(const Source& source, const Call& call, Buffer<u32>& out)
 }
 
 u64 IdEncoder::count(const Source& source, const Call& call) {
-  u64 total = call.framed ? pipeline_.opening.size() + pipeline_.closing.size() : 0;
+  u64 total = 0;
+  if (call.framed && source.opens) total += pipeline_.opening.size();
+  if (call.framed && source.closes) total += pipeline_.closing.size();
   spare.clear();
   out_ = &spare;
   dropped_ = &total;

@@ -69,7 +69,9 @@ class PieceCache {
   void prefetch_rest(const Probe& probe) const {
     const Slot* line = slots_ + (probe.hash & mask_);
     const Slot& slot = line[line[0].key.low != probe.key.low];
-    const uintptr_t spilled = reinterpret_cast<uintptr_t>(arena() + slot.spill.offset);
+    // As a number, since the slot may hold no offset, and there may be no arena.
+    const uintptr_t spilled =
+        reinterpret_cast<uintptr_t>(arena()) + sizeof(u32) * slot.spill.offset;
     const uintptr_t found = -uintptr_t{slot.key.low == probe.key.low};
     __builtin_prefetch(reinterpret_cast<void*>((spilled & found) |
                                                (reinterpret_cast<uintptr_t>(line + 2) & ~found)));

@@ -22,12 +22,6 @@ class PieceLister final : public Walker {
   void on_added(u32 id, const Text&) override { pieces_.emplace_back("", id); }
   void on_word(const Text& word) override { pieces_.emplace_back(word.view(), kNone); }
 
-  void on_cached_pieces(const Text& text, const Pieces& pieces) override {
-    for (u32 i = 0; i < pieces.count; ++i) {
-      run_stages(pipeline_.cached_stage + 1, text.slice(pieces.begins[i], pieces.ends[i]));
-    }
-  }
-
   std::vector<Piece> pieces_;
 };
 

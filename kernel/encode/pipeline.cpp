@@ -26,6 +26,10 @@ Stage make_stage(const Section& section, const HostFinder& host) {
   if (kind == "matches") return {make_match_splitter(section, host), nullptr};
   if (kind == "scripts") return {make_script_splitter(section), nullptr};
   if (kind == "length") return {make_length_splitter(section), nullptr};
+  // The other rewriters may give a character an empty origin, which the cache cannot hold.
+  section.require(
+      kind == "prefix" || kind == "spell bytes" || (kind == "mapping" && !section.has("reorders")),
+      "kind");
   return {nullptr, make_rewriter(section, host), section.has("first_only")};
 }
 
@@ -58,7 +62,11 @@ Pipeline::Pipeline(Tables compiled, const HostFinder& host) : tables(std::move(c
   }
   model = make_model(root["model"], id_limit);
   cached_stage = root.number("cached_stage");
+  root.require(
+      cached_stage == kNone || (cached_stage < stages.size() && stages[cached_stage].splitter),
+      "cached_stage");
   word_stage = root.number("word_stage");
+  root.require(word_stage <= stages.size(), "word_stage");
   keeps_bytes = root.flag("keeps_bytes");
   model_reads_bytes = root["model"].has("byte_ids");
   model_drops_bytes =
@@ -70,9 +78,9 @@ Pipeline::Pipeline(Tables compiled, const HostFinder& host) : tables(std::move(c
   }
   opening = root.array<u32>("opening");
   closing = root.array<u32>("closing");
-  for (const auto frame : {opening, closing}) {
-    for (const u32 id : frame) root.require(id < id_limit, "opening");
-  }
+  const auto is_known = [&](u32 id) { return id < id_limit; };
+  root.require(std::ranges::all_of(opening, is_known), "opening");
+  root.require(std::ranges::all_of(closing, is_known), "closing");
 }
 
 }  // namespace tokenloom

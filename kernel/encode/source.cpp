@@ -38,9 +38,7 @@ void read_with_surrogates(const Unit* units, u32 count, TextBuilder& out) {
   for (u32 at = 0; at < count;) {
     const u32 start = at;
     u32 code = units[at++];
-    if (code >> 10 == 0xD800 >> 10 && at < count && units[at] >> 10 == 0xDC00 >> 10) {
-      code = 0x10000 + ((code & 1023) << 10 | (units[at++] & 1023));
-    }
+    if (at < count && are_a_pair(code, units[at])) code = code_of_pair(code, units[at++]);
     out.add(is_surrogate(code) ? kReplacementCharacter : code, {start, at});
   }
 }
@@ -84,6 +82,23 @@ bool read_bytes(const u8* bytes, size_t size, bool keep_bytes, TextBuilder& out)
 }
 
 }  // namespace
+
+std::vector<Source> cut_at(std::span<const Seam> seams, std::vector<Source> texts) {
+  if (seams.empty()) return texts;
+  std::vector<Source> parts;
+  for (size_t number = 0; number < texts.size(); ++number) {
+    const Source& text = texts[number];
+    size_t start = 0;
+    for (; !seams.empty() && seams[0][0] == number; seams = seams.subspan(1)) {
+      const auto [_, end, next] = seams[0];
+      if (end <= start || next < end || next >= text.count)
+        throw InputError("A seam is out of place.");
+      parts.push_back(text.part(std::exchange(start, next), end));
+    }
+    parts.push_back(text.part(start, text.count));
+  }
+  return parts;
+}
 
 bool read_source(const Source& source, bool tracking, bool keep_bytes, TextBuilder& out) {
   checked_size(source.count);

@@ -1,6 +1,9 @@
 // A caller's text as it lies in their memory, and how it becomes the kernel's padded UTF-8.
 #pragma once
 
+#include <array>
+#include <vector>
+
 #include "core/text.h"
 
 namespace tokenloom {
@@ -19,7 +22,21 @@ struct Source {
     return {static_cast<const u8*>(units) + start * width, end - start, kind, start == 0,
             end == count};
   }
+
+  // Calls visit(units) with the units at their own width.
+  template <class F>
+  auto with_units(F visit) const {
+    if (kind == kUcs4) return visit(static_cast<const u32*>(units));
+    if (kind == kUcs2) return visit(static_cast<const u16*>(units));
+    return visit(static_cast<const u8*>(units));
+  }
 };
+
+// A text's number, where one part of it ends, and where the next starts.
+using Seam = std::array<size_t, 3>;
+
+// The texts, each in as many parts as its seams make. The seams are in order.
+std::vector<Source> cut_at(std::span<const Seam> seams, std::vector<Source> texts);
 
 // With `tracking`, origins count characters, and each invalid byte as one. Invalid bytes are
 // escaped with `keep_bytes`, and replaced otherwise. Returns whether any was escaped.

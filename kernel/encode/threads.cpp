@@ -1,8 +1,9 @@
 #include "encode/threads.h"
 
 #include <atomic>
+#include <chrono>
+#include <future>
 #include <system_error>
-#include <thread>
 
 namespace tokenloom {
 namespace {
@@ -33,26 +34,39 @@ void share_runs(size_t runs, size_t threads, const Call& call,
   std::atomic<size_t> next = 0;
   std::atomic<bool> failed = false;
   std::exception_ptr error;
-  const auto serve = [&](size_t thread) {
+  const auto attempt = [&](Callback<void()> step) {
     try {
+      step();
+    } catch (...) {
+      if (!failed.exchange(true)) error = std::current_exception();
+    }
+  };
+  const auto serve = [&](size_t thread) {
+    attempt([&] {
       const Call own{call.framed, call.parse_special, [&] {
                        if (failed) throw Stopped();
                        if (thread == 0 && call.poll) call.poll();
                      }};
       for (size_t run; !failed && (run = next++) < runs;) work(thread, run, own);
-    } catch (...) {
-      if (!failed.exchange(true)) error = std::current_exception();
-    }
+    });
   };
-  std::vector<std::thread> others;
+  std::vector<std::future<void>> others;
   others.reserve(threads);
   try {
-    for (size_t thread = 1; thread < threads; ++thread) others.emplace_back(serve, thread);
+    for (size_t thread = 1; thread < threads; ++thread) {
+      others.push_back(std::async(std::launch::async, serve, thread));
+    }
   } catch (const std::system_error&) {
     // The threads that did start take all the work.
   }
   serve(0);
-  for (std::thread& thread : others) thread.join();
+  // Another thread's last run may be one enormous text.
+  for (const std::future<void>& other : others) {
+    while (other.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
+      if (!failed && call.poll) attempt(call.poll);
+    }
+  }
+  others.clear();
   if (error) std::rethrow_exception(error);
 }
 

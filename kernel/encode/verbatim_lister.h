@@ -39,12 +39,6 @@ class VerbatimLister final : public Walker {
     }
   }
 
-  void on_cached_pieces(const Text& text, const Pieces& pieces) override {
-    for (u32 i = 0; i < pieces.count; ++i) {
-      run_stages(pipeline_.cached_stage + 1, text.slice(pieces.begins[i], pieces.ends[i]));
-    }
-  }
-
   u32 unknown_;
   std::vector<Entry> entries_;
 };

@@ -5,13 +5,13 @@
 namespace tokenloom {
 namespace {
 
-constexpr size_t kPollBytes = 1 << 20;
 constexpr size_t kLongText = 1 << 16;
 
 }  // namespace
 
 void Walker::walk(const Source& source, const Call& call, bool tracking) {
   call_ = &call;
+  pacer_.start(call.poll);
   words_ = 0;
   escaped_ = read_source(source, tracking || pipeline_.needs_origin, pipeline_.keeps_bytes, input_);
   const Text text = input_.text();
@@ -27,7 +27,7 @@ void Walker::walk(const Source& source, const Call& call, bool tracking) {
     done = end;
   }
   run_raw(text.slice(done, text.size));
-  spend(64 + size_t{text.size});
+  pacer_.spend(64 + size_t{text.size});
   if (text.size > kLongText) release_long_buffers();
 }
 
@@ -73,7 +73,7 @@ void Walker::run_stages(u32 number, Text text) {
       continue;
     }
     return stage.splitter->split(text, stage_scratch_[number], [&](const Pieces& pieces) {
-      spend(pieces.ends[pieces.count - 1] - pieces.begins[0]);
+      pacer_.spend(pieces.ends[pieces.count - 1] - pieces.begins[0]);
       if (number == pipeline_.cached_stage) return on_cached_pieces(text, pieces);
       for (u32 i = 0; i < pieces.count; ++i) {
         run_stages(number + 1, text.slice(pieces.begins[i], pieces.ends[i]));
@@ -82,8 +82,14 @@ void Walker::run_stages(u32 number, Text text) {
   }
 }
 
+void Walker::on_cached_pieces(const Text& text, const Pieces& pieces) {
+  for (u32 i = 0; i < pieces.count; ++i) {
+    run_stages(pipeline_.cached_stage + 1, text.slice(pieces.begins[i], pieces.ends[i]));
+  }
+}
+
 std::span<const Token> Walker::run_model(Text& word) {
-  Request request;
+  Request request{.pacer = &pacer_};
   if (pipeline_.model_reads_bytes) {
     if (escaped_) word = unescape(word, word_scratch_.spare);
     request.raw_bytes = escaped_;
@@ -101,7 +107,7 @@ std::span<const Token> Walker::run_model(Text& word) {
     }
   }
   if (request.spelled_ends) word = spell_bytes(word, word_scratch_.built);
-  spend(word.size);
+  pacer_.spend(word.size);
   return tokens;
 }
 
@@ -115,13 +121,6 @@ bool Walker::holds_control(std::span<const Token> tokens) const {
   return pipeline_.model_has_control && std::ranges::any_of(tokens, [&](const Token& token) {
            return pipeline_.control[token.id];
          });
-}
-
-void Walker::spend(size_t bytes) {
-  unpolled_ += bytes;
-  if (unpolled_ < kPollBytes) return;
-  unpolled_ = 0;
-  if (call_->poll) call_->poll();
 }
 
 void Walker::release_long_buffers() {

@@ -38,7 +38,8 @@ class Walker {
   void run_stages(u32 stage, Text text);
 
   virtual void on_added(u32 id, const Text& text) = 0;
-  virtual void on_cached_pieces(const Text& text, const Pieces& pieces) = 0;
+  // By default there is no cache, and each piece goes on through the later stages.
+  virtual void on_cached_pieces(const Text& text, const Pieces& pieces);
   virtual void on_word(const Text& word) = 0;
 
   // The tokens of what reaches the end of the pipeline. `word` becomes the text that their ends
@@ -63,11 +64,10 @@ class Walker {
   void run_segment(const Text& segment);
   void release_long_buffers();
   bool holds_control(std::span<const Token> tokens) const;
-  void spend(size_t bytes);
 
   const Call* call_ = nullptr;
   bool escaped_ = false;
-  size_t unpolled_ = 0;
+  Pacer pacer_;
   TextBuilder input_;
   Scratch word_scratch_;
   std::vector<Scratch> normalizer_scratch_, stage_scratch_;

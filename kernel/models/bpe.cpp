@@ -198,6 +198,7 @@ class SentencePieceBpe final : public Bpe {
         alphabet_(section["alphabet"]),
         piece_count_(section.number("piece_count")) {
     require_ids(section, "alphabet", alphabet_.values(), id_limit);
+    section.require(piece_count_ <= id_limit, "piece_count");
   }
 
  private:
@@ -215,7 +216,7 @@ class SentencePieceBpe final : public Bpe {
       if (token.id < piece_count_ && request.allows(token.id)) {
         out.push(token);
       } else {
-        fallback_.add(word, begin, token.end, request, out);
+        fallback_.add(word, begin, std::min(token.end, word.size), request, out);
       }
       begin = token.end;
     }

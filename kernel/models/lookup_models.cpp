@@ -39,6 +39,7 @@ class WordPiece final : public Model {
       const Trie::Match match = longest_allowed(at ? later_ : first_, word, at, request);
       if (match.size == 0) return false;
       out.push({match.value, at += match.size});
+      request.spend(match.size);
     }
     return true;
   }
@@ -66,6 +67,7 @@ class WordLevel final : public Model {
       } else {
         fallback_.add(text, begin, end, request, scratch.tokens);
       }
+      request.spend(end - begin);
     }
   }
 

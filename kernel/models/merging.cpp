@@ -78,6 +78,7 @@ void merge_by_heap(const PairTable& pairs, std::span<const Token> symbols, const
   while (!heap.empty()) {
     const u32 place = heap.top(), offered = heap.top() >> 32;
     heap.pop();
+    request.spend(1);
     const auto [rank, product] = merge_at(place);
     if (rank != offered || !request.allows(product)) continue;
     Link& link = links[place];
@@ -120,6 +121,7 @@ void merge_symbols(const PairTable& pairs, std::span<const Token> symbols, const
     if (size > kLongestScan && size <= kLongestScan * 3 / 2) size = kLongestScan;
     const size_t stop = std::min(symbols.size(), start + size);
     const size_t old_size = out.size();
+    request.spend(stop - start);
     merge_at_once(pairs, symbols.subspan(start, stop - start), request, out);
     if (kept > 0 && (out[old_size].end != anchor.end || out[old_size].id != anchor.id)) {
       out.truncate(old_size);

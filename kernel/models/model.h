@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "core/pacer.h"
 #include "core/tables.h"
 #include "core/text.h"
 
@@ -22,7 +23,12 @@ struct Request {
   bool spelled_ends = false;
   // The word may not be UTF-8.
   bool raw_bytes = false;
+  // Where set, it is told of the work inside a long word.
+  Pacer* pacer = nullptr;
 
+  void spend(size_t bytes) const {
+    if (pacer) pacer->spend(bytes);
+  }
   bool allows(u32 id) const { return !banned || !banned[id]; }
 };
 

@@ -19,7 +19,10 @@ class Unigram final : public Model {
         trie_(section, "trie", std::min<size_t>(id_limit, scores_.size())),
         fallback_(section, id_limit),
         unknown_score_(*section.array<Score>("unknown_score", 1)),
-        longest_(std::max(4u, section.number("longest"))) {}
+        longest_(std::max(4u, section.number("longest"))) {
+    // A place that no path reaches, as with a score that is no number, gives the id 0.
+    section.require(id_limit > 0, "scores");
+  }
 
   void encode(const Text& word, const Request& request, ModelScratch& scratch) const override {
     static_assert(sizeof(Node) == 2 * sizeof(u64));
@@ -53,7 +56,7 @@ class Unigram final : public Model {
       if (ready <= word.size && ready <= size_t{at} + longest_) [[unlikely]] {
         const size_t stop = std::min<size_t>(word.size, size_t{at} + longest_ + 256) + 1;
         std::fill(nodes + ready, nodes + stop, Node{-std::numeric_limits<Score>::infinity(), 0});
-        ready = stop;
+        request.spend(stop - std::exchange(ready, stop));
       }
       if constexpr (std::is_same_v<Score, float>) {
         if (const Score offset = nodes[at].score; std::abs(offset) > kRebaseBeyond) {

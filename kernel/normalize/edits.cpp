@@ -7,7 +7,7 @@ namespace {
 class Prefix final : public Rewriter {
  public:
   explicit Prefix(const Section& section)
-      : prefix_(section.text("prefix")), unless_(section.array<u32>("unless")) {}
+      : prefix_(section.utf8("prefix")), unless_(section.array<u32>("unless")) {}
 
   Text rewrite(const Text& text, Scratch& scratch) const override {
     if (std::ranges::count(unless_, read_char(text.data).code)) return text;
@@ -46,7 +46,7 @@ class Strip final : public Rewriter {
 class Replace final : public Rewriter {
  public:
   Replace(const Section& section, const HostFinder& host)
-      : finder_(section["pattern"], host), content_(section.text("content")) {}
+      : finder_(section["pattern"], host), content_(section.utf8("content")) {}
 
   Text rewrite(const Text& text, Scratch& scratch) const override {
     TextBuilder& out = scratch.built;

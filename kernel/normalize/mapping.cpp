@@ -12,11 +12,14 @@ namespace {
 class Mapping final : public Rewriter {
  public:
   explicit Mapping(const Section& section)
-      : table_(section["classes"]), rows_(section["rows"]), pool_(section.array<u8>("pool")) {
-    for (const u32 row : rows_.values()) {
-      section.require((row >> 8) + (row & 255) <= pool_.size() && (row & 255) <= kLongestRow,
-                      "rows");
-    }
+      : table_(section["classes"]), rows_(section["rows"]), pool_(bytes_of(section.utf8("pool"))) {
+    const auto is_sound = [&](u32 row) {
+      const u32 start = row >> 8, size = row & 255;
+      return size <= kLongestRow && start + size <= pool_.size() &&
+             is_boundary(pool_.data(), start, pool_.size()) &&
+             is_boundary(pool_.data(), start + size, pool_.size());
+    };
+    section.require(std::ranges::all_of(rows_.values(), is_sound), "rows");
     if (section.has("reorders")) {
       before_ = make_mapping(section["before"]);
       form_ = make_unicode_form(section["form"]);

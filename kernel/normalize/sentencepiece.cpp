@@ -12,7 +12,7 @@ class SentencePieceNormalizer final : public Rewriter {
   explicit SentencePieceNormalizer(const Section& section)
       : map_(section.text("charsmap")),
         protected_(section, "protected", kNone),
-        marker_(section.text("marker")),
+        marker_(section.utf8("marker")),
         leading_space_(section.flag("leading_space")),
         trailing_space_(section.flag("trailing_space")),
         squeezes_(section.flag("squeezes")) {
@@ -66,6 +66,8 @@ class SentencePieceNormalizer final : public Rewriter {
         return true;
       });
     }
+    // Checked here, since at load it would take a walk of both tries.
+    if (!is_boundary(text.data, at + size, text.size)) refuse_table("of the normalizer");
     return {size, value == kNone ? std::span(rest, size) : map_.replacement(value)};
   }
 

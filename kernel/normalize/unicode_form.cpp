@@ -21,10 +21,12 @@ class UnicodeForm final : public Rewriter {
         pool_(section.array<u32>("pool")),
         pairs_(section.array<u64>("pairs")),
         composes_(section.flag("composes")) {
-    for (const u32 row : rows_.values())
-      section.require((row >> 8) + (row & 255) <= pool_.size(), "rows");
-    for (const u32 code : pool_) section.require(code < kCodePoints, "pool");
-    for (const u64 pair : pairs_) section.require((pair & kCodeMask) < kCodePoints, "pairs");
+    const auto fits = [&](u32 row) { return (row >> 8) + (row & 255) <= pool_.size(); };
+    const auto is_character = [](u32 code) { return code < kCodePoints && !is_surrogate(code); };
+    const auto made_by = [](u64 pair) -> u32 { return pair & kCodeMask; };
+    section.require(std::ranges::all_of(rows_.values(), fits), "rows");
+    section.require(std::ranges::all_of(pool_, is_character), "pool");
+    section.require(std::ranges::all_of(pairs_, is_character, made_by), "pairs");
   }
 
   Text rewrite(const Text& text, Scratch& scratch) const override {

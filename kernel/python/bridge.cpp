@@ -19,10 +19,7 @@ Tables copy_tables(const nb::dict& tables) {
       continue;
     }
     // The dictionary keeps the memory alive for as long as it takes to copy it.
-    Py_buffer buffer;
-    if (PyObject_GetBuffer(value.ptr(), &buffer, PyBUF_SIMPLE) != 0) throw nb::python_error();
-    arrays[name] = {static_cast<const char*>(buffer.buf), static_cast<size_t>(buffer.len)};
-    PyBuffer_Release(&buffer);
+    arrays[name] = ExportedBuffer(value).text();
   }
   return Tables(std::move(numbers), std::move(arrays));
 }

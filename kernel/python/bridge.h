@@ -16,8 +16,10 @@ void bind_builders(nb::module_& module);
 void bind_cleaning(nb::module_& module);
 void bind_decoding(nb::module_& module);
 void bind_encoding(nb::module_& module);
+void bind_measuring(nb::module_& module);
 void bind_profiling(nb::module_& module);
 void bind_reading(nb::module_& module);
+void bind_redacting(nb::module_& module);
 void bind_training(nb::module_& module);
 
 // `host` is a Python function from a pattern and a text, both bytes, to the matches' byte spans.
@@ -29,6 +31,25 @@ std::vector<Source> sources_of(const nb::tuple& texts);
 
 // For a call that runs without the GIL: lets Ctrl-C through, a few times a second.
 std::function<void()> signal_poller();
+
+// Holds an object's memory in place.
+class ExportedBuffer {
+ public:
+  explicit ExportedBuffer(nb::handle owner, int flags = PyBUF_SIMPLE) {
+    if (PyObject_GetBuffer(owner.ptr(), &view_, flags) != 0) throw nb::python_error();
+  }
+  ExportedBuffer(const ExportedBuffer&) = delete;
+  ExportedBuffer& operator=(const ExportedBuffer&) = delete;
+  ~ExportedBuffer() { PyBuffer_Release(&view_); }
+
+  const Py_buffer& view() const { return view_; }
+  std::string_view text() const {
+    return {static_cast<const char*>(view_.buf), static_cast<size_t>(view_.len)};
+  }
+
+ private:
+  Py_buffer view_;
+};
 
 inline std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 

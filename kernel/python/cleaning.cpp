@@ -8,16 +8,6 @@ namespace {
 using Characters = nb::ndarray<const u32, nb::shape<kCodePoints>, nb::c_contig>;
 using Signatures = nb::ndarray<const u8, nb::ndim<2>, nb::c_contig>;
 
-void add_source(Sketcher& sketcher, const Source& text) {
-  if (text.kind == Source::kUcs4) {
-    sketcher.add(static_cast<const u32*>(text.units), text.count);
-  } else if (text.kind == Source::kUcs2) {
-    sketcher.add(static_cast<const u16*>(text.units), text.count);
-  } else {
-    sketcher.add(static_cast<const u8*>(text.units), text.count);
-  }
-}
-
 // Adds each text, and finishes it unless it is a `part`. The array has a MinHash for each finished.
 auto sketch(Sketcher& sketcher, const nb::tuple& texts, bool part) {
   const std::vector<Source> sources = sources_of(texts);
@@ -25,7 +15,7 @@ auto sketch(Sketcher& sketcher, const nb::tuple& texts, bool part) {
   {
     nb::gil_scoped_release unlocked;
     for (const Source& source : sources) {
-      add_source(sketcher, source);
+      source.with_units([&](const auto* units) { sketcher.add(units, source.count); });
       if (!part) minhashes.push(sketcher.finish());
     }
   }

@@ -1,17 +1,13 @@
 // Decoding's door to Python: ids straight from lists and arrays, text straight into a str.
-#include <nanobind/nanobind.h>
-
 #include <cstring>
 #include <list>
 #include <optional>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "decode/decode_table.h"
 #include "decode/transcode.h"
-
-namespace nb = nanobind;
+#include "python/bridge.h"
 
 namespace tokenloom {
 namespace {
@@ -19,41 +15,16 @@ namespace {
 // Below these sizes, handing over the GIL costs more than it frees.
 constexpr size_t kManyIds = size_t{1} << 16;
 constexpr size_t kManyBytes = size_t{1} << 18;
-// A thread keeps at most this much of each scratch buffer between calls.
-constexpr size_t kKeptBytes = size_t{1} << 22;
-constexpr uint32_t kNoSuchId = UINT32_MAX;
 
-class ExportedBuffer {
- public:
-  ExportedBuffer(nb::handle owner, int flags) {
-    if (PyObject_GetBuffer(owner.ptr(), &view_, flags) != 0) throw nb::python_error();
-  }
-  ExportedBuffer(const ExportedBuffer&) = delete;
-  ExportedBuffer& operator=(const ExportedBuffer&) = delete;
-  ~ExportedBuffer() { PyBuffer_Release(&view_); }
+struct Workspace {
+  Buffer<u32> ids;
+  Buffer<u8> text;
 
-  const Py_buffer& view() const { return view_; }
-  std::span<const uint8_t> bytes() const {
-    return {static_cast<const uint8_t*>(view_.buf), static_cast<size_t>(view_.len)};
-  }
-
- private:
-  Py_buffer view_;
-};
-
-struct Scratch {
-  std::vector<uint32_t> ids;
-  ByteBuffer text;
-
-  std::span<uint32_t> room_for_ids(Py_ssize_t count) {
-    if (ids.size() < static_cast<size_t>(count)) ids.resize(static_cast<size_t>(count));
-    return std::span(ids).first(static_cast<size_t>(count));
-  }
+  std::span<u32> room_for_ids(size_t count) { return {ids.room(count), count}; }
 
   void reset() {
-    text.clear();
-    if (text.capacity() > kKeptBytes) text = {};
-    if (ids.size() * sizeof(uint32_t) > kKeptBytes) ids = std::vector<uint32_t>();
+    ids.reset();
+    text.reset();
   }
 };
 
@@ -65,26 +36,24 @@ auto without_gil_if(bool is_long, Work work) {
 }
 
 // Negative numbers wrap to large ones, so one comparison covers both ends.
-uint32_t narrow_id(uint64_t value) {
-  return value < kNoSuchId ? static_cast<uint32_t>(value) : kNoSuchId;
-}
+u32 narrow_id(u64 value) { return value < kNone ? static_cast<u32>(value) : kNone; }
 
-uint32_t id_of_int(PyObject* object) {
+u32 id_of_int(PyObject* object) {
   auto* number = reinterpret_cast<PyLongObject*>(object);
 #if PY_VERSION_HEX >= 0x030C0000
-  if (!PyUnstable_Long_IsCompact(number)) return kNoSuchId;
-  return narrow_id(static_cast<uint64_t>(PyUnstable_Long_CompactValue(number)));
+  if (!PyUnstable_Long_IsCompact(number)) return kNone;
+  return narrow_id(static_cast<u64>(PyUnstable_Long_CompactValue(number)));
 #else
   static_assert(PyLong_SHIFT == 30, "every id must fit one digit");
   if (Py_SIZE(object) == 1) [[likely]]
     return number->ob_digit[0];
-  return Py_SIZE(object) == 0 ? 0 : kNoSuchId;
+  return Py_SIZE(object) == 0 ? 0 : kNone;
 #endif
 }
 
-using Ids = std::optional<std::span<const uint32_t>>;
+using Ids = std::optional<std::span<const u32>>;
 
-Ids read_sequence(PyObject* sequence, Scratch& scratch) {
+Ids read_sequence(PyObject* sequence, Workspace& scratch) {
   // Each int is an object of its own, and rarely in the cache.
   constexpr size_t kLookAhead = 48;
   PyObject* const* items = PySequence_Fast_ITEMS(sequence);
@@ -98,7 +67,7 @@ Ids read_sequence(PyObject* sequence, Scratch& scratch) {
 }
 
 template <typename Integer>
-Ids read_integers(const Py_buffer& array, Scratch& scratch) {
+Ids read_integers(const Py_buffer& array, Workspace& scratch) {
   if (array.itemsize != sizeof(Integer)) return std::nullopt;
   const auto ids = scratch.room_for_ids(array.shape[0]);
   const auto* start = static_cast<const char*>(array.buf);
@@ -106,12 +75,12 @@ Ids read_integers(const Py_buffer& array, Scratch& scratch) {
   for (size_t i = 0; i < ids.size(); ++i) {
     Integer value;
     std::memcpy(&value, start + static_cast<Py_ssize_t>(i) * stride, sizeof value);
-    ids[i] = narrow_id(static_cast<uint64_t>(value));
+    ids[i] = narrow_id(static_cast<u64>(value));
   }
   return ids;
 }
 
-Ids read_array(const Py_buffer& array, Scratch& scratch) {
+Ids read_array(const Py_buffer& array, Workspace& scratch) {
   const std::string_view format = array.format ? array.format : "B";
   if (array.ndim != 1 || format.size() != 1) return std::nullopt;
   switch (format[0]) {
@@ -136,7 +105,7 @@ Ids read_array(const Py_buffer& array, Scratch& scratch) {
   }
 }
 
-Ids read_ids(nb::handle ids, Scratch& scratch) {
+Ids read_ids(nb::handle ids, Workspace& scratch) {
   if (PyList_CheckExact(ids.ptr()) || PyTuple_CheckExact(ids.ptr())) {
     return read_sequence(ids.ptr(), scratch);
   }
@@ -153,24 +122,24 @@ nb::object owned(PyObject* created) {
   return nb::steal(created);
 }
 
-bool fill_str(std::span<const uint8_t> text, TextShape shape, void* units) {
+bool fill_str(std::span<const u8> text, TextShape shape, void* units) {
   const size_t count = shape.characters;
   switch (shape.ceiling) {
     case 0x7F:
-      std::copy(text.begin(), text.end(), static_cast<uint8_t*>(units));
+      std::copy(text.begin(), text.end(), static_cast<u8*>(units));
       return true;
     case 0xFF:
-      return transcode_text(text, std::span(static_cast<uint8_t*>(units), count));
+      return transcode_text(text, std::span(static_cast<u8*>(units), count));
     case 0xFFFF:
-      return transcode_text(text, std::span(static_cast<uint16_t*>(units), count));
+      return transcode_text(text, std::span(static_cast<u16*>(units), count));
     default:
-      return transcode_text(text, std::span(static_cast<uint32_t*>(units), count));
+      return transcode_text(text, std::span(static_cast<u32*>(units), count));
   }
 }
 
 // CPython's own decoder starts narrow and copies the text at each wider character. Measuring
 // first lets us write it once.
-nb::object make_str(std::span<uint8_t> text, bool replace_each_byte) {
+nb::object make_str(std::span<u8> text, bool replace_each_byte) {
   const bool is_long = text.size() >= kManyBytes;
   const TextShape shape = without_gil_if(is_long, [&] { return measure_text(text); });
   nb::object str = owned(PyUnicode_New(static_cast<Py_ssize_t>(shape.characters), shape.ceiling));
@@ -192,20 +161,18 @@ class BoundDecodeTable {
 
   nb::object decode(nb::handle ids, bool skip_special, bool skip_unknown) const {
     return run(ids, {skip_special, skip_unknown, byte_fallback_},
-               [&](std::span<uint8_t> text) { return make_str(text, byte_fallback_); });
+               [&](std::span<u8> text) { return make_str(text, byte_fallback_); });
   }
 
   nb::object decode_bytes(nb::handle ids, bool skip_special, bool skip_unknown) const {
-    return run(ids, {skip_special, skip_unknown, false}, [](std::span<uint8_t> text) {
+    return run(ids, {skip_special, skip_unknown, false}, [](std::span<u8> text) {
       return owned(PyBytes_FromStringAndSize(reinterpret_cast<const char*>(text.data()),
                                              static_cast<Py_ssize_t>(text.size())));
     });
   }
 
  private:
-  std::span<const uint8_t> hold(nb::handle table) {
-    return held_.emplace_back(table, PyBUF_SIMPLE).bytes();
-  }
+  std::span<const u8> hold(nb::handle table) { return bytes_of(held_.emplace_back(table).text()); }
 
   Spellings hold_pair(nb::handle pair) {
     if (pair.is_none()) return {};
@@ -216,13 +183,13 @@ class BoundDecodeTable {
   template <typename Wrap>
   nb::object run(nb::handle source, DecodeOptions options, Wrap wrap) const {
     // Taken, not borrowed: an allocation can run a finalizer that decodes too.
-    thread_local Scratch spare;
-    Scratch scratch = std::exchange(spare, {});
+    thread_local Workspace spare;
+    Workspace scratch = std::exchange(spare, {});
     const Ids ids = read_ids(source, scratch);
     const bool decoded = ids && without_gil_if(ids->size() >= kManyIds, [&] {
                            return table_.decode(*ids, options, scratch.text);
                          });
-    nb::object result = decoded ? wrap(scratch.text.bytes()) : nb::none();
+    nb::object result = decoded ? wrap(scratch.text) : nb::none();
     scratch.reset();
     spare = std::move(scratch);
     return result;

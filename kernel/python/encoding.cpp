@@ -8,6 +8,7 @@
 #include "encode/threads.h"
 #include "encode/verbatim_lister.h"
 #include "python/bridge.h"
+#include "python/pool.h"
 
 namespace tokenloom {
 namespace {
@@ -16,75 +17,12 @@ namespace {
 constexpr size_t kLongCall = 1 << 12;
 constexpr size_t kLongText = 1 << 19;
 
-// Encoders outlive calls, so that their caches stay warm. The GIL guards the pool, so a fork can
-// find no lock held: it only loses the encoders that other threads were using.
-template <class Encoder>
-class Pool {
- public:
-  class Lease {
-   public:
-    Lease(Pool& pool, std::unique_ptr<Encoder> encoder)
-        : pool_(pool), encoder_(std::move(encoder)) {}
-    Lease(Lease&&) = default;
-    ~Lease() {
-      if (encoder_) pool_.idle_.push_back(std::move(encoder_));
-    }
-    Encoder& operator*() const { return *encoder_; }
-    Encoder* operator->() const { return encoder_.get(); }
-
-   private:
-    Pool& pool_;
-    std::unique_ptr<Encoder> encoder_;
-  };
-
-  Pool(const Pipeline& pipeline, size_t cache_limit)
-      : pipeline_(pipeline), cache_limit_(cache_limit) {}
-
-  Lease take() {
-    if (idle_.empty()) return {*this, std::make_unique<Encoder>(pipeline_, cache_limit_)};
-    Lease lease(*this, std::move(idle_.back()));
-    idle_.pop_back();
-    return lease;
-  }
-
-  size_t cache_bytes() const {
-    size_t total = 0;
-    for (const auto& encoder : idle_) total += encoder->cache().bytes_used();
-    return total;
-  }
-
- private:
-  const Pipeline& pipeline_;
-  size_t cache_limit_;
-  std::vector<std::unique_ptr<Encoder>> idle_;
-};
-
 template <class Work>
 auto run(const Source& source, bool framed, bool parse_special, Work work) {
   if (source.count < kLongCall) return work(Call{framed, parse_special, nullptr});
   const Call call{framed, parse_special, signal_poller()};
   nb::gil_scoped_release unlocked;
   return work(call);
-}
-
-// A text's number, where one part of it ends, and where the next starts.
-using Seam = std::array<size_t, 3>;
-
-std::vector<Source> cut_at(std::span<const Seam> seams, std::vector<Source> texts) {
-  if (seams.empty()) return texts;
-  std::vector<Source> parts;
-  for (size_t number = 0; number < texts.size(); ++number) {
-    const Source& text = texts[number];
-    size_t start = 0;
-    for (; !seams.empty() && seams[0][0] == number; seams = seams.subspan(1)) {
-      const auto [_, end, next] = seams[0];
-      if (end <= start || next < end || next >= text.count)
-        throw InputError("A seam is out of place.");
-      parts.push_back(text.part(std::exchange(start, next), end));
-    }
-    parts.push_back(text.part(start, text.count));
-  }
-  return parts;
 }
 
 class Engine {
@@ -116,23 +54,14 @@ class Engine {
   // The bounds are those of the parts that `seams` cut the texts into.
   nb::tuple encode_many(const nb::tuple& texts, const std::vector<Seam>& seams, bool framed,
                         bool parse_special, size_t threads) {
-    const std::vector<Source> sources = cut_at(seams, sources_of(texts));
-    const std::vector<size_t> runs = plan_runs(sources, std::max<size_t>(threads, 1));
-    std::vector<Pool<IdEncoder>::Lease> leases;
-    std::vector<IdEncoder*> encoders;
-    do {
-      encoders.push_back(&*leases.emplace_back(ids_.take()));
-    } while (encoders.size() < std::min(threads, runs.size() - 1));
-    Batch batch;
-    {
-      const Call call{framed, parse_special, signal_poller()};
-      nb::gil_scoped_release unlocked;
-      batch = encode_batch(sources, runs, encoders, call);
-    }
-    // In reverse, so that the caller's own thread meets the same encoder next time.
-    while (!leases.empty()) leases.pop_back();
+    Batch batch = share(encode_batch, texts, seams, framed, parse_special, threads);
     return nb::make_tuple(array_from<std::int32_t>(batch.ids),
                           array_from<std::int64_t>(batch.bounds));
+  }
+
+  u64 count_many(const nb::tuple& texts, const std::vector<Seam>& seams, bool framed,
+                 bool parse_special, size_t threads) {
+    return share(count_batch, texts, seams, framed, parse_special, threads);
   }
 
   // The ids as an `Id` each, with every text between `before` and `after`, and where each ends.
@@ -244,6 +173,28 @@ class Engine {
         ids_(*pipeline_, cache_limit - cache_limit / 8),
         offsets_(*pipeline_, cache_limit / 8) {}
 
+  // Runs `work`, which takes what encode_batch does, with an encoder for each thread.
+  template <class Result, class... Arguments>
+  Result share(Result (*work)(Arguments...), const nb::tuple& texts, std::span<const Seam> seams,
+               bool framed, bool parse_special, size_t threads) {
+    const std::vector<Source> sources = cut_at(seams, sources_of(texts));
+    const std::vector<size_t> runs = plan_runs(sources, std::max<size_t>(threads, 1));
+    std::vector<Pool<IdEncoder>::Lease> leases;
+    std::vector<IdEncoder*> encoders;
+    do {
+      encoders.push_back(&*leases.emplace_back(ids_.take()));
+    } while (encoders.size() < std::min(threads, runs.size() - 1));
+    Result result;
+    {
+      const Call call{framed, parse_special, signal_poller()};
+      nb::gil_scoped_release unlocked;
+      result = work(sources, runs, encoders, call);
+    }
+    // In reverse, so that the caller's own thread meets the same encoder next time.
+    while (!leases.empty()) leases.pop_back();
+    return result;
+  }
+
   std::shared_ptr<const Pipeline> pipeline_;
   Pool<IdEncoder> ids_;
   Pool<OffsetEncoder> offsets_;
@@ -262,8 +213,7 @@ nb::object encode_method(nb::handle tokenizer, nb::handle text, nb::handle frame
   return nb::cast<Engine&>(engine).encode(source, truth(framed), truth(parse_special));
 }
 
-// `inspect` finds no signature in nanobind's functions, so one of Python's own kind stands before
-// it.
+// `inspect` finds no signature in nanobind's functions, so one of Python's own kind stands first.
 PyObject* forward(PyObject* function, PyObject* const* values, Py_ssize_t count, PyObject* names) {
   return PyObject_Vectorcall(function, values, static_cast<size_t>(count), names);
 }
@@ -273,29 +223,6 @@ PyMethodDef encode_definition{
     METH_FASTCALL | METH_KEYWORDS,
     "encode(self, text, *, add_special_tokens=True, parse_special=False)\n--\n\n"
     "The text's ids. It yields a control token's id only with `parse_special`."};
-
-// Negative if there is a surrogate.
-template <class Unit>
-Py_ssize_t utf8_size_of(const Unit* units, size_t count) {
-  // Few enough for sums as narrow as the units, which fill the most lanes of a vector.
-  constexpr size_t kRun = sizeof(Unit) == 1 ? 240 : 1 << 14;
-  size_t size = count;
-  Unit surrogates = 0;
-  for (size_t start = 0; start < count; start += kRun) {
-    Unit extra = 0;
-    for (size_t i = start, end = std::min(count, start + kRun); i < end; ++i) {
-      const Unit unit = units[i];
-      extra += unit >= 0x80;
-      if constexpr (sizeof(Unit) > 1) {
-        extra += unit >= 0x800;
-        surrogates |= static_cast<Unit>(unit - 0xD800) < 0x800;
-      }
-      if constexpr (sizeof(Unit) > 2) extra += unit >= 0x10000;
-    }
-    size += extra;
-  }
-  return surrogates ? -1 : static_cast<Py_ssize_t>(size);
-}
 
 }  // namespace
 
@@ -308,24 +235,6 @@ void bind_encoding(nb::module_& module) {
   // This binds as a Python function does, so that `tok.encode` can be pickled.
   module.attr("encode_method") = nb::steal(PyInstanceMethod_New(encode.ptr()));
   module.attr("LONG_TEXT") = kLongText;
-  module.def("longest", [](const nb::tuple& texts) {
-    size_t longest = 0;
-    for (const Source& source : sources_of(texts)) longest = std::max(longest, source.count);
-    return longest;
-  });
-  module.def("utf8_size", [](nb::handle text) {
-    const Source source = source_of(text);
-    switch (source.kind) {
-      case Source::kLatin1:
-        return utf8_size_of(static_cast<const Py_UCS1*>(source.units), source.count);
-      case Source::kUcs2:
-        return utf8_size_of(static_cast<const Py_UCS2*>(source.units), source.count);
-      case Source::kUcs4:
-        return utf8_size_of(static_cast<const Py_UCS4*>(source.units), source.count);
-      default:
-        return static_cast<Py_ssize_t>(source.count);
-    }
-  });
   const auto text = nb::arg("text").none();
   nb::class_<Engine>(module, "Engine")
       .def(nb::init<nb::dict, nb::object, size_t>())
@@ -336,6 +245,7 @@ void bind_encoding(nb::module_& module) {
            nb::arg("parse_special"))
       .def("encode_around", &Engine::encode_around)
       .def("encode_many", &Engine::encode_many)
+      .def("count_many", &Engine::count_many)
       .def("encode_uint16", &Engine::encode_separated<u16>)
       .def("encode_int32", &Engine::encode_separated<std::int32_t>)
       .def("to_list", &Engine::to_list)

@@ -2,7 +2,6 @@
 #include <nanobind/stl/vector.h>
 
 #include "python/bridge.h"
-#include "python/redacting.h"
 
 namespace nb = nanobind;
 
@@ -29,6 +28,7 @@ NB_MODULE(_kernel, module) {
   tokenloom::bind_cleaning(module);
   tokenloom::bind_decoding(module);
   tokenloom::bind_encoding(module);
+  tokenloom::bind_measuring(module);
   tokenloom::bind_profiling(module);
   tokenloom::bind_reading(module);
   tokenloom::bind_redacting(module);

@@ -30,8 +30,8 @@ u32 take_escape(std::string_view& rest) {
   const u32 high = take_unit(rest);
   if (!is_surrogate(high)) return high;
   const u32 low = take_unit(rest);
-  if (high >> 10 != 0xD800 >> 10 || low >> 10 != 0xDC00 >> 10) refuse();
-  return 0x10000 + ((high & 1023) << 10 | (low & 1023));
+  if (!are_a_pair(high, low)) refuse();
+  return code_of_pair(high, low);
 }
 
 nb::bytes unquoted(std::string_view value, Buffer<u8>& scratch) {
@@ -59,11 +59,7 @@ nb::list unquote_json(const nb::list& values) {
   nb::list texts;
   Buffer<u8> scratch;
   for (const nb::handle value : values) {
-    Py_buffer buffer;
-    if (PyObject_GetBuffer(value.ptr(), &buffer, PyBUF_SIMPLE) != 0) throw nb::python_error();
-    const std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> held(&buffer, PyBuffer_Release);
-    const std::string_view view(static_cast<const char*>(buffer.buf), buffer.len);
-    texts.append(unquoted(view, scratch));
+    texts.append(unquoted(ExportedBuffer(value).text(), scratch));
   }
   return texts;
 }

@@ -1,35 +1,23 @@
-#include "python/redacting.h"
-
-#include <cstring>
-
+// Redaction's door to Python.
+#include "python/bridge.h"
 #include "redact/clues.h"
 
 namespace tokenloom {
 namespace {
 
-namespace nb = nanobind;
 using redact::Place;
 using redact::Rules;
 
-struct Text {
-  const void* data;
-  size_t size;
-  int width;
-};
-
-Text text_of(nb::handle text) {
-  PyObject* object = text.ptr();
-  if (!PyUnicode_Check(object)) throw nb::type_error("Only str can be redacted.");
-  return {PyUnicode_DATA(object), static_cast<size_t>(PyUnicode_GET_LENGTH(object)),
-          static_cast<int>(PyUnicode_KIND(object))};
+Source characters_of(nb::handle text) {
+  if (!PyUnicode_Check(text.ptr())) throw nb::type_error("Only str can be redacted.");
+  return source_of(text);
 }
 
 std::u32string word_of(nb::handle word, size_t shortest) {
-  const Text text = text_of(word);
-  if (text.size < shortest) throw nb::value_error("A word to scan for is too short.");
-  std::u32string points;
-  for (size_t i = 0; i < text.size; ++i) points += PyUnicode_READ(text.width, text.data, i);
-  return points;
+  const Source text = characters_of(word);
+  if (text.count < shortest) throw nb::value_error("A word to scan for is too short.");
+  return text.with_units(
+      [&](const auto* units) { return std::u32string(units, units + text.count); });
 }
 
 Rules make_rules(const nb::bytes& plain, const nb::tuple& prefixes, const nb::tuple& names) {
@@ -45,23 +33,17 @@ Rules make_rules(const nb::bytes& plain, const nb::tuple& prefixes, const nb::tu
   return rules;
 }
 
-template <class Char>
-void scan_as(const Rules& rules, const Text& text, std::vector<Place>& places) {
-  redact::Scan<Char>(rules, static_cast<const Char*>(text.data), text.size, places).run();
-}
-
 nb::list scan(const Rules& rules, const nb::tuple& objects) {
-  std::vector<Text> texts;
-  for (const nb::handle object : objects) texts.push_back(text_of(object));
+  std::vector<Source> texts;
+  for (const nb::handle object : objects) texts.push_back(characters_of(object));
   std::vector<Place> places;
   std::vector<size_t> owners;
   {
     nb::gil_scoped_release released;
     for (size_t number = 0; number < texts.size(); ++number) {
-      const Text& text = texts[number];
-      if (text.width == 1) scan_as<Py_UCS1>(rules, text, places);
-      if (text.width == 2) scan_as<Py_UCS2>(rules, text, places);
-      if (text.width == 4) scan_as<Py_UCS4>(rules, text, places);
+      const Source& text = texts[number];
+      text.with_units(
+          [&](const auto* units) { redact::Scan(rules, units, text.count, places).run(); });
       owners.resize(places.size(), number);
     }
   }

@@ -23,6 +23,8 @@ void AddedTokens::split(const Text& text, bool parse_special, Callback<void(cons
     u32 start = next, end = next + match.size;
     next += std::max(match.size, 1u);
     if (match.size == 0) continue;
+    // Checked here, since at load it would take a walk of the whole trie.
+    if (!is_boundary(text.data, end, text.size)) refuse_table("of added tokens");
     const Entry& entry = entries_[match.value];
     if (entry.control && !parse_special) continue;
     if (entry.single_word &&

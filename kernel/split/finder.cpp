@@ -5,7 +5,7 @@
 namespace tokenloom {
 
 Finder::Finder(const Section& section, const HostFinder& host)
-    : source_(section.text("source")), host_(host) {
+    : source_(section.utf8("source")), host_(host) {
   if (section["automaton"].has("transitions")) {
     automaton_.emplace(section["automaton"]);
     starters_.emplace(section["starters"]);

@@ -52,7 +52,10 @@ class WordSplitter final : public Splitter {
         automaton_(section["automaton"]),
         prefixed_(section.flag("prefixed")),
         options_{section.flag("single_digits"), section.flag("digits_join_words"),
-                 section.flag("cased"), section.flag("contraction_suffixes")} {}
+                 section.flag("cased"), section.flag("contraction_suffixes")} {
+    const auto [lowest, highest] = std::ranges::minmax(table_.classes.values());
+    section.require(lowest >= kSymbol && highest <= kMark, "classes");
+  }
 
   void split(const Text& text, Scratch& scratch, EmitPieces emit) const override {
     scratch.begins.clear();

@@ -97,9 +97,8 @@ std::vector<std::pair<std::string, u64>> find_seeds(const WordCounts& words, siz
     words.each([&](const WordCounts::Word& word) {
       for (u32 at = 0; at + 1 < word.size; ++at) {
         const u8* data = word.data + at;
-        if (is_continuation(*data) |
-            (load<u16>(data) * 0x9E3779B1u / (kNone / kShares + 1) != share))
-          continue;
+        const u32 own_share = load<u16>(data) * 0x9E3779B1u / (kNone / kShares + 1);
+        if (is_continuation(*data) | (own_share != share)) continue;
         const u32 size = whole_characters(data, word.size - at, longest);
         const u64 head = load<u64>(data) & kFirstBytes[std::min(size, 8u)].low;
         if (size > 1) suffixes.push_back({__builtin_bswap64(head), data, word.count, size});

@@ -17,6 +17,7 @@ std::atomic<const Backend*> chosen = available_backends().front();
 ClassTable::ClassTable(const Section& section)
     : classes(section), beyond_ascii(section.number("beyond_ascii")) {
   section.require(std::ranges::max(classes.values()) < 16, "values");
+  section.require(beyond_ascii == kNone || classes.is_beyond_ascii(beyond_ascii), "beyond_ascii");
   for (u32 byte = 0; byte < 64; ++byte) ascii[byte] = classes[byte] | classes[byte + 64] << 4;
 }
 

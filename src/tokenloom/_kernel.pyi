@@ -46,6 +46,15 @@ class Engine:
         threads: int,
         /,
     ) -> tuple[NDArray[np.int32], NDArray[np.int64]]: ...
+    def count_many(
+        self,
+        texts: tuple[str | bytes, ...],
+        seams: Sequence[tuple[int, int, int]],
+        framed: bool,
+        parse_special: bool,
+        threads: int,
+        /,
+    ) -> int: ...
     def encode_uint16(
         self,
         texts: tuple[str | bytes, ...],

@@ -5,6 +5,7 @@ import json
 import published
 import pytest
 import tokenizers
+from decoding.chains import tokenizer_file
 
 import tokenloom
 
@@ -26,18 +27,9 @@ def load_both(tmp_path, monkeypatch):
     numbers = itertools.count()
 
     def load(tokens, decoder, added=(), normalizer=None):
-        vocab = {token: number for number, token in enumerate(tokens) if token is not None}
-        flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
-        file = {
-            "version": "1.0",
-            "model": {"type": "BPE", "vocab": vocab, "merges": []},
-            "added_tokens": [{"id": 0, **flags, **token} for token in added],
-            "normalizer": normalizer,
-            "decoder": {"type": "Sequence", "decoders": decoder} if decoder is not None else None,
-        }
         path = tmp_path / str(next(numbers)) / "tokenizer.json"
         path.parent.mkdir()
-        path.write_text(json.dumps(file))
+        path.write_text(json.dumps(tokenizer_file(tokens, decoder, added, normalizer)))
         return tokenloom.load(path), tokenizers.Tokenizer.from_file(str(path))
 
     return load

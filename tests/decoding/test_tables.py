@@ -2,6 +2,7 @@
 
 import pytest
 
+from tokenloom import TokenloomError
 from tokenloom.engine.decoding.compiling import compile_decoding
 from tokenloom.engine.decoding.decoder import Decoder
 from tokenloom.spec import Spec, decoders, models
@@ -48,5 +49,5 @@ def test_published_chains_need_no_spec(chain, text):
 )
 def test_damaged_tables_are_refused(key, damage):
     tables = compile_decoding(Spec(MODEL))
-    with pytest.raises(ValueError, match=r"the table decode\.\w+ is (damaged|missing)"):
+    with pytest.raises(TokenloomError, match=r"table decode\.\w+ is missing or damaged"):
         Decoder(tables | {key: damage(tables[key])}, no_spec)

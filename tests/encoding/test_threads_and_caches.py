@@ -105,3 +105,21 @@ except KeyboardInterrupt as stop:
     print(stop.__context__, tok.encode("a a"))
 """
     assert run_with_gpt2(program) == "None [0, 0]"
+
+
+@pytest.mark.parametrize("first", [0, 50_000], ids=["alone", "on another thread"])
+def test_an_interrupt_stops_one_enormous_word(first):
+    """Left alone, the call would reach the last letter, which has no token, and end in an error."""
+    program = f"""
+from tokenloom.spec import Spec, models
+runs = tuple("a" * length for length in range(1, 200))
+tok = tokenloom.Tokenizer(Spec(models.Unigram(runs, (-1.0,) * len(runs), None)))
+texts = ["a" * {first}, "a" * 30_000_000 + "b"]
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+signal.setitimer(signal.ITIMER_REAL, 0.5)
+try:
+    tok.encode_batch(texts, threads=2)
+except KeyboardInterrupt as stop:
+    print(stop.__context__, tok.encode("aa"))
+"""
+    assert run_with_gpt2(program) == "None [1]"

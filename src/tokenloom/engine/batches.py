@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, SupportsIndex
 
@@ -23,7 +24,7 @@ class Batch:
         return len(self.bounds) - 1
 
     def __getitem__(self, index: SupportsIndex) -> NDArray[np.int32]:
-        number = index.__index__()
+        number = operator.index(index)
         if not -len(self) <= number < len(self):
             raise IndexError(f"there is no text {number} in a batch of {len(self)}")
         number %= len(self)

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokenloom import _kernel
-from tokenloom.spec import AddedToken, Spec, models
+from tokenloom.engine.vocabulary import control_pieces
+from tokenloom.spec import AddedToken, Spec
 from tokenloom.spec.vocabulary import control_ids, tokens_by_id
 
 # A control token's id, and where it starts and ends in a text.
@@ -21,13 +22,7 @@ class Controls:
     def __init__(self, engine: _kernel.Engine, spec: Spec) -> None:
         self._engine = engine
         self._added = added = {token.id: token for token in spec.added_tokens}
-        controls = [added[token_id] for token_id in control_ids(spec)]
-        if isinstance(spec.model, models.SentencePiece):
-            controls += [
-                AddedToken(i, spec.model.tokens[i], special=True)
-                for i, kind in enumerate(spec.model.kinds)
-                if kind is models.PieceKind.CONTROL and i not in added
-            ]
+        controls = [added[token_id] for token_id in control_ids(spec)] + control_pieces(spec)
         self.flags = np.zeros(len(tokens_by_id(spec)), np.bool_)
         self.flags[[token.id for token in controls]] = True
         self._can_be_hidden = _can_be_hidden(controls, spec.added_tokens)

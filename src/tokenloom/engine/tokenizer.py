@@ -87,6 +87,7 @@ class Tokenizer:
         encode = _kernel.encode_method
 
     def _encode_long(self, text: str | bytes, framed: bool, parse_special: bool) -> list[int]:
+        """The kernel's `encode` hands over here, for a text that is worth cutting."""
         return self._engine.to_list(self._encode_many((text,), framed, parse_special, None).ids)
 
     def count(
@@ -94,7 +95,10 @@ class Tokenizer:
     ) -> int:
         """The length of what `encode` gives."""
         if isinstance(text, (str, bytes)) and len(text) > _kernel.LONG_TEXT:
-            return len(self._encode_many((text,), add_special_tokens, parse_special, None).ids)
+            seams, threads = self._seams((text,)), settings.thread_count(None)
+            return self._engine.count_many(
+                (text,), seams, bool(add_special_tokens), bool(parse_special), threads
+            )
         return self._engine.count(text, bool(add_special_tokens), bool(parse_special))
 
     def encode_batch(
@@ -179,6 +183,9 @@ class Tokenizer:
     def decode_batch(
         self, rows: Iterable[Ids], *, skip_special_tokens: bool = False, skip_unknown: bool = False
     ) -> list[str]:
+        """The text of each row of ids, as `decode` gives it."""
+        if not isinstance(rows, Iterable):
+            raise InputError("decode_batch takes a list of rows of ids. For one row, use decode.")
         return [self._decoder.decode(ids, skip_special_tokens, skip_unknown) for ids in rows]
 
     def decode_stream(
@@ -200,6 +207,7 @@ class Tokenizer:
         return self._vocabulary.ids.get(token)
 
     def id_to_token(self, token_id: SupportsIndex) -> str:
+        """The token of an id, as the vocabulary spells it."""
         tokens = self._vocabulary.tokens
         number = token_id.__index__() if hasattr(token_id, "__index__") else -1
         if not 0 <= number < len(tokens) or (token := tokens[number]) is None:
@@ -241,6 +249,7 @@ class Tokenizer:
 
     @cached_property
     def spec(self) -> Spec:
+        """The plain data that defines the tokenizer."""
         import msgspec
 
         from tokenloom.spec import Spec

@@ -6,8 +6,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokenloom.engine.offsets import outer_spaces
-from tokenloom.spec import Spec, models
+from tokenloom.spec import AddedToken, Spec, models
 from tokenloom.spec.vocabulary import tokens_by_id
+
+
+def control_pieces(spec: Spec) -> list[AddedToken]:
+    """A .model file's control pieces, other than those whose ids added tokens have taken."""
+    if not isinstance(model := spec.model, models.SentencePiece):
+        return []
+    taken = {token.id for token in spec.added_tokens}
+    return [
+        AddedToken(i, model.tokens[i], special=True)
+        for i, kind in enumerate(model.kinds)
+        if kind is models.PieceKind.CONTROL and i not in taken
+    ]
 
 
 class Vocabulary:

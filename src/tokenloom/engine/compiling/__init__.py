@@ -14,6 +14,7 @@ from tokenloom.engine.compiling.sentencepiece import compile_sentencepiece
 from tokenloom.engine.compiling.spelling import spelling_of
 from tokenloom.engine.compiling.splitting import Stage, compile_splitter
 from tokenloom.engine.host_finder import find_matches
+from tokenloom.engine.vocabulary import control_pieces
 from tokenloom.errors import UnsupportedError
 from tokenloom.spec import AddedToken, Slot, Spec, models, normalizers, splitters
 from tokenloom.spec.vocabulary import control_ids, tokens_by_id
@@ -90,7 +91,7 @@ def _normalizer(steps: tuple[normalizers.Normalizer, ...]) -> _kernel.Engine:
 def _parts_of(spec: Spec) -> _Parts:
     if isinstance(spec.model, models.SentencePiece):
         compiled = compile_sentencepiece(spec, spec.model)
-        raw_tokens = [*spec.added_tokens, *compiled.control_pieces]
+        raw_tokens = [*spec.added_tokens, *control_pieces(spec)]
         return _Parts(raw_tokens, compiled.normalizers, compiled.frozen_pieces, [], compiled.model)
     spelling = spelling_of(spec)
     stages = []

@@ -38,12 +38,13 @@ def words(numbers: Iterable[int | None]) -> NDArray[np.uint32]:
 
 def code_table(values: NDArray[Any]) -> Section:
     """A value for each code point, with equal blocks of 64 stored once."""
-    data, step = values.tobytes(), 64 * values.itemsize
+    rows = np.frombuffer(values.tobytes(), np.uint64).reshape(-1, 8 * values.itemsize)
+    # Most blocks repeat the one before, so only the first of each run is looked up.
+    starts = np.flatnonzero(np.append(True, (rows[1:] != rows[:-1]).any(axis=1)))
     numbers: dict[bytes, int] = {}
-    blocks = [
-        numbers.setdefault(data[i : i + step], len(numbers)) for i in range(0, len(data), step)
-    ]
-    return {"blocks": np.array(blocks, np.uint16), "values": b"".join(numbers)}
+    firsts = [numbers.setdefault(row.tobytes(), len(numbers)) for row in rows[starts]]
+    blocks = np.repeat(np.array(firsts, np.uint16), np.diff(starts, append=len(rows)))
+    return {"blocks": blocks, "values": b"".join(numbers)}
 
 
 def sparse_table(values: Mapping[int, int], default: int, dtype: type[np.integer[Any]]) -> Section:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tokenloom import _kernel
 from tokenloom.engine.compiling import merges
 from tokenloom.engine.compiling.character_steps import mapping
 from tokenloom.engine.compiling.merges import Tokens
@@ -13,7 +14,7 @@ from tokenloom.engine.compiling.spelling import Spelling
 from tokenloom.errors import UnsupportedError
 from tokenloom.spec import AddedToken, Spec, models, normalizers
 from tokenloom.spec.models import PieceKind
-from tokenloom.spec.vocabulary import SPACE_MARKER
+from tokenloom.spec.vocabulary import SPACE_MARKER, tokens_by_id
 
 _IN_TEXT = (PieceKind.NORMAL, PieceKind.USER_DEFINED)
 
@@ -22,7 +23,6 @@ _IN_TEXT = (PieceKind.NORMAL, PieceKind.USER_DEFINED)
 class Compiled:
     normalizers: list[Section]
     model: CompiledModel
-    control_pieces: list[AddedToken]
     # User-defined pieces that are matched ahead of the model, by their normalized text.
     frozen_pieces: list[tuple[str, AddedToken]]
 
@@ -44,22 +44,17 @@ def compile_sentencepiece(spec: Spec, model: models.SentencePiece) -> Compiled:
     if rules.escape_whitespaces:
         steps.append(mapping({ord(SPACE_MARKER): " "} if respells else {ord(" "): SPACE_MARKER}))
     tokens = [spelling(piece) if kind in _IN_TEXT else None for piece, kind in pieces]
-    renamed = {token.id for token in spec.added_tokens}
-    control = [
-        AddedToken(i, piece, special=True)
-        for i, (piece, kind) in enumerate(pieces)
-        if kind is PieceKind.CONTROL and i not in renamed
-    ]
     frozen = [
         (token.decode(), AddedToken(i, model.tokens[i]))
         for i, token in enumerate(tokens)
         if token and model.kinds[i] is PieceKind.USER_DEFINED and model.algorithm in ("bpe", "char")
     ]
-    size = max([len(tokens), *(token_id + 1 for token_id in renamed)])
-    return Compiled(steps, _model(model, tokens, spelling, size), control, frozen)
+    return Compiled(steps, _model(model, tokens, spelling, len(tokens_by_id(spec))), frozen)
 
 
 def _normalizer(rules: normalizers.SentencePiece, protected: list[str]) -> Section:
+    # A damaged map is refused now, and not at the first text that meets the damage.
+    _kernel.charsmap_triggers(rules.charsmap)
     return {
         "kind": "sentencepiece",
         "charsmap": rules.charsmap,

@@ -11,7 +11,7 @@ from tokenloom.engine.decoding.tokens import decodable_tokens, steps_of
 from tokenloom.errors import UnsupportedError
 from tokenloom.spec import Spec, decoders, models, normalizers
 from tokenloom.spec.models import PieceKind
-from tokenloom.spec.vocabulary import SPACE_MARKER
+from tokenloom.spec.vocabulary import SPACE_MARKER, tokens_by_id
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def _spell_sentencepiece(spec: Spec) -> _Spelled:
             normalizers=(normalizers.SentencePiece() as rules,),
             decoders=(decoders.SentencePiece() as decoder,),
         ):
-            size = max([len(model.tokens), *(added.id + 1 for added in spec.added_tokens)])
+            size = len(tokens_by_id(spec))
         case _:
             raise UnsupportedError(
                 "decoders: SentencePiece's decoder works only with SentencePiece's own model and "

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, SupportsIndex
 from tokenloom import _kernel
 from tokenloom.engine.decoding import layout
 from tokenloom.engine.decoding.ids import checked_id, checked_ids
+from tokenloom.engine.table_cache import Tables
 
 if TYPE_CHECKING:
     from tokenloom.engine.decoding.chain import Chain
@@ -16,9 +17,9 @@ Ids = Iterable[SupportsIndex]
 
 
 class Decoder:
-    """Immutable. Raises ValueError if the tables are damaged."""
+    """Immutable. `get_spec` is called only if the tables cannot express the decoders."""
 
-    def __init__(self, tables: layout.Tables, get_spec: Callable[[], "Spec"]) -> None:
+    def __init__(self, tables: Tables, get_spec: Callable[[], "Spec"]) -> None:
         self._tables = tables
         self._flags = layout.view(tables, layout.FLAGS)
         self._engine: _kernel.DecodeTable | Chain
@@ -67,7 +68,7 @@ class Decoder:
         return DecodeStream(source, self._flags, stop, skip_special_tokens)
 
 
-def _open_table(tables: layout.Tables) -> _kernel.DecodeTable:
+def _open_table(tables: Tables) -> _kernel.DecodeTable:
     opening, closing = (
         layout.spelling_views(tables, key) if key in tables else None
         for key in (layout.OPENING, layout.CLOSING)

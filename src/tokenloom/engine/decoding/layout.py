@@ -8,10 +8,8 @@ A row repeats a short middle spelling, padded, with its length in the last byte.
 sends the kernel to the flags and spellings instead.
 """
 
-from collections.abc import Mapping
-
-Table = memoryview | bytes
-Tables = Mapping[str, Table | int]
+from tokenloom.engine.table_cache import Tables
+from tokenloom.errors import InputError
 
 FLAGS = "decode.flags"
 ROWS = "decode.rows"
@@ -30,7 +28,7 @@ NO_ROW = 0xFF
 def view(tables: Tables, key: str) -> memoryview:
     table = tables.get(key)
     if table is None or isinstance(table, int):
-        raise ValueError(f"the table {key} is missing")
+        raise InputError(f"The compiled table {key} is missing or damaged.")
     return memoryview(table)
 
 

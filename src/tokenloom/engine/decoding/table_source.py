@@ -5,10 +5,11 @@ from collections import deque
 from tokenloom.engine.decoding import layout, utf8
 from tokenloom.engine.decoding.layout import Spellings
 from tokenloom.engine.decoding.prefixes import shared_length
+from tokenloom.engine.table_cache import Tables
 
 
 class TableSource:
-    def __init__(self, tables: layout.Tables, prompt: list[int]) -> None:
+    def __init__(self, tables: Tables, prompt: list[int]) -> None:
         self._flags = layout.view(tables, layout.FLAGS)
         self._middle = Spellings(tables, layout.MIDDLE)
         self._opening = Spellings(tables, layout.OPENING) if layout.OPENING in tables else None

@@ -1,0 +1,105 @@
+"""Small tokenizers of every kind, each with its reference library and a text that it knows."""
+
+import functools
+import json
+import tempfile
+from collections.abc import Callable
+from contextlib import contextmanager
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+
+from encoding import cases, oracle, pipelines, sentencepiece_models, texts, vocabularies
+from encoding.shapes import SHAPES
+from sentencepiece import SentencePieceProcessor
+from tokenizers.pre_tokenizers import ByteLevel
+
+import tokenloom
+from tokenloom import _kernel
+from tokenloom.patterns.published import NAMED
+
+# Each names its maker and what that takes. The seeds bring in the steps that no shape has.
+NAMES = [
+    *(f"lossless {pattern}" for pattern in NAMED),
+    *(f"shape {shape}" for shape in SHAPES),
+    *(f"random {seed}" for seed in (1, 14, 27, 44, 58, 80)),
+    *(f"sentencepiece {algorithm}" for algorithm in sentencepiece_models.ALGORITHMS),
+]
+
+
+class Specimen(NamedTuple):
+    tok: tokenloom.Tokenizer
+    content: bytes
+    sample: str
+    # From a text to the reference's ids and spans. Either is None where it has none to go by.
+    reference: Callable
+
+
+@functools.cache
+def named(name):
+    maker, argument = name.split(" ", 1)
+    return _MAKERS[maker](argument)
+
+
+def load(content):
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "vocabulary")).write_bytes(content)
+        return tokenloom.load(path)
+
+
+@contextmanager
+def backend(name):
+    before = _kernel.backend()
+    _kernel.use_backend(name)
+    try:
+        yield
+    finally:
+        _kernel.use_backend(before)
+
+
+def _of_file(file, samples):
+    peer, model = oracle.open_reference(file), file["model"]
+    # The reference counts an affix's byte tokens as text, and its spans then run past the word.
+    affixed = model.get("continuing_subword_prefix") or model.get("end_of_word_suffix")
+    has_spans = not (affixed and model.get("byte_fallback"))
+
+    def reference(text):
+        found = oracle.attempt(peer.encode, text)
+        if found is None:
+            return None, None
+        return found.ids, list(map(list, found.offsets)) if has_spans else None
+
+    content = json.dumps(file).encode()
+    return Specimen(load(content), content, "".join(samples[:12]), reference)
+
+
+def _lossless(pattern):
+    rng, unsplit = Random(pattern), pipelines.byte_level(use_regex=False)
+    steps = pipelines.chain([], [pipelines.split({"Regex": NAMED[pattern]}), unsplit])
+    samples = [*texts.mixed(rng, 6), *texts.HARD[:12], "z" * 40]
+    plain = {"continuing_subword_prefix": "", "end_of_word_suffix": "", "byte_fallback": False}
+    model = functools.partial(vocabularies.bpe, alphabet=sorted(ByteLevel.alphabet()), **plain)
+    file = pipelines.fitted_file(rng, steps, samples, model)
+    return _of_file(file | {"decoder": unsplit}, samples)
+
+
+def _sentencepiece(algorithm):
+    rng = Random(algorithm)
+    fragments = [*texts.palette(rng), "▁"]
+    samples = [texts.text(rng, fragments) for _ in range(12)]
+    content = sentencepiece_models.random_model(rng, algorithm, samples)
+    peer = SentencePieceProcessor(model_proto=content)
+
+    def reference(text):
+        # It has no way to parse a control piece.
+        return None if "<s>" in text else list(peer.encode(text)), None
+
+    return Specimen(load(content), content, "".join(samples), reference)
+
+
+_MAKERS = {
+    "lossless": _lossless,
+    "shape": lambda shape: _of_file(*cases.random_case(0, shape)),
+    "random": lambda seed: _of_file(*cases.random_case(int(seed))),
+    "sentencepiece": _sentencepiece,
+}

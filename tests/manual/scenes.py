@@ -4,6 +4,7 @@ A scene gets the page's Reader, in the scratch folder. After its `yield`, it may
 examples left.
 """
 
+import json
 import os
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,8 @@ from pathlib import Path
 import fsspec
 import servers
 from manual import inputs, pages
+from manual.following import USUAL_SERVER
+from websockets.sync.client import connect
 
 import tokenloom as tl
 from tokenloom import media
@@ -148,6 +151,19 @@ def a_run_and_an_extension(reader):
     tok = tl.run("corpus.jsonl", "out", vocab_size=500, report=False).tokenizer
     tl.extend(tok, "corpus.jsonl", new_tokens=20).save("extended")
     yield
+
+
+@scene("service.md")
+def the_pages_own_stream(reader):
+    yield
+    url = f"ws://{reader.rewrites[USUAL_SERVER]}/v1/decode/stream"
+    with connect(url, proxy=None) as stream:
+        for line in _block("service.md", "text").splitlines():
+            message = line[2:].replace("…, ", "").replace('"fingerprint": "…", ', "")
+            if line.startswith("→"):
+                stream.send(message)
+            else:
+                assert json.loads(message).items() <= json.loads(stream.recv(60)).items()
 
 
 @scene("security.md")

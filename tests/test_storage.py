@@ -4,7 +4,7 @@ import os
 import pytest
 
 from tokenloom.errors import InputError, TokenloomError
-from tokenloom.storage import staged_folder, write_file
+from tokenloom.storage import Folder, require_free_file, staged_folder, write_file
 
 
 def contents(folder):
@@ -91,3 +91,15 @@ def test_a_swap_that_fails_part_way_is_undone(failing_move, tmp_path, monkeypatc
     with pytest.raises(InputError, match="Cannot write"), staged_folder(out, overwrite=True) as new:
         fill(new, a="new", b="new")
     assert contents(tmp_path) == {"out/a": "old", "out/b": "old", "out/notes": "mine"}
+
+
+def test_a_file_or_a_dangling_link_is_in_the_way_unless_it_may_be_overwritten(tmp_path):
+    (tmp_path / "link").symlink_to("nowhere")
+    remote = Folder(f"memory://{tmp_path.name}")
+    for folder in (Folder(tmp_path), remote):
+        require_free_file(f"{folder}/file", overwrite=False)
+        folder.write("file", b"")
+    for path in (tmp_path / "file", tmp_path / "link", f"{remote}/file"):
+        require_free_file(path, overwrite=True)
+        with pytest.raises(InputError, match=r"already exists\. .*--overwrite"):
+            require_free_file(path, overwrite=False)

@@ -1,4 +1,4 @@
-"""Small outputs, such as a tokenizer, at a place that the user names: a path or a URL."""
+"""Outputs at a place that the user names, a path or a URL: whether it is free, and small writes."""
 
 from __future__ import annotations
 
@@ -13,6 +13,22 @@ from tokenloom.storage.folders import Folder, is_url
 
 if TYPE_CHECKING:
     from pathlib import Path
+
+
+def require_free_file(path: str | os.PathLike[str], *, overwrite: bool) -> None:
+    if overwrite:
+        return
+    parent, name = os.path.split(path)
+    if Folder(parent).exists(name) if is_url(path) else os.path.lexists(path):
+        raise staging.taken(path)
+
+
+def require_free_folder(target: str | os.PathLike[str], *, overwrite: bool) -> None:
+    folder = Folder(target)
+    if folder.local_path:
+        staging.require_free(folder.location if is_url(target) else target, overwrite)
+    elif not overwrite and folder.names():
+        raise staging.taken(target, folder=True)
 
 
 def write_file(path: str | os.PathLike[str], data: bytes) -> None:
@@ -39,17 +55,13 @@ def _uploaded(target: Folder, overwrite: bool, replaces: Collection[str]) -> Ite
     from fnmatch import fnmatchcase
     from pathlib import Path
 
-    def present() -> list[str]:
-        if (names := target.names()) and not overwrite:
-            raise staging.taken(target)
-        return names
-
-    present()
+    require_free_folder(target.location, overwrite=overwrite)
     with tempfile.TemporaryDirectory() as scratch:
         yield Path(scratch)
         incoming = os.listdir(scratch)
+        require_free_folder(target.location, overwrite=overwrite)
         # A store cannot swap folders, so everything old leaves before anything new arrives.
-        for name in present():
+        for name in target.names():
             if name in incoming or any(fnmatchcase(name, pattern) for pattern in replaces):
                 target.remove(name)
         files = filter(Path.is_file, Path(scratch).rglob("*"))

@@ -83,12 +83,13 @@ def require_free(target: str | os.PathLike[str], overwrite: bool) -> None:
     if os.path.exists(place) and not os.path.isdir(place):
         raise InputError(f"{target} is a file, but the output is a folder. Choose another path.")
     if not overwrite and entries(place):
-        raise taken(target)
+        raise taken(target, folder=True)
 
 
-def taken(target: object) -> InputError:
+def taken(target: object, *, folder: bool = False) -> InputError:
+    state, kind = (" and is not empty", "folder") if folder else ("", "path")
     return InputError(
-        f"{target} already exists and is not empty. Choose another folder, "
+        f"{target} already exists{state}. Choose another {kind}, "
         "or pass overwrite=True (--overwrite) to replace the earlier output."
     )
 

@@ -7,7 +7,7 @@ import msgspec
 
 from tokenloom.datasets.manifest import MANIFEST_FILE
 from tokenloom.storage import Folder
-from tokenloom.storage.staging import entries, require_free, swap_in, taken
+from tokenloom.storage.staging import entries, require_free, swap_in
 
 JOURNAL = "publishing.json"
 
@@ -21,13 +21,6 @@ class Move(msgspec.Struct, frozen=True):
     replaces: list[str]
     overwrite: bool
     done: bool = False
-
-
-def require_room(out: Folder, given: str, overwrite: bool) -> None:
-    if out.local_path:
-        require_free(given, overwrite)
-    elif not overwrite and out.names():
-        raise taken(given)
 
 
 def publish(work: Folder, out: Folder, move: Move) -> None:

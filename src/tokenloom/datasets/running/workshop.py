@@ -16,7 +16,7 @@ from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.datasets.running import publishing
 from tokenloom.datasets.running.locks import LOCK_NAMES, CheckLock, locked
 from tokenloom.errors import InputError, TokenloomError
-from tokenloom.storage import Folder, is_url
+from tokenloom.storage import Folder, is_url, require_free_folder
 from tokenloom.storage.staging import ASIDE, OUT_OF_ROOM, can_rename, cannot_write
 
 # Work that took long is kept under these names. Without any, there is nothing to resume.
@@ -59,7 +59,7 @@ class Workshop:
         """`replaces` has globs for earlier output that must go even if it has no namesake."""
         self._check_lock()
         # Another program may have taken the place in the meantime.
-        publishing.require_room(self._out, self._given, self._overwrite)
+        require_free_folder(self._given, overwrite=self._overwrite)
         source, names = f"{_OUTPUT}{self._job}", self.output.names()
         move = publishing.Move(self._job, source, names, list(replaces), self._overwrite)
         publishing.publish(self.folder, self._out, move)
@@ -85,7 +85,7 @@ def workshop(
     job = key_of(plan.options, inputs.files if inputs.can_resume else os.urandom(8))
     with ExitStack() as stack:
         with _blaming(given):
-            publishing.require_room(place, given, overwrite=True)
+            require_free_folder(given, overwrite=True)
             work = _work_folder(place)
             stack.callback(_remove_if_empty, work)
             check_lock = stack.enter_context(locked(work, given))
@@ -93,7 +93,7 @@ def workshop(
             if earlier_job is not None:
                 _clear(work)
             if earlier_job != job:
-                publishing.require_room(place, given, overwrite)
+                require_free_folder(given, overwrite=overwrite)
                 _take_over(work, plan, given, overwrite)
                 for name in work.names():
                     if name.startswith(_OUTPUT) and name != f"{_OUTPUT}{job}":

@@ -61,8 +61,11 @@ def test_count_sums_the_documents_with_their_framing(tokenloom, corpus, tmp_path
     counted = json.loads(tokenloom("count", "-t", roberta, corpus, tmp_path / "long.txt", "--json"))
     assert counted["tokens"] == sum(map(tl.load(roberta).count, [*TEXTS, long]))
     assert (counted["documents"], counted["bytes"]) == (10, SIZE + len(long))
-    assert tokenloom("count", "-t", roberta, "--no-framing", stdin=b"Hello, world!") == "4\n"
-    assert tokenloom("count", "-t", roberta, "--no-framing") == "0\n"
+    assert (
+        tokenloom("count", "-t", roberta, "--no-add-special-tokens", stdin=b"Hello, world!")
+        == "4\n"
+    )
+    assert tokenloom("count", "-t", roberta, "--no-add-special-tokens") == "0\n"
 
 
 def test_progress_is_shown_on_a_terminal(on_terminal, corpus, tmp_path):

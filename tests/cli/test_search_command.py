@@ -12,7 +12,7 @@ def test_the_best_chunks_are_those_of_a_full_comparison(tokenloom, tmp_path):
     cut = tokenloom("chunk", corpus, "-t", published.path("bert"), "--max-tokens", 32)
     chunks = list(map(json.loads, cut.splitlines()))
     scores = sorted((expected(c["text"]) @ expected("a kite") for c in chunks), reverse=True)
-    found = json.loads(tokenloom("search", "a kite", corpus, "-m", model, "-k", 7, "--json"))
+    found = json.loads(tokenloom("search", "a kite", corpus, "--model", model, "-k", 7, "--json"))
     assert found["stats"]["texts"] == len(chunks) + 1 > 1100
     assert [hit["score"] for hit in found["results"]] == pytest.approx(scores[:7], abs=1e-5)
     for hit in found["results"]:
@@ -21,7 +21,7 @@ def test_the_best_chunks_are_those_of_a_full_comparison(tokenloom, tmp_path):
 
 
 def test_what_a_person_sees(tokenloom, tmp_path):
-    search = ("search", "-m", toy_model(tmp_path))
+    search = ("search", "--model", toy_model(tmp_path))
     shown = tokenloom(*search, "red kite", stdin=b"red\x1b kite")
     assert shown.startswith("1.000") and "red\\x1b kite" in shown and "padding 0.0%" in shown
     assert "query is over" in tokenloom(*search, "red " * 40, stdin=b"red", exits=2)

@@ -25,8 +25,12 @@ def test_a_pipe_from_encode_to_decode_changes_no_byte_in_any_locale(tokenloom, g
 def test_framing_and_control_tokens_follow_their_flags(tokenloom):
     roberta = ("-t", published.path("roberta"))
     assert tokenloom("encode", *roberta, "Hello") == "0 31414 2\n"
-    assert tokenloom("encode", *roberta, "--no-framing", "--parse-special", "</s>") == "2\n"
-    decoded = tokenloom("decode", *roberta, "--skip-special", "--json", "[0,", "31414,", "2]")
+    assert (
+        tokenloom("encode", *roberta, "--no-add-special-tokens", "--parse-special", "</s>") == "2\n"
+    )
+    decoded = tokenloom(
+        "decode", *roberta, "--skip-special-tokens", "--json", "[0,", "31414,", "2]"
+    )
     assert json.loads(decoded) == {"text": "Hello"}
 
 

@@ -38,7 +38,7 @@ def train(tokenloom, tmp_path):
 def test_every_option_reaches_the_trainer(tokenloom, corpus, tmp_path, command):
     (tmp_path / "terms.txt").write_text("HIPAA \r\n\r\n\tRückerstattung\r\nHIPAA", "utf-16")
     line = (
-        "--vocab-size 500 --model char-bpe --pattern gpt2 --normalize nfkc --normalize nfc "
+        "--vocab-size 500 --model char-bpe --pattern gpt2 --normalization nfkc --normalization nfc "
         "--special-token <eod> --role bos=<a=b> --reserved 2 --max-token-length 6 --term OAuth "
         "--by lang --weight en=1 --weight *=0.5 --memory-mb 400 --trace --json"
     )
@@ -76,7 +76,7 @@ def test_a_piped_corpus_is_recorded_without_the_place_of_its_copy(tokenloom, cor
 def test_the_summary_gives_the_mix_and_what_is_lost(train, tmp_path):
     characters = " ".join(map(chr, range(0x4E00, 0x5000)))
     corpus = write_languages(tmp_path / "a.jsonl", ENGLISH, characters)
-    flags = "--model wordpiece --normalize nfc --by lang --weight en=3 --weight xx=1"
+    flags = "--model wordpiece --normalization nfc --by lang --weight en=3 --weight xx=1"
     rows = table(train(corpus, *flags.split(), "--vocab-size", 400, "--memory-mb", 400))
     left_out = tl.load(tmp_path / "out").provenance["trained"]["characters_left_out"]
     assert (rows["en"][-1], rows["xx"][-1]) == ("75.0%", "25.0%")

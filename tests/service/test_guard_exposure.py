@@ -1,17 +1,12 @@
 """Who can reach a server, and what a request can make it reach. Nothing here leaves loopback."""
 
-import datetime
-import ipaddress
 import select
 import socket
 import ssl
 
 import httpx
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
-from servers import serving
+from servers import serving, write_certificate
 from service.guarded import count, family, new_key, refusal, run, stocked
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
@@ -80,21 +75,6 @@ def test_a_keyless_stream_refuses_other_sites(server):
         assert "fingerprint" in stream.recv()
 
 
-def write_certificate(folder):
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "test")])
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    certificate = builder.add_extension(address, critical=False).sign(key, hashes.SHA256())
-    pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
-    (folder / "cert.pem").write_bytes(certificate.public_bytes(pem))
-    (folder / "key.pem").write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain)
-    )
-    return folder / "cert.pem", folder / "key.pem"
-
-
 def test_tls_and_an_allowed_name(tmp_path, sources):
     certificate, key = write_certificate(tmp_path)
     trust = ssl.create_default_context(cafile=certificate)
@@ -125,9 +105,11 @@ def test_a_request_opens_no_path_url_or_template(tmp_path):
                 answers = [
                     server.post("/v1/encode", admin, model=source, text="a"),
                     server.post("/tokenize", admin, model=source, prompt="a"),
-                    server.post("/v1/admin/promote", admin, candidate=source),
-                    server.post("/v1/admin/promote", admin, candidate="chat@2", replay=source),
-                    server.post("/v1/admin/rollback", admin, name=source),
+                    server.post("/v1/admin/promote", admin, reference=source, alias="prod"),
+                    server.post(
+                        "/v1/admin/promote", admin, reference="chat@2", alias="prod", replay=source
+                    ),
+                    server.post("/v1/admin/rollback", admin, reference=f"{source}@prod"),
                     server.post(
                         "/v1/admin/rollouts",
                         admin,

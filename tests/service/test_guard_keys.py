@@ -142,8 +142,9 @@ def test_a_bad_key_is_not_made(site, fields):
 
 
 def test_promote_and_roll_back(site):
-    def promote(candidate, **fields):
-        return site.server.post("/v1/admin/promote", site.admin, candidate=candidate, **fields)
+    def promote(reference, **fields):
+        fields |= {"reference": reference, "alias": "prod"}
+        return site.server.post("/v1/admin/promote", site.admin, **fields)
 
     def serves(version):
         return eventually(lambda: count(site.server, site.admin).json()["version"] == version)
@@ -152,7 +153,8 @@ def test_promote_and_roll_back(site):
     assert refusal(promote("chat@2", expect=3)) == (409, "conflict")
     assert promote("chat@3", allow_breaking=True).json()["verdict"] == "breaking"
     assert serves(3)
-    assert site.server.post("/v1/admin/rollback", site.admin, name="chat").json()["version"] == 1
+    move = site.server.post("/v1/admin/rollback", site.admin, reference="chat@prod").json()
+    assert move["version"] == 1
     assert serves(1)
     actors = {audit(site, action)[0]["actor"] for action in ("promote", "rollback")}
     assert actors == {f"key {site.admin_id}"}

@@ -67,7 +67,7 @@ def test_samples_are_redacted_encrypted_and_replayed(tmp_path):
         count(server, admin)
         count(server, None, "refused, so not sampled")
         eventually(lambda: [each.samples for each in samples.stock(registry.database)] == [2])
-        fields = {"candidate": "chat@2", "replay_samples": True}
+        fields = {"reference": "chat@2", "alias": "prod", "replay_samples": True}
         replay = server.post("/v1/admin/promote", admin, **fields).json()["replay"]
         assert (replay["prompts"], replay["changed"]) == (2, 1)
         server.stop()

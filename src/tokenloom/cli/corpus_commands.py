@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Annotated, Any
 
 from tokenloom.cli import options, training_report
-from tokenloom.cli.corpus_options import CorpusOptions, tell_cleaning
+from tokenloom.cli.corpus_options import MixedCorpusOptions, tell_cleaning
 from tokenloom.cli.options import BuildOptions, TokenizerOptions, TrainingOptions, given, option
 from tokenloom.cli.progress import progress_bars
 from tokenloom.cli.terminal import print_json, print_line, print_rows
@@ -48,7 +48,7 @@ def run(
     tokenizer: options.OptionalTokenizerSource = None,
     revision: options.Revision = None,
     recipe: TrainingOptions,
-    source: CorpusOptions,
+    source: MixedCorpusOptions,
     building: BuildOptions,
     no_report: Annotated[bool, option("--no-report", help="Leave out the report.")] = False,
     threads: options.Threads = None,
@@ -102,7 +102,7 @@ def train(
     held_out: options.HeldOut = None,
     width: options.Width = None,
     word_counts: options.WordCounts = False,
-    source: CorpusOptions,
+    source: MixedCorpusOptions,
     threads: options.Threads = None,
     overwrite: options.Overwrite = False,
     as_json: options.AsJson = False,
@@ -155,7 +155,7 @@ def build(
     out: options.Out,
     *,
     loader: TokenizerOptions,
-    source: CorpusOptions,
+    source: MixedCorpusOptions,
     building: BuildOptions,
     threads: options.Threads = None,
     overwrite: options.Overwrite = False,
@@ -185,8 +185,8 @@ def build(
 def count(
     *,
     loader: TokenizerOptions,
-    source: CorpusOptions,
-    no_framing: options.NoFraming = False,
+    source: MixedCorpusOptions,
+    no_add_special_tokens: options.NoAddSpecialTokens = False,
     threads: options.Threads = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -198,10 +198,16 @@ def count(
         if corpus.options.mixed:
             from tokenloom.datasets.mixed import count_mixed
 
-            totals = count_mixed(corpus, tok, add_special_tokens=not no_framing, progress=progress)
+            totals = count_mixed(
+                corpus, tok, add_special_tokens=not no_add_special_tokens, progress=progress
+            )
         else:
             totals = count_corpus(
-                corpus, tok, add_special_tokens=not no_framing, threads=threads, progress=progress
+                corpus,
+                tok,
+                add_special_tokens=not no_add_special_tokens,
+                threads=threads,
+                progress=progress,
             )
     tell_cleaning(corpus)
     if as_json:

@@ -59,9 +59,6 @@ class CorpusOptions:
     chat: Annotated[
         bool, option("--chat", help="The records are chats, in the field messages.")
     ] = False
-    mixed: Annotated[
-        bool, option("--mixed", help="The records are lists of text, images and audio, in parts.")
-    ] = False
     dedup: Annotated[
         str | None, option(takes="exact|near", help="Drop documents that repeat an earlier one.")
     ] = None
@@ -109,6 +106,15 @@ class CorpusOptions:
         if not self.corpus and sys.stdin and sys.stdin.isatty():
             raise InputError("No word counts were given. Name their files, or pipe them in.")
         return read_word_counts(self.corpus or ["-"], self.encoding)
+
+
+@dataclass(frozen=True)
+class MixedCorpusOptions(CorpusOptions):
+    """For a command that does not overlook images and audio."""
+
+    mixed: Annotated[
+        bool, option("--mixed", help="The records are lists of text, images and audio, in parts.")
+    ] = False
 
 
 def tell_cleaning(corpus: "Corpus") -> None:

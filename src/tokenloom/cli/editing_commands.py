@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from tokenloom.cli import options
-from tokenloom.cli.corpus_options import CorpusOptions, tell_cleaning
+from tokenloom.cli.corpus_options import MixedCorpusOptions, tell_cleaning
 from tokenloom.cli.options import TokenizerOptions, given
 from tokenloom.cli.progress import progress_bars
 from tokenloom.cli.terminal import print_json, print_rows
@@ -38,7 +38,7 @@ def extend(
     memory_mb: Annotated[
         int | None, Option(metavar="N", help="Drop the rarest words to count within this.")
     ] = None,
-    source: CorpusOptions,
+    source: MixedCorpusOptions,
     threads: options.Threads = None,
     overwrite: options.Overwrite = False,
     as_json: options.AsJson = False,
@@ -69,7 +69,7 @@ def prune(
     *,
     loader: TokenizerOptions,
     vocab_size: Annotated[int, Option(metavar="N", help="How many tokens to keep, in all.")],
-    source: CorpusOptions,
+    source: MixedCorpusOptions,
     threads: options.Threads = None,
     overwrite: options.Overwrite = False,
     as_json: options.AsJson = False,

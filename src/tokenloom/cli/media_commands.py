@@ -71,13 +71,15 @@ def encode(
     files: _Files,
     *,
     loader: TokenizerOptions,
-    no_framing: options.NoFraming = False,
+    no_add_special_tokens: options.NoAddSpecialTokens = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Print the ids of images and sounds, as one sequence."""
     from tokenloom import media
 
-    ids = media.encode(loader.load(), map(Path, files), add_special_tokens=not no_framing).tolist()
+    ids = media.encode(
+        loader.load(), map(Path, files), add_special_tokens=not no_add_special_tokens
+    ).tolist()
     if as_json:
         print_json({"ids": ids})
     else:
@@ -88,13 +90,15 @@ def count(
     files: _Files,
     *,
     loader: TokenizerOptions,
-    no_framing: options.NoFraming = False,
+    no_add_special_tokens: options.NoAddSpecialTokens = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Print how many ids `encode` would give, from the files' headers."""
     from tokenloom import media
 
-    tokens = media.count(loader.load(), map(Path, files), add_special_tokens=not no_framing)
+    tokens = media.count(
+        loader.load(), map(Path, files), add_special_tokens=not no_add_special_tokens
+    )
     if as_json:
         print_json({"tokens": tokens})
     else:

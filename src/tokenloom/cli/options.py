@@ -80,8 +80,11 @@ SpecialTokens = Annotated[
         help="A control token of a new tokenizer, or TOKEN=ID for a rank file. Repeat for more.",
     ),
 ]
-NoFraming = Annotated[
-    bool, option("--no-framing", help="Leave out what the tokenizer adds around a text, as BOS.")
+NoAddSpecialTokens = Annotated[
+    bool,
+    option(
+        "--no-add-special-tokens", help="Leave out what the tokenizer adds around a text, as BOS."
+    ),
 ]
 ParseSpecial = Annotated[
     bool, option("--parse-special", help="Take a control token's spelling for that token.")
@@ -128,7 +131,7 @@ class TrainingOptions:
     pattern: Pattern = None
     normalization: Annotated[
         list[str] | None,
-        option("--normalize", takes="NAME", help="Such as nfc or lowercase. Repeat for more."),
+        option("--normalization", takes="NAME", help="Such as nfc or lowercase. Repeat for more."),
     ] = None
     special_tokens: SpecialTokens = None
     roles: Annotated[

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from tokenloom.audit import figures
 from tokenloom.cli import options
-from tokenloom.cli.corpus_options import CorpusOptions, tell_cleaning
+from tokenloom.cli.corpus_options import MixedCorpusOptions, tell_cleaning
 from tokenloom.cli.options import TokenizerOptions, given, option
 from tokenloom.cli.progress import progress_bars
 from tokenloom.cli.terminal import inert, print_line, print_table, tell
@@ -22,7 +22,7 @@ _HEADS = ("Tokens", "Bytes/token", "Tokens/word", "Split", "Unknown", "In bytes"
 
 def report(
     *,
-    source: CorpusOptions,
+    source: MixedCorpusOptions,
     tokenizers: Annotated[
         list[str],
         option(

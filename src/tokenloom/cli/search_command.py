@@ -27,7 +27,7 @@ def search(
     *,
     query: Annotated[str, Argument(metavar="QUERY", help="What to look for.")],
     model: Annotated[
-        str, option("-m", "--model", takes="SOURCE", help="An ONNX encoder's folder or hub id.")
+        str, option("--model", takes="SOURCE", help="An ONNX encoder's folder or hub id.")
     ],
     top: Annotated[int, Option("-k", "--top", min=1, metavar="N", help="Chunks to show.")] = 5,
     max_tokens: Annotated[

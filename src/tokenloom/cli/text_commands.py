@@ -23,14 +23,16 @@ def encode(
     text: _Text = None,
     *,
     loader: TokenizerOptions,
-    no_framing: options.NoFraming = False,
+    no_add_special_tokens: options.NoAddSpecialTokens = False,
     parse_special: options.ParseSpecial = False,
     encoding: options.Encoding = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Print a text's ids."""
     ids = loader.load().encode(
-        _text(text, encoding), add_special_tokens=not no_framing, parse_special=parse_special
+        _text(text, encoding),
+        add_special_tokens=not no_add_special_tokens,
+        parse_special=parse_special,
     )
     if as_json:
         print_json({"ids": ids})
@@ -49,8 +51,8 @@ def decode(
     ] = None,
     *,
     loader: TokenizerOptions,
-    skip_special: Annotated[
-        bool, Option("--skip-special", help="Leave out control tokens.")
+    skip_special_tokens: Annotated[
+        bool, Option("--skip-special-tokens", help="Leave out control tokens.")
     ] = False,
     skip_unknown: Annotated[
         bool, Option("--skip-unknown", help="Leave out ids that the tokenizer lacks.")
@@ -60,7 +62,7 @@ def decode(
     """Print the text that ids stand for."""
     tok = loader.load()
     numbers = ids_in(" ".join(ids) if ids else read_standard_input())
-    text = tok.decode(numbers, skip_special_tokens=skip_special, skip_unknown=skip_unknown)
+    text = tok.decode(numbers, skip_special_tokens=skip_special_tokens, skip_unknown=skip_unknown)
     if as_json:
         print_json({"text": text})
     else:
@@ -71,7 +73,7 @@ def show(
     text: _Text = None,
     *,
     loader: TokenizerOptions,
-    no_framing: options.NoFraming = False,
+    no_add_special_tokens: options.NoAddSpecialTokens = False,
     parse_special: options.ParseSpecial = False,
     encoding: options.Encoding = None,
     as_json: options.AsJson = False,
@@ -83,7 +85,7 @@ def show(
     tok = loader.load()
     text = _text(text, encoding)
     encoded = tok.encode_with_offsets(
-        text, add_special_tokens=not no_framing, parse_special=parse_special
+        text, add_special_tokens=not no_add_special_tokens, parse_special=parse_special
     )
     ids = encoded.ids.tolist()
     if as_json:

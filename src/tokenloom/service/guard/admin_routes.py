@@ -16,8 +16,8 @@ Note = Annotated[str, Meta(max_length=1000)]
 
 
 class PromoteQuestion(Struct, forbid_unknown_fields=True):
-    candidate: Annotated[str, Meta(description="A version in the registry, as in chat@3.")]
-    alias: str = "prod"
+    reference: Annotated[str, Meta(description="A version in the registry, as in chat@3.")]
+    alias: str
     allow_breaking: bool = False
     replay_samples: bool = False
     expect: int | None = None
@@ -25,8 +25,7 @@ class PromoteQuestion(Struct, forbid_unknown_fields=True):
 
 
 class RollbackQuestion(Struct, forbid_unknown_fields=True):
-    name: str
-    alias: str = "prod"
+    reference: Annotated[str, Meta(description="An alias, as in chat@prod.")]
     expect: int | None = None
     note: Note = ""
 
@@ -81,10 +80,10 @@ def promote(request: Request, asked: Annotated[Any, body_of(PromoteQuestion)]) -
     if asked.replay_samples:
         if (key := request.app.state.guard.sample_key) is None:
             raise InputError("This server cannot read samples. Start it with --sample-key.")
-        name = registry.resolve(asked.candidate).name
+        name = registry.resolve(asked.reference).name
         prompts = samples.past_prompts(registry.database, key, name, actor=actor)
     done = registry.promote(
-        asked.candidate,
+        asked.reference,
         asked.alias,
         allow_breaking=asked.allow_breaking,
         replay=prompts,
@@ -102,10 +101,8 @@ def promote(request: Request, asked: Annotated[Any, body_of(PromoteQuestion)]) -
 @router.post("/rollback", **described(Move, RollbackQuestion))
 def rollback(request: Request, asked: Annotated[Any, body_of(RollbackQuestion)]) -> Response:
     """Undo an alias's last promotion."""
-    reference, actor = f"{asked.name}@{asked.alias}", request.state.key.actor
-    return reply(
-        registry_of(request).rollback(reference, expect=asked.expect, note=asked.note, actor=actor)
-    )
+    registry, actor = registry_of(request), request.state.key.actor
+    return reply(registry.rollback(**structs.asdict(asked), actor=actor))
 
 
 @router.get("/keys", **described(Keys))

@@ -66,6 +66,23 @@ def byte_level(**changes):
     }
 
 
+VOCAB = {"[UNK]": 0, "a": 1, "##b": 2, "abc": 3, "ab": 4, "b": 5}
+PIECES = [["<unk>", 0.0], ["a", -1.5], ["b", -2.0], ["ab", -2.5]]
+WORDPIECE = {"continuing_subword_prefix": "##", "max_input_chars_per_word": 5}
+# Changes to `byte_level`, as older versions of tokenizers or other programs wrote them.
+OLD_SPELLINGS = [
+    {"model": {"vocab": VOCAB, "merges": ["#version: 0.2", "a b"], "unk_token": "[UNK]"}},
+    {"model": {"vocab": VOCAB, "unk_token": "[UNK]", **WORDPIECE}},
+    {"model": {"vocab": VOCAB, "unk_token": "[UNK]"}},
+    {"model": {"vocab": PIECES, "unk_id": 0}},
+    {"pre_tokenizer": {"type": "Metaspace", "replacement": "_", "add_prefix_space": True}},
+    {"normalizer": {"strip_left": True, "strip_right": True}},
+    {"post_processor": {"sep": ["b", 98], "cls": ["a", 97]}},
+    {"added_tokens": [added(900, "kite"), added(5, "abc"), added(300, "red", lstrip=True)]},
+    {"added_tokens": [added(258, "kite"), added(259, "kite", rstrip=True), added(260, "")]},
+]
+
+
 def scrambled(scraps, count):
     shuffler = random.Random(0)
     return ["".join(shuffler.choices(scraps, k=shuffler.randint(1, 12))) for _ in range(count)]

@@ -1,7 +1,9 @@
 """What holds of every tokenizer that loads, however odd its files are."""
 
 import json
+import tempfile
 from contextlib import suppress
+from pathlib import Path
 
 import tokenloom as tl
 from tokenloom.errors import UnsupportedError
@@ -20,6 +22,14 @@ def _as_bytes(content):
     if isinstance(content, bytes):
         return content
     return (content if isinstance(content, str) else json.dumps(content)).encode()
+
+
+def saved(name, content):
+    """The files of the folder that we save for this one file."""
+    with tempfile.TemporaryDirectory() as scratch:
+        (path := Path(scratch, name)).write_bytes(_as_bytes(content))
+        tl.load(path).save(folder := Path(scratch, "saved"))
+        return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 def unless_refused(call, *arguments, **options):

@@ -3,7 +3,16 @@ import json
 import published
 import pytest
 import tokenizers
-from formats.examples import TEXTS, added, byte_level, runner, spec_of, write_json
+from formats.examples import (
+    OLD_SPELLINGS,
+    PIECES,
+    TEXTS,
+    added,
+    byte_level,
+    runner,
+    spec_of,
+    write_json,
+)
 from tokenizers import Regex, decoders, normalizers, pre_tokenizers, processors
 
 from tokenloom.errors import InputError, UnsupportedError
@@ -85,25 +94,7 @@ def test_every_component_keeps_its_behaviour(stage, component, read_document):
     assert read_document(json.loads(export(spec, "tokenizer.json").data)) == spec
 
 
-VOCAB = {"[UNK]": 0, "a": 1, "##b": 2, "abc": 3, "ab": 4, "b": 5}
-PIECES = [["<unk>", 0.0], ["a", -1.5], ["b", -2.0], ["ab", -2.5]]
-WORDPIECE = {"continuing_subword_prefix": "##", "max_input_chars_per_word": 5}
-
-
-@pytest.mark.parametrize(
-    "changes",
-    [
-        {"model": {"vocab": VOCAB, "merges": ["#version: 0.2", "a b"], "unk_token": "[UNK]"}},
-        {"model": {"vocab": VOCAB, "unk_token": "[UNK]", **WORDPIECE}},
-        {"model": {"vocab": VOCAB, "unk_token": "[UNK]"}},
-        {"model": {"vocab": PIECES, "unk_id": 0}},
-        {"pre_tokenizer": {"type": "Metaspace", "replacement": "_", "add_prefix_space": True}},
-        {"normalizer": {"strip_left": True, "strip_right": True}},
-        {"post_processor": {"sep": ["b", 98], "cls": ["a", 97]}},
-        {"added_tokens": [added(900, "kite"), added(5, "abc"), added(300, "red", lstrip=True)]},
-        {"added_tokens": [added(258, "kite"), added(259, "kite", rstrip=True), added(260, "")]},
-    ],
-)
+@pytest.mark.parametrize("changes", OLD_SPELLINGS)
 def test_old_spellings_and_stated_ids_are_read_as_tokenizers_reads_them(changes, read_document):
     document = byte_level(**changes)
     reference = tokenizers.Tokenizer.from_str(json.dumps(document))

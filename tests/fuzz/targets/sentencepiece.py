@@ -38,7 +38,7 @@ def seeds():
     folders = [{"tokenizer.model": model} for model in (*plain, *map(_with_charsmap, plain))]
     besides = [*settings_files(60), *({"tokenizer_config.json": config} for config in CLASSES)]
     folders += [{"tokenizer.model": plain[0], **beside} for beside in besides]
-    return [*map(laws.as_parts, folders)]
+    return [*map(laws.as_parts, [*folders, laws.saved("tokenizer.model", plain[0])])]
 
 
 def _with_charsmap(content):

@@ -1,33 +1,36 @@
 """A folder with a tokenizer.json and the settings beside it, against tokenizers."""
 
 import base64
+import json
 import random
-import tempfile
-from pathlib import Path
 
 import tokenizers
 from decoding.chains import STEPS as DECODERS
 from encoding import oracle, pipelines, vocabularies
 from encoding.shapes import SHAPES
 from formats import laws
-from formats.examples import settings_files, small_charsmap
+from formats.examples import OLD_SPELLINGS, byte_level, settings_files, small_charsmap
 
 import tokenloom as tl
 from tokenloom.compat import AutoTokenizer
 from tokenloom.spec.models import Unigram
 
 FRAGMENTS = [" ", "a", "kite", "é", "猫", "1"]
+# What the shapes lack.
+RARER_STEPS = {"normalizer": {"type": "NFKC"}, "pre_tokenizer": {"type": "UnicodeScripts"}}
 
 
 def seeds():
     rng = random.Random(0)
     shapes = [*SHAPES.values(), *(_random_shape(rng) for _ in range(40))]
     files = [_file(rng, *shape) for shape in shapes]
+    files += [byte_level(**changes) for changes in (*OLD_SPELLINGS, RARER_STEPS)]
+    files += [json.dumps(byte_level()).encode(encoding) for encoding in ("utf-8-sig", "utf-16")]
     folders = [{"tokenizer.json": file} for file in files]
     folders += [
         {"tokenizer.json": file, **beside} for file in files[:2] for beside in settings_files(900)
     ]
-    return [*map(laws.as_parts, folders), laws.as_parts(_saved(files[1]))]
+    return [*map(laws.as_parts, [*folders, laws.saved("tokenizer.json", files[1])])]
 
 
 def _random_shape(rng):
@@ -47,13 +50,6 @@ def _file(rng, normalizers, splitters, make_model):
         "post_processor": pipelines.post_processor(rng),
         "decoder": pipelines.step("Sequence", decoders=rng.sample(DECODERS, rng.randint(1, 3))),
     }
-
-
-def _saved(file):
-    with tempfile.TemporaryDirectory() as scratch:
-        (path := Path(scratch, "tokenizer.json")).write_bytes(laws.as_parts({"": file})[""])
-        tl.load(path).save(saved := Path(scratch, "saved"))
-        return {path.name: path.read_bytes() for path in saved.iterdir()}
 
 
 def check(files, folder):

@@ -31,6 +31,8 @@ def seeds():
     folders += [_with_merges() | _of_class(name) for name in ("GPT2", "Roberta", "Qwen2")]
     bert = {"vocab.txt": WORD_PIECES.replace(" ", "\n")}
     folders += [_with_merges(), bert, bert | _of_class("MPNet")]
+    folders.append(dict(zip(("encoder.json", "vocab.bpe"), _with_merges().values(), strict=True)))
+    folders.append({"vocab.txt": WORD_PIECES.replace(" ", "\r\n").encode("utf-16")})
     for main, size in ((_with_merges(), len(TOKENS) + 5), (bert, 20), (_tekken("v3"), 300)):
         folders += [main | beside for beside in settings_files(size)]
     return [*map(laws.as_parts, folders)]

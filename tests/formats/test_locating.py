@@ -1,4 +1,5 @@
 import hashlib
+import json
 import os
 import subprocess
 import sys
@@ -8,19 +9,22 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import published
 import pytest
-from formats.examples import spec_of
+from formats.examples import byte_level, spec_of
 from tiktoken_ext import openai_public
 
+import tokenloom as tl
 from tokenloom.errors import InputError, TokenloomError
+from tokenloom.formats import files
 from tokenloom.formats.locating import Sources, locate
+from tokenloom.storage import Folder
 
 
 def names(sources):
     return [os.path.basename(path) for path in (sources.main, *sources.beside)]
 
 
-def touch(folder, *files):
-    for name in files:
+def touch(folder, *file_names):
+    for name in file_names:
         (folder / name).touch()
 
 
@@ -56,6 +60,31 @@ def test_a_missing_path_is_not_looked_for_on_the_hub(source):
 def test_a_revision_is_only_for_the_hub(tmp_path):
     with pytest.raises(InputError, match="no revisions"):
         locate(tmp_path, revision="main")
+
+
+def test_a_pipe_is_read_whole_but_only_up_to_the_limit(tmp_path, monkeypatch):
+    content = json.dumps(byte_level()).encode()
+    monkeypatch.setattr(files, "_BLOCK", 100)
+    os.mkfifo(pipe := tmp_path / "pipe")
+
+    def load_within(limit):
+        monkeypatch.setattr(files, "_LARGEST", limit)
+        threading.Thread(target=pipe.write_bytes, args=[content], daemon=True).start()
+        return tl.load(pipe)
+
+    assert load_within(len(content)).encode("abc") == [257]
+    with pytest.raises(InputError, match="pipe: it is too large"):
+        load_within(len(content) - 1)
+
+
+def test_a_file_in_a_store_is_not_fetched_if_it_is_too_large(tmp_path, monkeypatch):
+    folder = Folder(f"memory://{tmp_path.name}")
+    folder.write("tokenizer.json", content := json.dumps(byte_level()).encode())
+    assert tl.load(folder.location).encode("abc") == [257]
+    monkeypatch.setattr(files, "_LARGEST", len(content) - 1)
+    monkeypatch.delattr(Folder, "read")
+    with pytest.raises(InputError, match=r"memory://.*/tokenizer\.json: it is too large"):
+        tl.load(folder.location)
 
 
 def test_a_local_path_imports_nothing_slow(tmp_path):

@@ -1,12 +1,10 @@
 """BERT's vocab.txt: one token on each line, run as transformers' BertTokenizer runs it."""
 
-import re
-
 from msgspec import structs
 
 from tokenloom.errors import InputError
 from tokenloom.formats import configuring
-from tokenloom.formats.files import decode_text
+from tokenloom.formats.files import LINE_END, decode_text
 from tokenloom.formats.settings import BERT_ROLES, ROBERTA_ROLES, Settings
 from tokenloom.formats.token_table import token_table
 from tokenloom.spec import Spec, decoders, normalizers, splitters
@@ -30,7 +28,7 @@ _SPACES = "\t\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
 def parse(data: bytes, settings: Settings) -> Spec:
     is_mpnet = settings.class_name == "MPNetTokenizer"
     roles = structs.replace(_MPNET_ROLES if is_mpnet else BERT_ROLES, **settings.roles)
-    lines = re.split(r"\r\n?|\n", decode_text(data).rstrip(" \t\r\n"))
+    lines = LINE_END.split(decode_text(data).rstrip(" \t\r\n"))
     # As in tokenizers, a token on two lines takes the later id.
     ids = {line.rstrip(_SPACES): number for number, line in enumerate(lines)}
     if roles.unk is None:

@@ -7,9 +7,8 @@ from msgspec import Struct, structs
 
 from tokenloom.errors import InputError, UnsupportedError
 from tokenloom.formats import tokenizer_json
-from tokenloom.formats.ranks import merges_of, skipped_character
+from tokenloom.formats.ranks import merges_of, missing_byte, skipped_character
 from tokenloom.formats.sentencepiece.translation import as_plain_bpe
-from tokenloom.formats.token_table import TEXT_BYTES
 from tokenloom.patterns import published
 from tokenloom.patterns.dialects import to_tiktoken
 from tokenloom.spec import AddedToken, Framing, Spec, decoders, models, splitters
@@ -100,9 +99,8 @@ def _ranks(model: models.BPE, special_ids: set[int]) -> dict[bytes, int]:
             if (data := unspell(token)) is None:
                 raise _refusal(f"the token {token!r:.80} does not spell bytes")
             ranks[data] = number
-    for byte in TEXT_BYTES:
-        if bytes([byte]) not in ranks:
-            raise _refusal(f"tiktoken needs a token for every byte, and 0x{byte:02X} has none")
+    if (byte := missing_byte(ranks)) is not None:
+        raise _refusal(f"tiktoken needs a token for every byte, and 0x{byte:02X} has none")
     return ranks
 
 

@@ -12,6 +12,8 @@ from tokenloom.spec.validation import SURROGATE
 
 # The largest published vocabulary files are a tenth of this; a model's weights are more.
 _LARGEST = 512 * 2**20
+_BLOCK = 2**20
+LINE_END = re.compile(r"\r\n?|\n")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -22,6 +24,11 @@ def blaming(path: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise type(error)(f"{path}: {error}") from None
+
+
+def check_size(size: int) -> None:
+    if size > _LARGEST:
+        raise InputError("it is too large to be a tokenizer. Give the tokenizer's file.")
 
 
 def read_content(path: str) -> bytes:
@@ -90,11 +97,15 @@ def _read_bytes(path: str) -> bytes:
     """Text with a byte order mark, or in UTF-16, comes back as plain UTF-8."""
     try:
         with open(path, "rb") as file:
-            if os.fstat(file.fileno()).st_size > _LARGEST:
-                raise InputError("it is too large to be a tokenizer. Give the tokenizer's file.")
-            data = file.read()
+            check_size(size := os.fstat(file.fileno()).st_size)
+            blocks = [file.read(size)]
+            # A pipe states no size.
+            while block := file.read(_BLOCK):
+                check_size(size := size + len(block))
+                blocks.append(block)
     except OSError as error:
         raise InputError(f"{error.strerror}. Check the path and its permissions.") from None
+    data = b"".join(blocks)
     # If it is not text after all, the format's reader will say so.
     with suppress(UnicodeError):
         if (encoding := json.detect_encoding(data)) != "utf-8":

@@ -11,11 +11,11 @@ from tokenloom._kernel import derive_merges
 from tokenloom.errors import InputError, UnsupportedError
 from tokenloom.formats.fields import Fields
 from tokenloom.formats.known_ranks import recognise
-from tokenloom.formats.token_table import TEXT_BYTES, token_table
+from tokenloom.formats.token_table import token_table
 from tokenloom.patterns import published
 from tokenloom.patterns.dialects import from_tiktoken
 from tokenloom.spec import AddedToken, Roles, Spec, decoders, splitters
-from tokenloom.spec.byte_alphabet import spell
+from tokenloom.spec.byte_alphabet import TEXT_BYTES, spell
 from tokenloom.spec.models import BPE
 from tokenloom.spec.pattern import Pattern
 from tokenloom.spec.validation import ID_LIMIT, invalid
@@ -61,9 +61,8 @@ def assemble(
             f"pattern: it does not match {skipped!r}, which tiktoken would drop in silence. "
             r"End it with an alternative for all other text, such as |[\s\S]."
         )
-    for byte in TEXT_BYTES:
-        if bytes([byte]) not in ranks:
-            raise invalid("ranks", f"the byte 0x{byte:02X} has no token, so text would be lost")
+    if (byte := missing_byte(ranks)) is not None:
+        raise invalid("ranks", f"the byte 0x{byte:02X} has no token, so text would be lost")
     ids = dict(zip(map(spell, ranks), ranks.values(), strict=True))
     _check_special_tokens(special_tokens, ids)
     # Only as tokens of the model can special tokens keep any id that they like in tokenizer.json.
@@ -76,6 +75,10 @@ def assemble(
         decoders=(decoders.ByteLevel(),),
         roles=roles,
     )
+
+
+def missing_byte(ranks: Mapping[bytes, int]) -> int | None:
+    return next((byte for byte in TEXT_BYTES if bytes([byte]) not in ranks), None)
 
 
 def skipped_character(pattern: str) -> str | None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tokenloom.errors import InputError
+from tokenloom.formats.files import blaming, check_size
 from tokenloom.formats.locating import MAIN_NAMES, MERGES_ENDINGS, RECORD, SETTINGS_NAMES
 from tokenloom.storage import Folder
 
@@ -25,6 +26,9 @@ def local_copy(url: str) -> Iterator[str]:
     with tempfile.TemporaryDirectory() as scratch:
         for name in names:
             if name in wanted or name.endswith(MERGES_ENDINGS):
+                size = folder.size(name)
+                with blaming(f"{folder.location}/{name}"):
+                    check_size(size)
                 Folder(scratch, synced=False).write(name, folder.read(name))
         try:
             yield os.path.join(scratch, file) if file else scratch

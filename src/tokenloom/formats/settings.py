@@ -12,7 +12,7 @@ from tokenloom.formats.files import blaming, read_json_object, read_text
 from tokenloom.spec import AddedToken, Roles, Spec
 from tokenloom.spec.validation import check_id, invalid
 
-ROLES = Roles.__struct_fields__
+EXTRA_TOKEN_KEYS = ("additional_special_tokens", "extra_special_tokens")
 # The classes of transformers that take a tokenizer as its files describe it.
 GENERIC_CLASSES = ("PreTrainedTokenizer", "TokenizersBackend", "SentencePieceBackend")
 BERT_ROLES = Roles(unk="[UNK]", pad="[PAD]", sep="[SEP]", cls="[CLS]", mask="[MASK]")
@@ -26,7 +26,7 @@ _CUSTOMARY_ROLES = (
     Roles(bos="<|endoftext|>", eos="<|endoftext|>", unk="<|endoftext|>"),
 )
 # transformers writes 10**30 for "no limit".
-_NO_LIMIT = 10**18
+LONGEST_CONTEXT = 10**18
 UNNUMBERED = -1
 
 
@@ -109,12 +109,12 @@ def _open(sources: locating.Sources, name: str) -> tuple[str | None, Fields]:
 def _named_tokens(file: Fields) -> tuple[dict[str, str | None], dict[str, AddedToken]]:
     roles: dict[str, str | None] = {}
     tokens = []
-    for role in ROLES:
+    for role in Roles.__struct_fields__:
         if file.has(key := f"{role}_token"):
             token = _named_token(file.get(key, str | dict[str, Any], ""), key)
             roles[role] = token.content or None
             tokens.append(token)
-    for key in ("additional_special_tokens", "extra_special_tokens"):
+    for key in EXTRA_TOKEN_KEYS:
         values = file.get(key, list[str | dict[str, Any]] | dict[str, str | dict[str, Any]], [])
         for number, value in enumerate(values.values() if isinstance(values, dict) else values):
             tokens.append(_named_token(value, f"{key}[{number}]"))
@@ -153,7 +153,7 @@ def _token(row: Fields, number: int) -> AddedToken:
 def _context_length(config: Fields) -> int | None:
     key = "model_max_length" if config.has("model_max_length") else "max_len"
     length = config.get(key, int | float, math.inf)
-    return int(length) if 1 <= length < _NO_LIMIT else None
+    return int(length) if 1 <= length < LONGEST_CONTEXT else None
 
 
 def _chat_template(config: Fields) -> str | None:

@@ -4,9 +4,6 @@ from collections.abc import Callable, Iterable, Mapping
 
 from tokenloom.spec.validation import check_id, invalid
 
-# The bytes that valid UTF-8 can hold.
-TEXT_BYTES = (*range(0xC0), *range(0xC2, 0xF5))
-
 
 def token_table(ids: Mapping[str, int], field: str) -> tuple[str | None, ...]:
     if not ids:

@@ -1,12 +1,10 @@
 """vocab.json with merges.txt: byte-level BPE, run as GPT-2, RoBERTa or Qwen2 runs it."""
 
-import re
-
 from msgspec import structs
 
 from tokenloom.errors import InputError, UnsupportedError
 from tokenloom.formats import configuring
-from tokenloom.formats.files import blaming, read_text
+from tokenloom.formats.files import LINE_END, blaming, read_text
 from tokenloom.formats.settings import ROBERTA_ROLES, Settings
 from tokenloom.formats.token_table import merge_table, token_table
 from tokenloom.patterns import published
@@ -29,7 +27,7 @@ def parse(ids: dict[str, int], merges_path: str | None, settings: Settings) -> S
             "is split. Save the tokenizer with transformers to get a tokenizer.json."
         )
     with blaming(merges_path):
-        lines = [line.strip(" \t") for line in re.split(r"\r\n?|\n", read_text(merges_path))]
+        lines = [line.strip(" \t") for line in LINE_END.split(read_text(merges_path))]
         numbers = [number for number, line in enumerate(lines, 1) if line]
         if not numbers:
             raise InputError("the file is empty. Download or export it again.")

@@ -5,6 +5,7 @@ from tokenloom.patterns.charsets import CharSet
 from tokenloom.patterns.cursor import Cursor
 from tokenloom.unicode import CODE_POINTS, class_edges, expanding_folds, property_edges
 
+PROPERTY = r"\\([pP])\{(\^?)([^}]*)\}"
 _CONTROLS = {"t": "\t", "n": "\n", "r": "\r", "f": "\f", "v": "\v", "a": "\a", "e": "\x1b"}
 _SHORTHANDS = {"s": "space", "d": "digit", "h": "xdigit", "w": "word"}
 _POSIX = "alnum|alpha|ascii|blank|cntrl|digit|graph|lower|print|punct|space|upper|word|xdigit"
@@ -14,7 +15,7 @@ def read_class_escape(cursor: Cursor, *, bracketed: bool) -> CharSet | None:
     r"""The set for an escape such as \s or \p{L}, if the cursor is at one."""
     if found := cursor.take(r"\\([sdhwSDHW])"):
         name, negated = _SHORTHANDS[found[1].lower()], found[1].isupper()
-    elif found := cursor.take(r"\\([pP])\{(\^?)([^}]*)\}"):
+    elif found := cursor.take(PROPERTY):
         name, negated = found[3], (found[1] == "P") != bool(found[2])
     elif cursor.sees(r"\p{", r"\P{"):
         raise cursor.malformed("expected } after the property's name")

@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 
 from tokenloom.errors import UnsupportedError
 from tokenloom.patterns.charsets import CharSet
-from tokenloom.patterns.class_syntax import read_bracketed, read_char, read_class_escape
+from tokenloom.patterns.class_syntax import PROPERTY, read_bracketed, read_char, read_class_escape
 from tokenloom.patterns.cursor import Cursor, quoted
 from tokenloom.patterns.parser import parse
 from tokenloom.patterns.tree import Node, Repeat, can_be_empty, walk
@@ -19,7 +19,6 @@ _UNSHARED_PROPERTY = re.compile(
     "alnum|blank|graph|print|word|xdigit|posixpunct|surrogate|unknown|zzzz"
     "|in(?!herited|itialpunctuation|scriptional).*"
 )
-_PROPERTY = r"\\([pP])\{(\^?)([^}]*)\}"
 _SHARED_ESCAPE = r"\\(?:[sSdDtnrfva]|x[0-7][0-9a-fA-F]|x\{[0-9a-fA-F]+\}|u[0-9a-fA-F]{4})"
 _ESCAPED_PUNCTUATION = r"\\[ -/:;=?@\[-`{-~]"  # Not < or >, which are word edges to tiktoken.
 # Each dialect's \w, as the other has to write it.
@@ -252,9 +251,9 @@ def _is_shared(property_name: str) -> bool:
 
 
 def _is_shared_class(spelling: str) -> bool:
-    if not all(_is_shared(found[2] + found[3]) for found in re.finditer(_PROPERTY, spelling)):
+    if not all(_is_shared(found[2] + found[3]) for found in re.finditer(PROPERTY, spelling)):
         return False
-    plain = re.sub(f"{_SHARED_ESCAPE}|{_ESCAPED_PUNCTUATION}|{_PROPERTY}", "a", spelling)
+    plain = re.sub(f"{_SHARED_ESCAPE}|{_ESCAPED_PUNCTUATION}|{PROPERTY}", "a", spelling)
     return not re.search(r"\\|--|~~|-&&|\[:|\[\^?\]", plain)
 
 

@@ -1,4 +1,8 @@
-"""The printable stand-ins by which byte-level vocabularies spell bytes."""
+"""How vocabularies spell bytes: by printable stand-ins, or by the tokens of a byte fallback."""
+
+BYTE_TOKENS = tuple(f"<0x{byte:02X}>" for byte in range(256))
+# The bytes that valid UTF-8 can hold.
+TEXT_BYTES = (*range(0xC0), *range(0xC2, 0xF5))
 
 _PRINTABLE = {*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)}
 _SPARE = iter(range(0x100, 0x200))

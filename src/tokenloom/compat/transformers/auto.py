@@ -9,6 +9,7 @@ from tokenloom.compat.transformers.tokenizer import PreTrainedTokenizer
 from tokenloom.compat.transformers.vocabulary import ROLE_NAMES
 from tokenloom.formats import locating, openai_encodings, settings
 from tokenloom.formats.files import blaming, read_json_object
+from tokenloom.formats.settings import EXTRA_TOKEN_KEYS
 from tokenloom.registry.loading import load
 from tokenloom.registry.locations import is_registered
 from tokenloom.spec import Spec, splitters
@@ -21,7 +22,6 @@ _SETTINGS = {
     "clean_up_tokenization_spaces": bool,
     "split_special_tokens": bool,
 }
-_EXTRA_TOKENS = ("additional_special_tokens", "extra_special_tokens")
 # Defaults that transformers keeps in its classes, by the name of the class or the model's type.
 _PADDED_ON_THE_LEFT = frozenset(
     {"codellama", "cohere", "cohere2", "gemma", "gemma2", "gemma3", "llama", "xlnet"}
@@ -42,7 +42,7 @@ class AutoTokenizer:
     ) -> PreTrainedTokenizer:
         """Load from a folder, a file, a hub id or the default registry."""
         chosen = {name: options.pop(name, None) for name in (*_SETTINGS, "model_max_length")}
-        tokens = {name: options.pop(name, None) for name in (*ROLE_NAMES, *_EXTRA_TOKENS)}
+        tokens = {name: options.pop(name, None) for name in (*ROLE_NAMES, *EXTRA_TOKEN_KEYS)}
         refuse_others(
             "from_pretrained",
             options,

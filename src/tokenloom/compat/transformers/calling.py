@@ -13,6 +13,7 @@ from tokenloom.engine.inputs.options import Options
 from tokenloom.engine.inputs.texts import as_batches
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError
+from tokenloom.formats.settings import LONGEST_CONTEXT
 
 # What transformers gives as the model_max_length of a tokenizer that states none.
 NO_LIMIT = int(1e30)
@@ -35,7 +36,7 @@ def length_options(
     if padding == "do_not_pad":
         padding = False
     limit = model_limit if max_length is None else max_length
-    if isinstance(limit, int | float) and limit > 10**18:
+    if isinstance(limit, int | float) and limit > LONGEST_CONTEXT:
         truncation = False
         padding = padding != "max_length" and padding
     if truncation and padding and multiple and limit % multiple:

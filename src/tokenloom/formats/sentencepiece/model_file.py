@@ -8,13 +8,13 @@ from google.protobuf.message import DecodeError
 from tokenloom.errors import InputError, UnsupportedError
 from tokenloom.formats.sentencepiece.schema import ModelMessage
 from tokenloom.spec import Spec, decoders, normalizers
+from tokenloom.spec.byte_alphabet import BYTE_TOKENS
 from tokenloom.spec.models import PieceKind, SentencePiece
 from tokenloom.spec.validation import invalid
 
 _ALGORITHMS: tuple[Literal["unigram", "bpe", "word", "char"], ...]
 _ALGORITHMS = ("unigram", "bpe", "word", "char")
 _KINDS = {kind.value: kind for kind in PieceKind}
-_BYTE_PIECES = {f"<0x{byte:02X}>" for byte in range(256)}
 _NORMALIZER_FLAGS = ("add_dummy_prefix", "remove_extra_whitespaces", "escape_whitespaces")
 
 
@@ -121,6 +121,6 @@ def _check_pieces(tokens: list[str], kinds: list[PieceKind], byte_fallback: bool
     if unknowns > 1 or not (unknowns or byte_fallback):
         raise invalid("pieces", f"there are {unknowns} unknown pieces instead of one")
     found = {token for token, kind in zip(tokens, kinds, strict=True) if kind is PieceKind.BYTE}
-    if found != (_BYTE_PIECES if byte_fallback else set()):
+    if found != set(BYTE_TOKENS if byte_fallback else ()):
         problem = f"it is {str(byte_fallback).lower()}, but there are {len(found)} byte pieces"
         raise invalid("trainer_spec.byte_fallback", problem)

@@ -7,8 +7,8 @@ import msgspec
 
 from tokenloom.errors import InputError, UnsupportedError
 from tokenloom.formats.fields import Fields
-from tokenloom.formats.token_table import TEXT_BYTES, merge_table, token_table
-from tokenloom.spec.byte_alphabet import STAND_INS
+from tokenloom.formats.token_table import merge_table, token_table
+from tokenloom.spec.byte_alphabet import BYTE_TOKENS, STAND_INS, TEXT_BYTES
 from tokenloom.spec.models import BPE, Model, Unigram, WordLevel, WordPiece
 
 
@@ -115,7 +115,7 @@ def _read_bpe(model: Fields, byte_level: bool) -> BPE:
 
 
 def _spells_any_text(bpe: BPE, ids: dict[str, int], byte_level: bool) -> bool:
-    if bpe.byte_fallback and all(f"<0x{byte:02X}>" in ids for byte in TEXT_BYTES):
+    if bpe.byte_fallback and all(BYTE_TOKENS[byte] in ids for byte in TEXT_BYTES):
         return True
     return byte_level and all(
         prefix + STAND_INS[byte] + suffix in ids

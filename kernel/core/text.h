@@ -19,6 +19,15 @@ inline u32 checked_size(size_t size) {
   return size;
 }
 
+// A pipeline's steps may together add this many bytes for each of a text's, and this many more.
+constexpr size_t kMostGrowth = 64, kFreeGrowth = 1 << 20;
+
+[[noreturn]] inline void refuse_growth() {
+  throw InputError(
+      "The tokenizer's steps make this text over 64 times as long. Remove the normalizers or "
+      "pre-tokenizers that multiply it.");
+}
+
 struct Span {
   u32 start;
   u32 end;
@@ -46,7 +55,14 @@ struct TextBuilder {
   Buffer<u8> bytes;
   Buffer<Span> origin;
   bool tracking = false;
+  // Steps that each lengthen a text would otherwise multiply it until memory is full.
+  size_t most_bytes = SIZE_MAX;
 
+  void check_growth() const {
+    if (bytes.size() <= most_bytes) [[likely]]
+      return;
+    refuse_growth();
+  }
   void start(const Text& source) {
     bytes.clear();
     origin.clear();
@@ -59,6 +75,7 @@ struct TextBuilder {
   }
   void add(std::span<const u8> content, Span from) {
     bytes.append(content.data(), content.size());
+    check_growth();
     if (tracking) origin.fill(content.size(), from);
   }
   void add(u32 code, Span from) {

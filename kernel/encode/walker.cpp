@@ -15,6 +15,7 @@ void Walker::walk(const Source& source, const Call& call, bool tracking) {
   words_ = 0;
   escaped_ = read_source(source, tracking || pipeline_.needs_origin, pipeline_.keeps_bytes, input_);
   const Text text = input_.text();
+  allow_growth();
   u32 done = 0;
   for (const FixedToken& token : call.fixed) {
     u32 start = done;
@@ -33,14 +34,23 @@ void Walker::walk(const Source& source, const Call& call, bool tracking) {
 
 Text Walker::normalized(const Source& source) {
   read_source(source, false, false, input_);
+  allow_growth();
   return normalize(input_.text());
+}
+
+Text Walker::rewrite(const Rewriter& rewriter, const Text& text, Scratch& scratch) {
+  const size_t most = scratch.built.most_bytes = text.size + growth_left_;
+  const Text result = rewriter.rewrite(text, scratch);
+  if (result.size > most) refuse_growth();
+  growth_left_ = std::min(growth_left_, most - result.size);
+  return result;
 }
 
 Text Walker::normalize(Text text) {
   const u32 start = text.size ? text.origin_at(0).start : 0;
   for (size_t i = 0; i < pipeline_.normalizers.size() && text.size; ++i) {
     normalizer_scratch_[i].outset = {start, start};
-    text = pipeline_.normalizers[i]->rewrite(text, normalizer_scratch_[i]);
+    text = rewrite(*pipeline_.normalizers[i], text, normalizer_scratch_[i]);
   }
   return text;
 }
@@ -69,7 +79,7 @@ void Walker::run_stages(u32 number, Text text) {
     const Stage& stage = pipeline_.stages[number];
     if (stage.rewriter) {
       const bool first = text.origin ? text.origin->start == 0 : text.data == input_.bytes.data();
-      if (first || !stage.first_only) text = stage.rewriter->rewrite(text, stage_scratch_[number]);
+      if (first || !stage.first_only) text = rewrite(*stage.rewriter, text, stage_scratch_[number]);
       continue;
     }
     return stage.splitter->split(text, stage_scratch_[number], [&](const Pieces& pieces) {

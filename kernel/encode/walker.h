@@ -59,6 +59,8 @@ class Walker {
   bool met_control_ = false;
 
  private:
+  void allow_growth() { growth_left_ = kFreeGrowth + kMostGrowth * input_.bytes.size(); }
+  Text rewrite(const Rewriter& rewriter, const Text& text, Scratch& scratch);
   Text normalize(Text text);
   void run_raw(const Text& text);
   void run_segment(const Text& segment);
@@ -67,6 +69,7 @@ class Walker {
 
   const Call* call_ = nullptr;
   bool escaped_ = false;
+  size_t growth_left_ = 0;
   Pacer pacer_;
   TextBuilder input_;
   Scratch word_scratch_;

@@ -75,6 +75,7 @@ class Mapping final : public Rewriter {
       copy_until(stop);
       copied = stop;
       out.bytes.extend_to(to);
+      out.check_growth();
     }
     return true;
   }

@@ -22,6 +22,8 @@ from decoding.chains import (
     word_piece,
 )
 
+from tokenloom import TokenloomError
+
 _rng = random.Random(0)
 CHAINS = PUBLISHED_CHAINS + [_rng.choices(STEPS, k=_rng.randint(2, 4)) for _ in range(250)]
 
@@ -159,3 +161,30 @@ def test_an_added_token_that_stands_for_bytes_still_decodes_as_those(load_both):
     added = [{"content": "señal", "normalized": True}]
     tok, _ = load_both(["a"], [BYTE_LEVEL], added, {"type": "ByteLevel"})
     assert tok.decode([1]) == "señal"
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        replace("a", "aa"),
+        replace("a", "aa", "Regex"),
+        replace("b*", "a", "Regex"),
+        replace("", "a"),
+        END_OF_WORD | {"suffix": ""},
+    ],
+)
+def test_decoders_that_multiply_a_text_are_refused(load_both, step):
+    tok, reference = load_both(["a"], [step] * 3)
+    assert tok.decode([0, 0]) == reference.decode([0, 0])
+    with pytest.raises(TokenloomError, match=r"decoders: .* over 1,000 times as long"):
+        load_both(["a"], [step] * 30)
+
+
+def test_many_replacements_that_lengthen_nothing_are_accepted(load_both):
+    tok, reference = load_both(["a", " "], [replace(" +", " ", "Regex"), replace("a", "b")] * 15)
+    assert tok.decode([0, 1, 1]) == reference.decode([0, 1, 1])
+
+
+def test_a_pattern_that_cannot_be_matched_is_refused_on_load(load_both):
+    with pytest.raises(TokenloomError, match=r"uses the escape \\K"):
+        load_both(["a"], [replace(r"a\Kb", "", "Regex")])

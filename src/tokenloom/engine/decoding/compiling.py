@@ -1,5 +1,6 @@
 """A Spec's decoders to the tables of `layout`, wherever those can express them."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,8 @@ from tokenloom.errors import UnsupportedError
 from tokenloom.spec import Spec, decoders, models, normalizers
 from tokenloom.spec.models import PieceKind
 from tokenloom.spec.vocabulary import SPACE_MARKER, tokens_by_id
+
+_MOST_GROWTH = 1000
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,11 @@ class _Spelled:
 def compile_decoding(spec: Spec) -> dict[str, bytes | int]:
     """Only the flags, if the chain has to run step by step."""
     steps = steps_of(spec)
+    if math.prod(map(rewriting.most_growth, steps), start=1.0) > _MOST_GROWTH:
+        raise UnsupportedError(
+            f"decoders: together they could make a text over {_MOST_GROWTH:,} times as long. "
+            "Remove the replacements that multiply it."
+        )
     if any(isinstance(step, decoders.SentencePiece) for step in steps):
         return _pack(_spell_sentencepiece(spec))
     tokens, flags = decodable_tokens(spec)

@@ -51,6 +51,22 @@ def minds_last(step: Rewrite) -> bool:
     return isinstance(step, decoders.EndOfWord)
 
 
+def most_growth(step: decoders.Decoder) -> float:
+    """How many times as long the step can make a text, apart from a few characters."""
+    match step:
+        case decoders.Replace(pattern, content) if pattern.literal and pattern.source:
+            return max(1, len(content) / len(pattern.source))
+        case decoders.Replace(pattern, content):
+            from tokenloom.patterns import parser, tree
+
+            inserts = tree.can_be_empty(parser.parse(pattern.source, literal=pattern.literal))
+            return max(1, len(content) + inserts)
+        # The empty string is found between any two characters.
+        case decoders.EndOfWord(suffix="") | decoders.CTC(word_delimiter="", cleanup=True):
+            return 2
+    return 1
+
+
 def clean_up(token: str) -> str:
     if _NEEDS_CLEANUP.search(token):
         for spaced, closed in _CLEANUPS.items():

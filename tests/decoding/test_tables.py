@@ -51,3 +51,11 @@ def test_damaged_tables_are_refused(key, damage):
     tables = compile_decoding(Spec(MODEL))
     with pytest.raises(TokenloomError, match=r"table decode\.\w+ is missing or damaged"):
         Decoder(tables | {key: damage(tables[key])}, no_spec)
+
+
+@pytest.mark.parametrize("key", ["decode.flags", "decode.rows", "decode.middle"])
+def test_a_missing_table_is_refused(key):
+    tables = compile_decoding(Spec(MODEL))
+    del tables[key]
+    with pytest.raises(TokenloomError, match=f"table {key} is missing or damaged"):
+        Decoder(tables, no_spec)

@@ -55,6 +55,14 @@ def test_loading_works_where_tables_cannot_be_kept(tmp_path, tables):
     assert tokenloom.load(write_words(tmp_path, "?", "a")).encode("a") == [1]
 
 
+def test_a_file_too_large_to_be_a_tokenizer_is_not_hashed(tmp_path, tables, monkeypatch):
+    with (tmp_path / "weights").open("wb") as file:
+        file.truncate(2**29 + 1)
+    monkeypatch.setattr("hashlib.file_digest", lambda *_: pytest.fail("it was hashed"))
+    with pytest.raises(tokenloom.TokenloomError, match="too large to be a tokenizer"):
+        tokenloom.load(tmp_path / "weights")
+
+
 def assert_round_trips(tok, folder, samples):
     tok.save(folder)
     for _tables in ("compiled", "cached"):

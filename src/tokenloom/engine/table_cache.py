@@ -15,12 +15,14 @@ Tables = Mapping[str, bytes | memoryview | int]
 
 _ENDING = ".tables"
 _MOST_BYTES = 2**30
+# A larger file is no tokenizer, and its reader should say so before anything reads it all.
+_LARGEST_SOURCE = 2**29
 _DIGEST_SIZE = 32
 _ALIGNMENT = 16
 
 
 def entry_for(paths: Iterable[str], options: object) -> str | None:
-    """The entry's path. None if the cache is off, or a source is no plain, readable file."""
+    """The entry's path. None if the cache is off, or a source is no small, readable file."""
     if not (folder := _folder()):
         return None
     digest = hashlib.sha256(
@@ -30,6 +32,8 @@ def entry_for(paths: Iterable[str], options: object) -> str | None:
         if not os.path.isfile(path):
             return None
         try:
+            if os.path.getsize(path) > _LARGEST_SOURCE:
+                return None
             with open(path, "rb") as file:
                 content = hashlib.file_digest(file, "sha256").digest()
         except OSError:

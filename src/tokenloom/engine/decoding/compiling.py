@@ -48,7 +48,7 @@ def compile_decoding(spec: Spec) -> dict[str, bytes | int]:
     tokens, flags = decodable_tokens(spec)
     plan = _plan(steps)
     if plan is None:
-        return {layout.FLAGS: bytes(flags)}
+        return {layout.FLAGS: bytes(flags), layout.STEPWISE: 1}
     return _pack(_spell(plan, tokens, flags))
 
 

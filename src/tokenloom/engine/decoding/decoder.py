@@ -23,12 +23,12 @@ class Decoder:
         self._tables = tables
         self._flags = layout.view(tables, layout.FLAGS)
         self._engine: _kernel.DecodeTable | Chain
-        if layout.ROWS in tables:
-            self._engine = _open_table(tables)
-        else:
+        if layout.STEPWISE in tables:
             from tokenloom.engine.decoding import chain
 
             self._engine = chain.Chain(get_spec(), self._flags)
+        else:
+            self._engine = _open_table(tables)
 
     def decode(self, ids: Ids, skip_special_tokens: bool, skip_unknown: bool) -> str:
         text = self._engine.decode(ids, bool(skip_special_tokens), bool(skip_unknown))

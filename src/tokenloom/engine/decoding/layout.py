@@ -19,6 +19,8 @@ CLOSING = "decode.closing"
 # After a spelling table's key: one 32-bit offset into it for each id, and then its end.
 BOUNDS = ".bounds"
 BYTE_FALLBACK = "decode.byte_fallback"
+# Present where tables cannot express the decoders. There are then only the flags.
+STEPWISE = "decode.stepwise"
 
 UNUSED, SPECIAL, KEEPS_OPENING = 1, 2, 4
 ROW_SIZE = 16

@@ -13,7 +13,7 @@ from tokenloom.formats.exporting import KINDS, Exported, Kind, export
 from tokenloom.formats.locating import Sources
 from tokenloom.formats.reading import read
 from tokenloom.spec.vocabulary import tokens_by_id
-from tokenloom.storage import write_file
+from tokenloom.storage import require_free_file, write_file
 
 _KIND_BY_SUFFIX: dict[str, Kind] = {".json": "tokenizer.json", ".tiktoken": "tiktoken"}
 _SHUFFLED_TEXTS = 2000
@@ -61,10 +61,7 @@ def convert(
         )
     if isinstance(samples, str):
         raise InputError("samples is one string. Pass a list of texts.")
-    if os.path.lexists(out) and not overwrite:
-        raise InputError(
-            f"{out} already exists. Choose another path, or pass overwrite=True (--overwrite)."
-        )
+    require_free_file(out, overwrite=overwrite)
     exported = export(tok.spec, kind)
     copy = _read_back(exported)
     for text in chain(_SAMPLES, samples or (), _vocabulary_texts(tok)):

@@ -2,6 +2,7 @@
 
 import os
 
+from tokenloom.arguments import is_whole
 from tokenloom.errors import InputError
 
 _DEFAULT_CACHE_MB = 128
@@ -12,7 +13,7 @@ def thread_count(threads: int | None) -> int:
     if threads is None:
         usable = getattr(os, "sched_getaffinity", None)
         return len(usable(0)) if usable else os.cpu_count() or 1
-    if isinstance(threads, bool) or not hasattr(threads, "__index__") or threads < 1:
+    if not is_whole(threads) or threads < 1:
         raise InputError(f"threads is {threads!r}. Give a whole number from 1 up, or None for all.")
     return min(int(threads), 1024)
 

@@ -7,7 +7,7 @@ model reads plain bytes instead of their stand-ins, and spaces instead of their 
 from dataclasses import dataclass
 
 from tokenloom.spec import Spec, models, splitters
-from tokenloom.spec.byte_alphabet import STAND_INS, unspell
+from tokenloom.spec.byte_alphabet import BYTE_TOKENS, STAND_INS, unspell
 from tokenloom.spec.vocabulary import control_ids
 
 
@@ -52,7 +52,7 @@ def byte_fallback_ids(model: models.Model) -> list[int | None]:
     if not getattr(model, "byte_fallback", False):
         return [None] * 256
     ids = {token: i for i, token in enumerate(model.tokens) if token and token.startswith("<0x")}
-    return [ids.get(f"<0x{byte:02X}>") for byte in range(256)]
+    return list(map(ids.get, BYTE_TOKENS))
 
 
 def drops_characters(model: models.Model) -> bool:

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Iterable
 from typing import Any
 
+from tokenloom.arguments import is_whole
 from tokenloom.engine.decoding.layout import UNUSED
 from tokenloom.errors import InputError
 
@@ -44,7 +45,7 @@ def _as_integer(item: Any, position: int | None) -> int:
             f"the id{_at(position)} is itself a sequence. Pass one flat sequence of ids, or use "
             "decode_batch for several."
         )
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
+    if not is_whole(value):
         kind = type(value).__name__
         raise InputError(f"the id{_at(position)} is {value!r:.60}, a {kind}. Pass integers.")
     return operator.index(value)

@@ -19,3 +19,11 @@ def tokens_by_id(spec: Spec) -> list[str | None]:
 def control_ids(spec: Spec) -> list[int]:
     """The ids that text may yield only when the caller asks for it."""
     return [t.id for t in spec.added_tokens if t.special and t.id != spec.model.unk_id]
+
+
+def frame_of(spec: Spec) -> tuple[list[int], list[int]]:
+    """The ids before a single text, and those after it."""
+    slots = spec.framing.single
+    text = next(i for i, slot in enumerate(slots) if slot.text is not None)
+    opening = [token_id for slot in slots[:text] for token_id in slot.ids]
+    return opening, [token_id for slot in slots[text + 1 :] for token_id in slot.ids]

@@ -22,8 +22,9 @@ from tokenloom.patterns.published import NAMED
 NAMES = [
     *(f"lossless {pattern}" for pattern in NAMED),
     *(f"shape {shape}" for shape in SHAPES),
-    *(f"random {seed}" for seed in (1, 14, 27, 44, 58, 80)),
+    *(f"random {seed}" for seed in (1, 14, 27, 44, 58, 78, 80, 216)),
     *(f"sentencepiece {algorithm}" for algorithm in sentencepiece_models.ALGORITHMS),
+    "sentencepiece unigram 1",  # It squeezes spaces after its map, as T5's does.
 ]
 
 
@@ -80,11 +81,14 @@ def _lossless(pattern):
     plain = {"continuing_subword_prefix": "", "end_of_word_suffix": "", "byte_fallback": False}
     model = functools.partial(vocabularies.bpe, alphabet=sorted(ByteLevel.alphabet()), **plain)
     file = pipelines.fitted_file(rng, steps, samples, model)
+    if pattern == "o200k":  # Ids beyond 16 bits take the cache's wide slots.
+        vocab = file["model"]["vocab"]
+        vocab |= {token: number + 2**16 - 256 for token, number in vocab.items() if number % 2}
     return _of_file(file | {"decoder": unsplit}, samples)
 
 
-def _sentencepiece(algorithm):
-    rng = Random(algorithm)
+def _sentencepiece(seed):
+    rng, algorithm = Random(seed), seed.split()[0]
     fragments = [*texts.palette(rng), "▁"]
     samples = [texts.text(rng, fragments) for _ in range(12)]
     content = sentencepiece_models.random_model(rng, algorithm, samples)

@@ -2,6 +2,7 @@
 
 import argparse
 import hashlib
+import operator
 import os
 import shutil
 import signal
@@ -14,6 +15,7 @@ from random import Random
 
 import atheris
 import msgspec
+import numpy as np
 
 TESTS = Path(__file__).resolve().parents[1]
 sys.path[0] = str(TESTS)
@@ -38,6 +40,19 @@ def give_up(*_):
 
 def change_bytes(content):
     return atheris.Mutate(content or b" ", len(content) + 64)
+
+
+def spare_arrays_from_tracing():
+    """atheris never frees the result of a comparison that it traces, and an array's is an array."""
+    trace = atheris._trace_cmp
+    plain = (operator.lt, operator.le, operator.eq, operator.ne, operator.gt, operator.ge)
+
+    def compare(left, right, kind, place, is_constant):
+        if isinstance(left, np.ndarray) or isinstance(right, np.ndarray):
+            return plain[kind](left, right)
+        return trace(left, right, kind, place, is_constant)
+
+    atheris._trace_cmp = compare
 
 
 def kind_of(error):
@@ -68,6 +83,8 @@ def fuzz(target, seconds, folder):
         nonlocal runs
         if not data:
             return
+        if not runs:
+            spare_arrays_from_tracing()  # no sooner, since starting the fuzzer resets its hooks
         runs += 1
         signal.setitimer(signal.ITIMER_PROF, MOST_SECONDS_AN_INPUT)
         try:

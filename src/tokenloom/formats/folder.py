@@ -66,22 +66,21 @@ def read_record(sources: Sources) -> Record | None:
         if version < 1:
             raise invalid("format_version", f"there is no format {version}")
         rows = file.children("samples")
+        check_provenance(provenance := file.get("provenance", dict[str, Any]))
         return Record(
             fingerprint=file.get("fingerprint", str),
             samples=tuple((row.get("text", str), row.get("ids", list[int])) for row in rows),
-            provenance=_provenance(file),
+            provenance=provenance,
         )
 
 
-def _provenance(file: Fields) -> dict[str, Any]:
-    provenance: dict[str, Any] = file.get("provenance", dict[str, Any])
+def check_provenance(provenance: dict[str, Any]) -> None:
     level: list[Any] = [provenance]
     for _ in range(_DEEPEST_PROVENANCE):
         members = (each.values() if isinstance(each, dict) else each for each in level)
         level = [inner for each in members for inner in each if isinstance(inner, dict | list)]
     if level:
         raise invalid("provenance", f"it is nested more than {_DEEPEST_PROVENANCE} deep")
-    return provenance
 
 
 def _standard_files(spec: Spec) -> dict[str, bytes]:

@@ -111,6 +111,15 @@ def test_a_file_that_cannot_be_trusted_is_refused(tok, tmp_path, edit, told):
         tl.profile(tmp_path / "edited.json")
 
 
+def test_a_sum_that_no_file_could_hold_is_refused(tok, tmp_path):
+    stored = as_json(profile_of(["warp"], tok), tmp_path)
+    stored |= {"documents": 2**53, "lengths": {"1": 2**53}}
+    (path := tmp_path / "huge.json").write_text(json.dumps(stored))
+    assert tl.profile(path).documents == 2**53
+    with pytest.raises(tl.TokenloomError, match="no profile can hold"):
+        tl.profile([path, path])
+
+
 def test_a_file_that_was_cut_short_is_not_taken_for_a_corpus(tok, tmp_path):
     profile_of(documents(3, 10), tok).save(path := tmp_path / "baseline")
     path.write_bytes(path.read_bytes()[:200])

@@ -170,6 +170,7 @@ def test_unsupported_models_and_options(tmp_path, made, options, message):
         ("config.json", '{"vocab_size": "many"}', "config.json.*vocab_size"),
         ("modules.json", "[{", "modules.json.*damaged"),
         ("modules.json", '[{"type": "models.Dense"}]', "module Dense"),
+        ("modules.json", '[{"type": "Pooling", "path": "a/../.."}]', "out of the model's folder"),
         ("1_Pooling/config.json", '{"pooling_mode": ["cls", "max"]}', r"pools by cls\+max"),
         ("1_Pooling/config.json", '{"include_prompt": false}', "leaves the prompt out"),
     ],
@@ -178,6 +179,14 @@ def test_damaged_and_unsupported_files(tmp_path, name, content, message):
     (toy_model(tmp_path) / name).write_text(content)
     with pytest.raises(tl.TokenloomError, match=message):
         tl.Encoder(tmp_path)
+
+
+def test_a_module_at_an_absolute_path_is_not_read(tmp_path):
+    model = toy_model(tmp_path / "model")
+    write_json(tmp_path / "other" / "config.json", {"pooling_mode": "cls"})
+    write_json(model / "modules.json", [{"type": "Pooling", "path": str(tmp_path / "other")}])
+    with pytest.raises(tl.TokenloomError, match=r"modules\[0\]\.path .* out of the model's folder"):
+        tl.Encoder(model)
 
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):

@@ -1,10 +1,12 @@
 """Learning codebooks, the ids that they give, and their travels with the tokenizer."""
 
+import hashlib
 import json
 import pickle
 import subprocess
 import sys
 
+import msgspec
 import numpy as np
 import published
 import pytest
@@ -104,6 +106,23 @@ def test_a_changed_or_lost_codebook_is_noticed(tok):
     for provenance in (changed, {}):
         with pytest.raises(tl.TokenloomError, match="missing or damaged"):
             media.encode(tl.Tokenizer(tok.spec, provenance), PARTS)
+
+
+@pytest.mark.parametrize("image_size", [0, -8, 9, 2**20])
+def test_a_grid_that_cannot_be_learned_is_refused_whatever_its_digest(tok, image_size):
+    provenance = tok.provenance
+    book = provenance["extended"]["codebooks"]["image"]
+    book["grid"]["image_size"] = image_size
+    head = f"1 image {image_size} {book['grid']['patch_size']}\n".encode()
+    digest = hashlib.sha256(head + msgspec.convert(book["centres"], bytes)).hexdigest()[:16]
+    old = media.id_ranges(tok)["image"].digest
+    added = tuple(
+        msgspec.structs.replace(token, content=token.content.replace(old, digest))
+        for token in tok.spec.added_tokens
+    )
+    forged = tl.Tokenizer(msgspec.structs.replace(tok.spec, added_tokens=added), provenance)
+    with pytest.raises(tl.TokenloomError, match="missing or damaged"):
+        media.count(forged, PARTS)
 
 
 @pytest.mark.parametrize("width", [768, 1024, 3072])

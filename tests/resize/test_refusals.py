@@ -1,5 +1,6 @@
 import json
 import random
+import sys
 
 import numpy as np
 import pytest
@@ -53,6 +54,11 @@ def with_header(text):
     return lambda data: len(text).to_bytes(8, "little") + text
 
 
+def with_tensor(dtype, shape, content):
+    entry = {"dtype": dtype, "shape": shape, "data_offsets": [0, len(content)]}
+    return lambda data: with_header(json.dumps({"a": entry}).encode())(data) + content
+
+
 @pytest.mark.parametrize(
     ("message", "damage"),
     [
@@ -67,6 +73,10 @@ def with_header(text):
         ("cannot be read", with_header(b"[]")),
         ("cannot be read", with_header(b"[" * 100_000)),
         ("cannot be read", with_header(b'{"a":{"dtype":"U8","shape":[-1],"data_offsets":[0,0]}}')),
+        ("cannot be read", with_header(rb'{"__metadata__":{"a":"\ud800"}}')),
+        ("can have the shape", with_tensor("U8", [0, 2**64], b"")),
+        ("can have the shape", with_tensor("F32", [2**40, 2**40, 0], b"")),
+        ("can have the shape", with_tensor("F4", [3], b"x")),
     ],
 )
 def test_damaged_weights(make_model, refused, message, damage):
@@ -118,6 +128,14 @@ def test_a_missing_file(make_model, refused, message, name):
     model = make_model()
     (model / name).unlink()
     refused(message, model)
+
+
+def test_a_config_that_is_nested_too_deeply(make_model, refused):
+    # JSON's parser goes deeper than this. Renumbering takes two frames a level before Python 3.12.
+    depth = 800 if sys.version_info < (3, 12) else 1100
+    config = make_model() / "config.json"
+    config.write_text('{"model_type": "phi", "eos_token_id": ' + "[" * depth + "]" * depth + "}")
+    refused("nested too deeply", config.parent)
 
 
 def test_a_tokenizer_of_other_descent(make_model, refused, own, corpus):

@@ -57,6 +57,15 @@ def test_sources_are_weighed_by_name_and_zero_leaves_one_out(tmp_path):
     )
 
 
+@pytest.mark.parametrize("unit", [5e-324, 2.0**1022])
+def test_only_the_ratios_of_weights_matter(corpus, unit):
+    def trained(scale):
+        return tl.train(corpus, vocab_size=300, weights={"big": scale, "*": 3 * scale}, by="lang")
+
+    usual, extreme = trained(1), trained(unit)
+    assert (extreme.fingerprint, shares(extreme)) == (usual.fingerprint, shares(usual))
+
+
 @pytest.mark.parametrize(
     ("weights", "message"),
     [

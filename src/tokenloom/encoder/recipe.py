@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from pathlib import PurePath
 from typing import Any
 
-from tokenloom.encoder.positions import POSITIONS_START_AT_PAD
-from tokenloom.errors import UnsupportedError
+from tokenloom.encoder.positions import unusable_positions
+from tokenloom.errors import InputError, UnsupportedError
 from tokenloom.formats.fields import Fields
 from tokenloom.formats.files import blaming, read_json, read_json_object
 from tokenloom.formats.locating import MODEL_CONFIG
@@ -47,8 +48,8 @@ class Recipe:
 def read_recipe(folder: str) -> Recipe:
     with _settings(folder, MODEL_CONFIG) as config:
         positions = config.get("max_position_embeddings", int, None)
-        if positions and config.get("model_type", str, "") in POSITIONS_START_AT_PAD:
-            positions -= config.get("pad_token_id", int, 1) + 1
+        if positions:
+            positions -= unusable_positions(config)
         recipe = Recipe(config.get("vocab_size", int, None), positions)
     with _settings(folder, _TRANSFORMER) as config:
         max_tokens = config.get("max_seq_length", int, None)
@@ -69,13 +70,23 @@ def _with_modules(recipe: Recipe, folder: str) -> Recipe:
         return replace(recipe, pooling=_pooling(folder, "1_Pooling"))
     with blaming(path):
         modules = Fields({"modules": read_json(path)}).children("modules")
-        places = {m.get("type", str).rpartition(".")[2]: m.get("path", str, "") for m in modules}
+        places = {m.get("type", str).rpartition(".")[2]: _place(m) for m in modules}
     return replace(
         recipe,
         pooling=_pooling(folder, places["Pooling"]) if "Pooling" in places else None,
         normalize="Normalize" in places,
         other_modules=tuple(sorted(set(places) - {"Transformer", "Pooling", "Normalize"})),
     )
+
+
+def _place(module: Fields) -> str:
+    place = module.get("path", str, "")
+    if PurePath(place).anchor or os.pardir in PurePath(place).parts:
+        raise InputError(
+            f"{module.name('path')} is {place!r:.80}, which leads out of the model's folder. "
+            "Move the module's files into it, and give their place from there."
+        )
+    return str(place)
 
 
 def _pooling(folder: str, place: str) -> str | None:

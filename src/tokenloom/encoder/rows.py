@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from time import perf_counter
 from typing import Any
 
@@ -12,18 +11,11 @@ from tokenloom.encoder.batching import Stats
 from tokenloom.encoder.graph import Row
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError
+from tokenloom.spec.vocabulary import frame_of
 
 
 class TooLongError(InputError):
     """A text has more tokens than the model takes."""
-
-
-def frame_of(tok: Tokenizer) -> tuple[list[int], list[int]]:
-    """The ids before a text, and those after it."""
-    slots = tok.spec.framing.single
-    ids = [id_ for slot in slots for id_ in slot.ids]
-    before = sum(len(slot.ids) for slot in takewhile(lambda slot: slot.text is None, slots))
-    return ids[:before], ids[before:]
 
 
 @dataclass(frozen=True)
@@ -43,7 +35,7 @@ class RowMaker:
         if self.lowercase:
             texts = [text.lower() for text in texts]
         encoded = iter(self.tok.encode_batch(texts, threads=1))
-        before, after = frame_of(self.tok)
+        before, after = frame_of(self.tok.spec)
         rows, truncated = [], 0
         for number, item in enumerate(items, first):
             is_text = isinstance(item, str)

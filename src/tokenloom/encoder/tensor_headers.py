@@ -65,11 +65,12 @@ def read_header(file: str, beginning: Callable[[int], tuple[bytes, int]]) -> Hea
     if (data_start := _LENGTH_BYTES + length) > file_size:
         raise _damaged("it ends within its header")
     try:
-        fields = json.loads(beginning(data_start)[0][_LENGTH_BYTES:].decode())
-        fields = msgspec.convert(fields, dict[str, object])
+        # Unlike json, msgspec refuses lone surrogates, as the safetensors library does.
+        text = beginning(data_start)[0][_LENGTH_BYTES:].decode()
+        fields = msgspec.json.decode(text, type=dict[str, object])
         metadata = msgspec.convert(fields.pop(_METADATA, None), dict[str, str] | None)
         entries = msgspec.convert(fields, dict[str, _Entry])
-    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
         raise _damaged(f"its header cannot be read: {error!s:.120}") from None
     tensors, end = [], data_start
     for name, entry in sorted(entries.items(), key=lambda item: item[1].data_offsets):
@@ -78,6 +79,7 @@ def read_header(file: str, beginning: Callable[[int], tuple[bytes, int]]) -> Hea
                 f"{name!r:.120} has the unknown type {entry.dtype!r:.20}. "
                 "Use a checkpoint in F32, F16 or BF16."
             )
+        _require_possible_shape(name, entry)
         tensor = Tensor(name, entry.dtype, entry.shape, file, end)
         end += tensor.size
         if entry.data_offsets != (tensor.start - data_start, end - data_start):
@@ -86,6 +88,13 @@ def read_header(file: str, beginning: Callable[[int], tuple[bytes, int]]) -> Hea
     if end != file_size:
         raise _damaged(f"it has {file_size:,} bytes, and its header describes {end:,}")
     return Header(tuple(tensors), metadata)
+
+
+def _require_possible_shape(name: str, entry: _Entry) -> None:
+    """The file's size does not bound the other lengths of a tensor that has one of 0."""
+    bits = _BITS[entry.dtype]
+    if math.prod(filter(None, entry.shape)) * bits >= 2**64 or math.prod(entry.shape) * bits % 8:
+        raise _damaged(f"no tensor of its type can have the shape of {name!r:.120}")
 
 
 def header_bytes(tensors: Iterable[Tensor], metadata: Mapping[str, str] | None) -> bytes:

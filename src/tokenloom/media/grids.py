@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from tokenloom.arguments import whole_number
 from tokenloom.media import images, sounds, spectra
 from tokenloom.media.files import MediaFile
 
@@ -22,6 +23,9 @@ _MEL_STEPS = 64
 class ImageGrid(Struct, frozen=True, tag="image"):
     image_size: int
     patch_size: int
+
+    def __post_init__(self) -> None:
+        images.checked_sizes(self.image_size, self.patch_size)
 
     @property
     def width(self) -> int:
@@ -47,6 +51,9 @@ class ImageGrid(Struct, frozen=True, tag="image"):
 class AudioGrid(Struct, frozen=True, tag="audio"):
     frames_per_token: int
 
+    def __post_init__(self) -> None:
+        checked_frames(self.frames_per_token)
+
     @property
     def width(self) -> int:
         return spectra.BANDS * self.frames_per_token
@@ -64,3 +71,7 @@ class AudioGrid(Struct, frozen=True, tag="audio"):
 
 
 Grid = ImageGrid | AudioGrid
+
+
+def checked_frames(frames_per_token: int) -> int:
+    return whole_number("frames_per_token", frames_per_token, 1, 32)

@@ -14,6 +14,7 @@ from tokenloom.errors import InputError
 from tokenloom.media.codebooks import Codebook, codebooks_of
 from tokenloom.media.files import NOUNS, MediaFile, opened
 from tokenloom.media.grids import ImageGrid
+from tokenloom.spec.vocabulary import frame_of
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -102,12 +103,7 @@ def _named(parts: Iterable[Part]) -> Iterator[tuple[str, Part]]:
 
 
 def _frame(tok: Tokenizer, framed: bool) -> tuple[list[int], list[int]]:
-    slots = tok.spec.framing.single if framed else ()
-    text = next((at for at, slot in enumerate(slots) if slot.text is not None), 0)
-    before, after = (
-        [i for slot in some for i in slot.ids] for some in (slots[:text], slots[text:])
-    )
-    return before, after
+    return frame_of(tok.spec) if framed else ([], [])
 
 
 def _codebook_for(file: MediaFile, books: dict[str, Codebook]) -> Codebook:

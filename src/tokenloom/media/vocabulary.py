@@ -12,7 +12,6 @@ from tokenloom.engine.arguments import require_tokenizer
 from tokenloom.engine.tokenizer import Tokenizer
 
 Modality = Literal["image", "audio"]
-MODALITIES: tuple[Modality, ...] = ("image", "audio")
 DIGEST_LENGTH = 16
 _FIRST_CODE = re.compile(rf"<\|(image|audio):([0-9a-f]{{{DIGEST_LENGTH}}}):0\|>")
 

@@ -14,14 +14,15 @@ from msgspec import Meta, Struct
 
 from tokenloom.errors import InputError, UnsupportedError
 from tokenloom.profiles.counts import Counts, packed
-from tokenloom.storage import Folder, is_url, write_file
+from tokenloom.storage import Folder, is_url, require_free_file, write_file
 
 FORMAT = "tokenloom-profile"
 VERSION = 1
 
 # Far above any corpus, and low enough that sums and floats stay exact.
-_Count = Annotated[int, Meta(ge=0, le=2**53)]
-_Positive = Annotated[int, Meta(ge=1, le=2**53)]
+_MOST = 2**53
+_Count = Annotated[int, Meta(ge=0, le=_MOST)]
+_Positive = Annotated[int, Meta(ge=1, le=_MOST)]
 
 
 class _Stamp(Struct):
@@ -59,7 +60,7 @@ class Profile:
         return int(self.counts.rows[:, 1].sum())
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        require_room(path, overwrite)
+        require_free_file(path, overwrite=overwrite)
         if is_url(path):
             parent, name = os.path.split(path)
             Folder(parent).write(name, encode_profile(self))
@@ -70,16 +71,15 @@ class Profile:
         if not isinstance(other, Profile):
             return NotImplemented
         require_one_tokenizer({"the first": self.fingerprint, "the second": other.fingerprint})
+        if max(self.documents + other.documents, self.tokens + other.tokens) > _MOST:
+            raise InputError(
+                f"Together the profiles count over {_MOST:,} documents or tokens, which no "
+                "profile can hold. Check that none is damaged, or merged more than once."
+            )
         return Profile(self.fingerprint, self.counts + other.counts)
 
     def __repr__(self) -> str:
         return f"<Profile of {self.documents:,} documents, {self.tokens:,} tokens>"
-
-
-def require_room(path: str | os.PathLike[str], overwrite: bool) -> None:
-    parent, name = os.path.split(path)
-    if not overwrite and Folder(parent).exists(name):
-        raise InputError(f"{path} exists. Choose another name, or overwrite=True (--overwrite).")
 
 
 def require_one_tokenizer(fingerprints: dict[str, str]) -> None:

@@ -1,5 +1,6 @@
 """Gives each source or language its share of the corpus, by scaling counts instead of sampling."""
 
+import math
 from collections.abc import Mapping
 
 from tokenloom import _kernel
@@ -25,7 +26,7 @@ def mixed(
         weights = {name: (size / max(sizes.values())) ** power for name, size in sizes.items()}
     else:
         weights = _spread(recipe.weights, sizes, recipe.label)
-    factors = {name: weight / sizes[name] for name, weight in weights.items() if weight}
+    factors = {name: factor for name in weights if (factor := weights[name] / sizes[name])}
     scale = min(_LEAST_FACTOR / min(factors.values()), _MOST_BYTES / sum(weights.values()))
     words = _kernel.WordCounts()
     for name, own in counted.words.items():
@@ -54,8 +55,12 @@ def _spread(weights: Mapping[str, float], sizes: Mapping[str, int], label: str) 
             f"weights says nothing of the {label} {listing(others)}. Give each a weight, or give "
             f"{OTHERS!r} one for them to share. A weight of 0 leaves text out."
         )
-    spread = {name: float(weights[name]) for name in sizes if name in weights}
-    spread |= {name: weights[OTHERS] * size / sum(others.values()) for name, size in others.items()}
+    used = {name: weight for name, weight in weights.items() if name in sizes or others}
+    # A power of two changes no ratio, and keeps the sums of any weights within a float's range.
+    exponent = math.frexp(max(used.values(), default=0))[1]
+    used = {name: math.ldexp(weight, -exponent) for name, weight in used.items()}
+    spread = {name: used[name] for name in sizes if name in used}
+    spread |= {name: used[OTHERS] * size / sum(others.values()) for name, size in others.items()}
     if not any(spread.values()):
         raise InputError(f"weights gives 0 to every {label} in the corpus. Give one more than 0.")
     return spread

@@ -56,17 +56,23 @@ def resize(
     rows = understood_rows(checkpoint)
     own = _own_tokenizer(checkpoint)
     origins = row_origins(tok, own, rows, checkpoint.name)
-    settings = renumbered_configs(checkpoint, own, origins, rows)
     resized = {
         one.tensor: replace(one.tensor, shape=_with(one.tensor.shape, one.axis, len(origins)))
         for one in checkpoint.token_tensors
     }
-    if checkpoint.index is not None:
-        settings[INDEX] = _updated_index(checkpoint, checkpoint.index, resized)
+    try:
+        settings = renumbered_configs(checkpoint, own, origins, rows)
+        if checkpoint.index is not None:
+            settings[INDEX] = _updated_index(checkpoint, checkpoint.index, resized)
+        texts = {name: json.dumps(content, indent=2) + "\n" for name, content in settings.items()}
+    except RecursionError:
+        raise InputError(
+            f"A config of {checkpoint.name} is nested too deeply. Download or save the model again."
+        ) from None
     with staged_folder(out, overwrite=overwrite, replaces=_EARLIER_OUTPUT) as folder:
         tok.save(folder)
-        for name, content in settings.items():
-            (folder / name).write_text(json.dumps(content, indent=2) + "\n")
+        for name, text in texts.items():
+            (folder / name).write_text(text)
         for name in checkpoint.headers:
             _write_weights(checkpoint, folder / name, resized, origins, min(rows, own.vocab_size))
         written = {*os.listdir(folder), *_TOKENIZER_FILES}

@@ -7,10 +7,10 @@ from msgspec import structs
 
 from tokenloom import _kernel
 from tokenloom.spec import models
+from tokenloom.spec.byte_alphabet import BYTE_TOKENS
 from tokenloom.training.blueprint import CONTINUING
 from tokenloom.training.options import Recipe
 
-BYTE_TOKENS = tuple(f"<0x{byte:02X}>" for byte in range(256))
 # Of the vocabulary's free places, so that some are left for merges.
 _MOST_SHARE = 0.75
 

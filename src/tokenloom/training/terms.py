@@ -15,8 +15,7 @@ def entries_for(terms: Iterable[str], spec: Spec) -> list[str]:
     byte_level = isinstance(spec.splitters[-1], splitters.ByteLevel)
     entries = []
     for term in terms:
-        if term != term.strip():
-            raise InputError(f"The term {term!r:.80} starts or ends with white space. Remove that.")
+        require_trimmed(term)
         if special := [t.content for t in spec.added_tokens if t.content in term]:
             raise InputError(
                 f"The term {term!r:.80} holds the special token {special[0]!r:.80}. "
@@ -25,7 +24,7 @@ def entries_for(terms: Iterable[str], spec: Spec) -> list[str]:
         for text in (term, " " + term):
             pieces = [piece for piece in engine.pieces(text, False) if isinstance(piece, bytes)]
             if len(pieces) != 1:
-                raise cut_term_error(text, [piece.decode() for piece in pieces])
+                raise _cut_term_error(text, [piece.decode() for piece in pieces])
             if (normalized := pieces[0].decode()) != text:
                 raise InputError(
                     f"The term {term!r:.80} would not survive decoding: the normalization makes it "
@@ -40,7 +39,12 @@ def entries_for(terms: Iterable[str], spec: Spec) -> list[str]:
     return list(dict.fromkeys(entries))
 
 
-def cut_term_error(text: str, pieces: list[str]) -> InputError:
+def require_trimmed(term: str) -> None:
+    if term != term.strip():
+        raise InputError(f"The term {term!r:.80} starts or ends with white space. Remove that.")
+
+
+def _cut_term_error(text: str, pieces: list[str]) -> InputError:
     return InputError(
         f"The term {text!r:.80} cannot be one token: the split pattern cuts it into "
         f"{pieces!r:.200}. Give those pieces as terms, or choose a pattern that leaves it whole."

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from tokenloom.audit.check.results import Finding, some, warning
 from tokenloom.spec import Spec, normalizers, splitters
-from tokenloom.spec.byte_alphabet import STAND_INS
+from tokenloom.spec.byte_alphabet import BYTE_TOKENS, STAND_INS, TEXT_BYTES
 
-_NEVER_IN_UTF8 = {0xC0, 0xC1, *range(0xF5, 0x100)}
 _REMEDY = "Run `tokenloom report` on your corpus to see how much text is lost."
 
 
@@ -28,10 +27,10 @@ def byte_findings(spec: Spec) -> Iterator[Finding]:
         if character is not None and character in known:
             return True
         needed = STAND_INS[byte].encode() if by_bytes else [byte]
-        return falls_back and all(f"<0x{each:02X}>" in known for each in needed)
+        return falls_back and all(BYTE_TOKENS[each] in known for each in needed)
 
     missing = [byte for byte in range(256) if not has_token(byte)]
-    if in_text := [f"0x{byte:02X}" for byte in missing if byte not in _NEVER_IN_UTF8]:
+    if in_text := [f"0x{byte:02X}" for byte in missing if byte in TEXT_BYTES]:
         message = (
             f"The vocabulary lacks {len(missing)} of the 256 bytes. Those that UTF-8 "
             f"text can hold are {fate}: {some(in_text, 12)}."

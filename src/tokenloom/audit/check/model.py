@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tokenloom.encoder.checkpoints import GENERATION_CONFIG, Checkpoint
-from tokenloom.encoder.positions import POSITIONS_START_AT_PAD
+from tokenloom.encoder.positions import POSITIONS_START_AT_PAD, unusable_positions
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import UnsupportedError
 from tokenloom.formats.fields import Fields
@@ -98,9 +98,7 @@ def _context(checkpoint: Checkpoint, config: Fields) -> Context | None:
     key = next((key for key in _LENGTH_KEYS if config.get(key, int, 0) > 0), None)
     if key is None:
         return None
-    length = config.get(key, int)
-    if config.get("model_type", str, "") in POSITIONS_START_AT_PAD:
-        length -= config.get("pad_token_id", int, 1) + 1
+    length = config.get(key, int) - unusable_positions(config)
     has_table = any(_POSITION_TABLE.fullmatch(tensor.name) for tensor in checkpoint.tensors)
     # A model that only writes text, as Whisper does, stops at its limit by itself.
     return Context(length, has_table and key != "max_target_positions")

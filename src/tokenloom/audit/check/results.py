@@ -1,10 +1,10 @@
 """What `check` finds. These structs are also its JSON, which docs/check.md describes."""
 
-import json
 from typing import Any, Literal
 
-import msgspec
 from msgspec import Struct
+
+from tokenloom.audit.records import as_record
 
 FORMAT_VERSION = 1
 
@@ -44,9 +44,7 @@ class Check(Struct, frozen=True):
 
     def to_dict(self) -> dict[str, Any]:
         """What `tokenloom check --json` prints."""
-        # msgspec's own encoder refuses a file name that is not UTF-8.
-        record: dict[str, Any] = json.loads(json.dumps(msgspec.to_builtins(self)))
-        return record
+        return as_record(self)
 
     def __bool__(self) -> bool:
         return self.ok

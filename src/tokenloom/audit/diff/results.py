@@ -1,10 +1,10 @@
 """What `diff` finds. These structs are also its JSON, which docs/diff.md describes."""
 
-import json
 from typing import Any, Literal
 
-import msgspec
 from msgspec import Struct
+
+from tokenloom.audit.records import as_record
 
 FORMAT_VERSION = 1
 Verdict = Literal["identical", "compatible", "breaking"]
@@ -100,6 +100,4 @@ class Diff(Struct, frozen=True):
 
     def to_dict(self) -> dict[str, Any]:
         """What `tokenloom diff --json` prints."""
-        # msgspec's own encoder refuses a file name that is not UTF-8.
-        record: dict[str, Any] = json.loads(json.dumps(msgspec.to_builtins(self)))
-        return record
+        return as_record(self)

@@ -1,7 +1,6 @@
 """What kind of token each id is, and how tokens lie on a text."""
 
 import itertools
-import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,13 +12,13 @@ from tokenloom.engine.decoding import layout
 from tokenloom.engine.offsets import Encoding
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.spec import splitters
-from tokenloom.spec.byte_alphabet import spell
+from tokenloom.spec.byte_alphabet import BYTE_TOKENS, spell
 from tokenloom.spec.models import PieceKind, SentencePiece
 from tokenloom.spec.vocabulary import control_ids, tokens_by_id
 
 # ASIDE is for control tokens, and for ids that no token has.
 PLAIN, BYTES, UNKNOWN, ASIDE = range(4)
-_FALLBACK = re.compile(r"<0x[0-9A-F]{2}>")
+_FALLBACK = frozenset(BYTE_TOKENS)
 _EXAMPLE_CHARACTERS = 160
 
 
@@ -86,7 +85,7 @@ def subject_of(name: str, tok: Tokenizer) -> Subject:
             known = set(model.tokens)
             missing = bytes(byte for byte in range(256) if spell(bytes([byte])) not in known)
     if has_fallback:
-        kinds[[i for i, token in enumerate(tokens) if _FALLBACK.fullmatch(token or "")]] = BYTES
+        kinds[[i for i, token in enumerate(tokens) if token in _FALLBACK]] = BYTES
     kinds[[i for i, token in enumerate(tokens) if token is None] + control_ids(tok.spec)] = ASIDE
     if isinstance(model, SentencePiece):
         kinds[[i for i, kind in enumerate(model.kinds) if kind == PieceKind.CONTROL]] = ASIDE

@@ -11,24 +11,38 @@ from tokenloom.spec.byte_alphabet import unspell
 from tokenloom.training.editing.growth import Growth, model_alone, with_tokens
 from tokenloom.training.editing.parents import subword_model
 from tokenloom.training.editing.words import affixes_of, space_marker, split_at_marker
+from tokenloom.training.terms import require_trimmed
+
+
+class TermCutter:
+    """Cuts a term into the words that the model is given. `sees_words` if those are plain ones."""
+
+    def __init__(self, spec: Spec) -> None:
+        model = subword_model(spec)
+        is_unigram = isinstance(model, models.Unigram)
+        self._cutter = _word_cutter(split_at_marker(spec) if is_unigram else spec)
+        self._lead = len(_cut_words(self._cutter, "a"))
+        cuts_at_spaces = len(_cut_words(self._cutter, "a a")) > self._lead
+        self.sees_words = cuts_at_spaces and not affixes_of(model)[1]
+
+    def forms(self, term: str) -> tuple[list[str | int], list[str | int]]:
+        """Bare, and after a space."""
+        return _cut_words(self._cutter, term), _cut_words(self._cutter, "a " + term)[self._lead :]
 
 
 def entries_for(terms: Sequence[str], spec: Spec) -> list[str]:
     """The word that each term is to the model, bare and after a space."""
     if not terms:
         return []
-    cutter = word_cutter(split_at_marker(spec) if isinstance(spec.model, models.Unigram) else spec)
-    lead = len(cut_words(cutter, "a"))
-    entries = []
+    cutter, entries = TermCutter(spec), []
     for term in terms:
-        if term != term.strip():
-            raise InputError(f"The term {term!r:.80} starts or ends with white space. Remove that.")
-        if affixes_of(subword_model(spec))[1] or len(cut_words(cutter, "a a")) == lead:
+        require_trimmed(term)
+        if not cutter.sees_words:
             raise InputError(
                 f"The term {term!r:.80} cannot be one token: this tokenizer's model is not given "
                 "plain words to look up. Extend it with a corpus that uses the term."
             )
-        for words in (cut_words(cutter, term), cut_words(cutter, "a " + term)[lead:]):
+        for words in cutter.forms(term):
             entries.append(_only_word(term, words, spec))
     return list(dict.fromkeys(entries))
 
@@ -58,12 +72,12 @@ def require_honoured(terms: Iterable[str], parent: Tokenizer, tok: Tokenizer) ->
             )
 
 
-def word_cutter(spec: Spec) -> Tokenizer:
+def _word_cutter(spec: Spec) -> Tokenizer:
     """With this model the engine neither respells words nor cuts them any further."""
     return Tokenizer(structs.replace(spec, model=models.WordLevel(("",), 0), framing=Framing()))
 
 
-def cut_words(cutter: Tokenizer, text: str | bytes) -> list[str | int]:
+def _cut_words(cutter: Tokenizer, text: str | bytes) -> list[str | int]:
     """An added token comes as its id."""
     pieces = cutter._engine.pieces(text, True)
     return [p if isinstance(p, int) else p.decode(errors="replace") for p in pieces]
@@ -96,7 +110,7 @@ def require_harmless_lookup(spec: Spec, alone: Tokenizer) -> None:
     """ignore_merges also wakes each old entry that can be a word, but that merging never makes."""
     entries = {i: entry for i, entry in enumerate(spec.model.tokens) if entry}
     batch = alone.encode_batch(entries.values())
-    cutter = word_cutter(spec)
+    cutter = _word_cutter(spec)
     neighbours = [
         b"",
         b"a",
@@ -107,7 +121,7 @@ def require_harmless_lookup(spec: Spec, alone: Tokenizer) -> None:
     ]
     for row, (token_id, entry) in enumerate(entries.items()):
         if batch[row].tolist() != [token_id] and any(
-            entry in cut_words(cutter, side + _text_of(entry, spec) + side) for side in neighbours
+            entry in _cut_words(cutter, side + _text_of(entry, spec) + side) for side in neighbours
         ):
             raise InputError(
                 "Terms need whole words to be looked up (ignore_merges), and that would change "

@@ -28,7 +28,7 @@ def write_json(path, value):
     path.write_text(json.dumps(value))
 
 
-def toy_model(
+def write_graph(
     folder, table=TABLE, output="last_hidden_state", extra=(), shape=("b", "n"), **saving
 ):
     node = helper.make_node
@@ -52,6 +52,10 @@ def toy_model(
     (folder / "onnx").mkdir(parents=True)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
     onnx.save(model, folder / "onnx" / "model.onnx", **saving)
+
+
+def toy_model(folder, *graph, **options):
+    write_graph(folder, *graph, **options)
     shutil.copy(published.path("bert"), folder)
     write_json(folder / "config.json", {"vocab_size": 30522, "max_position_embeddings": MAX_TOKENS})
     write_json(folder / "1_Pooling" / "config.json", {"pooling_mode_mean_tokens": True})

@@ -86,6 +86,7 @@ class Encoder:
 
     @property
     def tokenizer(self) -> Tokenizer:
+        """The model's own, or else the one that was given."""
         return self._rows.tok
 
     @property
@@ -95,6 +96,7 @@ class Encoder:
 
     @property
     def dimensions(self) -> int:
+        """The length of each vector."""
         return int(self._dimensions)
 
     @property

@@ -16,8 +16,8 @@ from tokenloom.engine.compiling.splitting import Stage, compile_splitter
 from tokenloom.engine.host_finder import find_matches
 from tokenloom.engine.vocabulary import control_pieces
 from tokenloom.errors import UnsupportedError
-from tokenloom.spec import AddedToken, Slot, Spec, models, normalizers, splitters
-from tokenloom.spec.vocabulary import control_ids, tokens_by_id
+from tokenloom.spec import AddedToken, Spec, models, normalizers, splitters
+from tokenloom.spec.vocabulary import control_ids, frame_of, tokens_by_id
 
 _MOST_STEPS = 32
 _SPANS_A_SPACE = re.compile(r"\S\s|\s\S")
@@ -51,7 +51,7 @@ def compile_encoding(spec: Spec) -> dict[str, bytes | int]:
         and not any(map(_SPANS_A_SPACE.search, texts))
     )
     id_limit = vocab_size + parts.model.spare_ids
-    opening, closing = _frame(spec.framing.single)
+    opening, closing = frame_of(spec)
     return flatten(
         {
             "vocab_size": vocab_size,
@@ -133,9 +133,3 @@ def _needs_origin(normalizer_tables: Sequence[Section], stages: Sequence[Stage])
             return True
         rewritten = rewritten or stage.path is None
     return False
-
-
-def _frame(slots: Sequence[Slot]) -> tuple[list[int], list[int]]:
-    text = next(i for i, slot in enumerate(slots) if slot.text is not None)
-    opening = [token_id for slot in slots[:text] for token_id in slot.ids]
-    return opening, [token_id for slot in slots[text + 1 :] for token_id in slot.ids]

@@ -102,3 +102,9 @@ def test_a_redacted_corpus_keeps_no_copy_of_its_bad_records(tmp_path):
     listed = (tmp_path / "out/tokens/skipped.jsonl").read_text()
     assert json.loads(listed)["line"] == 1
     assert "ann@" not in listed
+
+
+@pytest.mark.parametrize("name", ["min_chars", "max_chars"])
+def test_a_length_too_large_to_record_is_refused_at_once(name):
+    with pytest.raises(tl.TokenloomError, match=f"{name} .*whole number"):
+        tl.Corpus.from_texts(TEXTS, **{name: 10**30})

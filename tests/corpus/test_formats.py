@@ -165,3 +165,10 @@ def test_what_would_be_misread_as_text_is_refused(corpus, name, content, message
 def test_a_wrong_option_is_named(corpus, options, message):
     with pytest.raises(tl.TokenloomError, match=message):
         corpus("a.txt", "text", **options)
+
+
+@pytest.mark.parametrize("name", ["text_field", "split_on", "encoding", "delimiter"])
+@pytest.mark.parametrize("value", [5, b"a", "\udcff"], ids=ascii)
+def test_an_option_that_is_no_text_is_refused_by_name(corpus, name, value):
+    with pytest.raises(tl.TokenloomError, match=f"{name} .*valid Unicode"):
+        corpus("a.txt", "a", **{name: value})

@@ -15,6 +15,7 @@ import pytest
 
 import tokenloom as tl
 from tokenloom.corpus import json_arrays, reading, streams
+from tokenloom.corpus.sections import read_section
 
 TEXTS = ["Grüße\r\n", "", '"]},{', "🦉\\"]
 ROWS = [{"ID": i, "Text": text, "language": "de", "n": [1.5]} for i, text in enumerate(TEXTS)]
@@ -193,3 +194,26 @@ def test_an_archive_or_a_workbook_is_called_one(tmp_path, name):
         archive.writestr("a.txt", "text")
     with pytest.raises(tl.TokenloomError, match=r"zip archive.*save the sheet as CSV"):
         list(tl.Corpus(tmp_path / name))
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_empty_lines_stay_on_the_quick_path_and_keep_the_numbering(corpus, end):
+    lines = corpus("a.jsonl", f'{{"text": "a"}}{end}{end}' * 40)
+    sections = [list(read_section(each, utf8=True)) for each in lines.sections(200)]
+    assert len(sections) > 1
+    # Only the quick path leaves a text as bytes.
+    assert [text for (batch,) in sections for text in batch.texts] == [b"a"] * 40
+    many = corpus("b.jsonl", f'{{"text": "a"}}{end}{end}' * 40_000)
+    (batch,) = many.batches(origins=True)
+    assert batch.origins.lines == list(range(1, 80_000, 2))
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "json", "parquet"])
+def test_an_image_beside_the_text_gets_one_warning_unless_the_text_is_named(corpus, caplog, kind):
+    content = stored(kind, [{"text": "a", "Image": "a.png"}] * 2)
+    assert list(corpus(f"a.{kind}", content, text_field="text")) == ["a", "a"]
+    assert not caplog.messages
+    captions = corpus(f"a.{kind}", content)
+    assert list(captions) == list(captions) == ["a", "a"]
+    (warning,) = caplog.messages
+    assert "'Image'" in warning and "--mixed" in warning

@@ -103,13 +103,15 @@ def _fields(schema: Any, reading: Reading) -> Fields | None:
     reading.unit = "row"
     options = reading.options
     try:
-        return find_fields(schema.names, text_names(options), reading.label, mixed=options.mixed)
+        fields = find_fields(schema.names, text_names(options), reading.label, mixed=options.mixed)
     except BadRecordError as error:
         # A repository may hold a table of numbers among its source files.
         asked_for = options.text_field or options.format or options.chat or options.mixed
         expected = reading.source.in_folder and not (asked_for or reading.label)
         reading.leave_out(*error.args, expected=expected)
         return None
+    reading.warn_of_media(schema.names, fields)
+    return fields
 
 
 def _documents(batch: Any, fields: Fields, reading: Reading) -> Iterator[Documents]:

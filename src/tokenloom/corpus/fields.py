@@ -13,7 +13,7 @@ from tokenloom.corpus.options import Options
 TEXT_REMEDY = "Name the field that holds the text with text_field= (--text-field)"
 _CHAT_HINT = "; read chats with chat=True (--chat)"
 _MIXED_HINT = "; read parts of text, images and audio with mixed=True (--mixed)"
-_MEDIA_FIELDS = ("image", "images", "image_url", "audio", "audios", "video", "videos")
+MEDIA_FIELDS = ("image", "images", "image_url", "audio", "audios", "video", "videos")
 _CHAT_REMEDY = (
     'Give each chat as a list of {"role": ..., "content": ...}, in the field messages or the one '
     "that text_field= (--text-field) names"
@@ -109,7 +109,7 @@ def find_fields(
     if label == text:
         raise BadRecordError(f"the field {label!r} is the text", "Name another with by= (--by)")
     lang = optional("lang", "language")
-    beside = tuple(filter(None, map(optional, _MEDIA_FIELDS))) if mixed else ()
+    beside = tuple(filter(None, map(optional, MEDIA_FIELDS))) if mixed else ()
     return Fields(text, label, optional("id"), lang, optional("domain"), optional("tools"), beside)
 
 

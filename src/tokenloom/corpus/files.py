@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import IO
 
-from tokenloom.corpus import json_arrays, json_lines, plain_text, streams, tables
+from tokenloom.corpus import compression, json_arrays, json_lines, plain_text, streams, tables
 from tokenloom.corpus.batches import BY_SOURCE, Documents, LongDocument
 from tokenloom.corpus.digests import FileDigest
 from tokenloom.corpus.options import Options
@@ -142,7 +142,7 @@ class FilePass:
     def _check_decodable(self, source: Source) -> None:
         """Read ahead, because a document cannot be skipped once its start has been handed on."""
         with closing(streams.stored_blocks(source)) as stored:
-            stream = streams.open_utf8(source, stored, self._options.encoding)
+            stream = compression.open_utf8(source, stored, self._options.encoding)
             for _ in streams.decode_blocks(source, streams.blocks_of(stream)):
                 pass
 

@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -26,6 +26,7 @@ from tokenloom.corpus.streams import ENCODING_REMEDY, decode, undecodable
 
 # Joined files leave byte-order marks between records, and DOS tools end a file with Ctrl-Z.
 PADDING = " \t\r\n\ufeff\x1a"
+_EMPTY_LINES = (b"\n", b"\r\n")
 _SPELLED = json.JSONDecoder(parse_int=Number, parse_float=Number)
 _PLAIN = json.JSONDecoder()
 _SPELLINGS = {
@@ -59,6 +60,8 @@ class Objects:
         names = (self.fields.text,) if self.fields else text_names(options)
         found = find_fields(keys, names, self._reading.label)
         record = record_of(value, found, chat=options.chat)
+        if self.fields is None:
+            self._reading.warn_of_media(keys, found)
         self.fields, self._last = self.fields or found, (keys, found)
         return record
 
@@ -72,12 +75,21 @@ def read_records(
         lines = io.BytesIO(block).readlines()
         first = reading.lines + 1
         reading.lines += len(lines)
+        filled, numbers = _without_empty(lines, first)
         try:
-            records = _all_at_once(lines, objects.fields, reading)
+            records = _all_at_once(filled, objects.fields, reading)
         except (ValueError, RecursionError):
             yield _one_by_one(lines, first, objects, reading)
         else:
-            yield reading.documents(records, range(first, first + len(lines)))
+            yield reading.documents(records, numbers)
+
+
+def _without_empty(lines: list[bytes], first: int) -> tuple[list[bytes], Sequence[int]]:
+    """The other lines, and their numbers."""
+    if not any(empty in lines for empty in _EMPTY_LINES):
+        return lines, range(first, first + len(lines))
+    numbers = [number for number, line in enumerate(lines, first) if line not in _EMPTY_LINES]
+    return [lines[number - first] for number in numbers], numbers
 
 
 def _all_at_once(lines: list[bytes], fields: Fields | None, reading: Reading) -> list[Record]:

@@ -4,6 +4,7 @@ import codecs
 from dataclasses import dataclass
 
 from tokenloom.arguments import whole_number
+from tokenloom.corpus.batches import without_surrogates
 from tokenloom.errors import InputError
 
 FORMATS = ("text", "jsonl", "json", "csv", "tsv", "parquet", "arrow")
@@ -33,8 +34,8 @@ class Options:
             )
         if self.split_on is not None and (not self.split_on or self.split != "file"):
             raise InputError("split_on= (--split-on) takes some text, and stands in for split.")
-        if not isinstance(self.text_field, str | None):
-            raise InputError(f"text_field is {self.text_field!r:.80}. Give the name as a string.")
+        for name in ("text_field", "split_on", "encoding", "delimiter"):
+            _check_text(name, getattr(self, name))
         if self.encoding is not None:
             try:
                 codecs.getincrementaldecoder(self.encoding)
@@ -60,9 +61,7 @@ class Options:
         if self.delimiter in ("tab", "\\t"):
             object.__setattr__(self, "delimiter", "\t")
         if self.delimiter is not None and not (
-            isinstance(self.delimiter, str)
-            and len(self.delimiter) == 1
-            and self.delimiter not in '"\r\n'
+            len(self.delimiter) == 1 and self.delimiter not in '"\r\n'
         ):
             raise InputError(
                 f"delimiter (--delimiter) is {self.delimiter!r:.80}. "
@@ -82,3 +81,12 @@ class Options:
     @property
     def describes_table(self) -> bool:
         return (self.delimiter, self.quoting, self.header_line) != (None, None, None)
+
+
+def _check_text(name: str, value: object) -> None:
+    """A shell's stray byte arrives as a surrogate, which no manifest could record."""
+    if value is not None and not (isinstance(value, str) and without_surrogates(value) == value):
+        raise InputError(
+            f"{name} (--{name.replace('_', '-')}) is {value!r:.80}. "
+            "Give it as a string of valid Unicode."
+        )

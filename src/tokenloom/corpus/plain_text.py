@@ -42,7 +42,7 @@ def read_paragraphs(stream: io.BufferedReader, reading: Reading) -> Iterator[Doc
 
 
 def read_between(stream: io.BufferedReader, reading: Reading, marker: str) -> Iterator[Documents]:
-    spelling = marker.encode("utf-8", "surrogatepass")
+    spelling = marker.encode()
     search = re.compile(rb"\r?\n".join(map(re.escape, spelling.split(b"\n")))).search
     held = bytearray()
     line = 1

@@ -8,7 +8,6 @@ import os
 import tempfile
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -16,11 +15,8 @@ import msgspec
 
 from tokenloom.corpus import urls
 from tokenloom.corpus.batches import (
-    TEXTS_IN_MEMORY,
     Batch,
-    Documents,
     LongDocument,
-    Origins,
     gather,
 )
 from tokenloom.corpus.cleaning import Cleaning, CleaningCounts, CleaningLog, cleaned
@@ -31,11 +27,11 @@ from tokenloom.corpus.options import Options
 from tokenloom.corpus.recognition import warn_of_data_read_as_text
 from tokenloom.corpus.section_planning import SECTION_BYTES, plan
 from tokenloom.corpus.sections import Section
-from tokenloom.corpus.skips import Skip, Skips
-from tokenloom.corpus.sources import Source, find, pinned
-from tokenloom.corpus.streams import BLOCK, stored_blocks
+from tokenloom.corpus.skips import Skips
+from tokenloom.corpus.sources import Source, find, is_pipe, outside, pinned
+from tokenloom.corpus.streams import copied_if_pipe
+from tokenloom.corpus.texts import batches_of, save_as_json_lines
 from tokenloom.errors import InputError
-from tokenloom.storage import is_url
 
 _Path = str | os.PathLike[str]
 _log = logging.getLogger("tokenloom")
@@ -197,6 +193,9 @@ class Corpus:
         with closing(self._raw(label, digests, origins or bool(self.cleaning))) as items:
             yield from cleaned(items, self.cleaning, self.dropped) if self.cleaning else items
         self._digests = digests or self._digests
+        self._report_skips()
+
+    def _report_skips(self) -> None:
         if len(self.skipped) > self._reported:
             self._reported = len(self.skipped)
             _log.warning("%s", self.skipped.summary())
@@ -205,7 +204,7 @@ class Corpus:
         """Parts of about that many stored bytes. Read in order, they are one pass, not cleaned."""
         self._spend()
         if self._texts is not None:
-            return [Section((), self._options, texts=partial(_batches_of, self._texts, None, True))]
+            return [Section((), self._options, texts=partial(batches_of, self._texts, None, True))]
         return plan(pinned(self._sources, self._names), self._options, section_bytes)
 
     def _spend(self) -> None:
@@ -214,13 +213,13 @@ class Corpus:
                 "This corpus reads a pipe or an iterator, and has been read already. "
                 "Save it to a file, or pass a list of texts."
             )
-        self._spent = isinstance(self._texts, Iterator) or any(map(_is_pipe, self._sources))
+        self._spent = isinstance(self._texts, Iterator) or any(map(is_pipe, self._sources))
 
     def _raw(
         self, label: str | None, digests: Digests | None, origins: bool
     ) -> Generator[Batch | LongDocument]:
         if self._texts is not None:
-            yield from _batches_of(self._texts, digests, origins)
+            yield from batches_of(self._texts, digests, origins)
             return
         on_read = digests.add_file if digests else None
         files = FilePass(self._options, self.skipped, label=label, origins=origins, on_read=on_read)
@@ -256,21 +255,8 @@ class Corpus:
     @contextmanager
     def apart_from(self, out: _Path) -> Iterator[Corpus]:
         """The corpus without `out`, so that one run's output is not the next one's input."""
-        inside = _resolved(os.fspath(out))
         view = copy.copy(self)
-        if is_url(inside) or (os.path.isdir(out) and os.listdir(out)):
-            for name in self._names:
-                if name != "-" and _resolved(name).startswith(inside):
-                    raise InputError(
-                        f"The corpus {name} lies in the output folder {out}. "
-                        "Choose an output folder of its own."
-                    )
-            view._sources = [
-                Skip(source.name, "in the output folder")
-                if isinstance(source, Source) and _resolved(source.path).startswith(inside)
-                else source
-                for source in self._sources
-            ]
+        view._sources = outside(os.fspath(out), self._sources, self._names)
         try:
             yield view
         finally:
@@ -284,16 +270,13 @@ class Corpus:
             if self._texts is not None and not isinstance(self._texts, Collection):
                 path = os.path.join(folder, "texts.jsonl")
                 self._spend()
-                with open(path, "wb") as file:
-                    for batch in _batches_of(self._texts, None, False):
-                        records = [{"text": text} for text in batch.texts]
-                        file.write(msgspec.json.Encoder().encode_lines(records))
+                save_as_json_lines(self._texts, path)
                 # Still texts, so that their hash is that of the same texts in a list.
                 view._texts = Corpus(path)
-            elif any(map(_is_pipe, self._sources)) and not self._spent:
+            elif any(map(is_pipe, self._sources)) and not self._spent:
                 self._spent = True
                 view._sources = [
-                    _copied(source, os.path.join(folder, str(number)))
+                    copied_if_pipe(source, os.path.join(folder, str(number)))
                     for number, source in enumerate(self._sources)
                 ]
             try:
@@ -322,52 +305,3 @@ def _names(sources: _Path | Iterable[_Path]) -> list[str]:
         raise InputError(
             "A corpus is a path or a glob, or a list of them. For texts, use Corpus.from_texts."
         ) from error
-
-
-def _resolved(name: str) -> str:
-    """Ends with a separator, so that it is a prefix only of what lies inside it."""
-    if is_url(name) and not name.startswith("file://"):
-        return name.rstrip("/") + "/"
-    return os.path.join(os.path.realpath(name.removeprefix("file://")), "")
-
-
-def _is_pipe(source: Source | Skip) -> bool:
-    return isinstance(source, Source) and source.size is None
-
-
-def _copied(source: Source | Skip, path: str) -> Source | Skip:
-    if not isinstance(source, Source) or source.size is not None:
-        return source
-    with open(path, "wb") as file:
-        file.writelines(stored_blocks(source))
-        return replace(source, path=path, size=file.tell())
-
-
-def _batches_of(texts: Iterable[str], digests: Digests | None, origins: bool) -> Iterator[Batch]:
-    read = done = 0
-    for batch in gather(map(Documents, _grouped(texts)), lambda: 0):
-        assert isinstance(batch, Batch)
-        if digests:
-            digests.add_texts(batch.texts)
-        read += batch.size
-        numbers = range(done + 1, done + len(batch.texts) + 1)
-        done += len(numbers)
-        places = Origins.bare(TEXTS_IN_MEMORY, TEXTS_IN_MEMORY, numbers) if origins else None
-        yield replace(batch, read=read, origins=places)
-
-
-def _grouped(texts: Iterable[str]) -> Iterator[list[str]]:
-    group: list[str] = []
-    length = 0
-    for number, text in enumerate(texts):
-        if not isinstance(text, str):
-            raise InputError(
-                f"Text {number} of the corpus is {type(text).__name__}, not str. "
-                "Give from_texts one string for each document."
-            )
-        group.append(text)
-        length += len(text) + 16
-        if length >= BLOCK:
-            yield group
-            group, length = [], 0
-    yield group

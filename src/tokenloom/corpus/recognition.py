@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import closing, suppress
 from itertools import chain
 
-from tokenloom.corpus import json_arrays, json_lines, streams, tables
+from tokenloom.corpus import compression, json_arrays, json_lines, streams, tables
 from tokenloom.corpus.fields import has_text
 from tokenloom.corpus.options import Options
 from tokenloom.corpus.reading import MOST_RECORD_BYTES, SKIP_REMEDY, Reading
@@ -36,7 +36,7 @@ def recognise(reading: Reading, stored: Iterable[bytes]) -> tuple[str | None, io
     """
     source, options = reading.source, reading.options
     named = _BY_SUFFIX.get(_suffix(source))
-    stream = streams.decompressed(source, stored)
+    stream = compression.decompressed(source, stored)
     if _is_bystander(source, named, options):
         reading.skips.add(Skip(source.name, f"not named as a {options.format} file"))
         return None, stream

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import chain
 
-from tokenloom.corpus import json_lines, streams
+from tokenloom.corpus import compression, json_lines, streams
 from tokenloom.corpus.options import Options
 from tokenloom.corpus.reading import Reading
 from tokenloom.corpus.recognition import recognise
@@ -60,7 +60,7 @@ def _spans(source: Source, options: Options, section_bytes: int) -> list[Span]:
     reading = Reading(source, options, Skips())
     with suppress(InputError), closing(streams.stored_blocks(source)) as stored:
         head = next(stored, b"")
-        if streams.is_compressed(head):
+        if compression.is_compressed(head):
             return []
         kind, stream = recognise(reading, chain([head], stored))
         if kind == "parquet":

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
@@ -59,11 +58,8 @@ class Snapshot:
 
     def conclude(self, skipped: Skips, dropped: CleaningLog) -> None:
         """Leave the corpus as a pass of its own would."""
-        corpus = self.corpus
-        corpus.skipped, corpus.dropped = skipped, dropped
-        if len(skipped) > corpus._reported:
-            corpus._reported = len(skipped)
-            logging.getLogger("tokenloom").warning("%s", skipped.summary())
+        self.corpus.skipped, self.corpus.dropped = skipped, dropped
+        self.corpus._report_skips()
 
     @contextmanager
     def replayable(self, scratch: str | PathLike[str]) -> Iterator[Snapshot]:

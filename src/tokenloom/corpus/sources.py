@@ -11,10 +11,18 @@ from tokenloom.corpus import urls
 from tokenloom.corpus.skips import Skip
 from tokenloom.errors import InputError
 from tokenloom.storage import is_url
+from tokenloom.storage.names import (
+    DATASET_FORMAT,
+    MANIFEST_FILE,
+    REPORT_JSON,
+    REPORT_PAGE,
+    TOKENIZER_FOLDER,
+    TOKENS_FOLDER,
+)
 
 STANDARD_INPUT = "-"
-_DATASET_STAMP = re.compile(rb'\s*\{\s*"format"\s*:\s*"tokenloom-dataset"')
-_WRITTEN_BY_RUN = {"tokenizer", "tokens", "report.html", "report.json"}
+_DATASET_STAMP = re.compile(rb'\s*\{\s*"format"\s*:\s*"%b"' % DATASET_FORMAT.encode())
+_WRITTEN_BY_RUN = {TOKENIZER_FOLDER, TOKENS_FOLDER, REPORT_PAGE, REPORT_JSON}
 _COLUMNAR = (".parquet", ".arrow")
 # What the datasets library, the hub and Spark keep beside a dataset's files.
 _COMPANION = re.compile(
@@ -84,18 +92,48 @@ def pinned(sources: Sequence[Source | Skip], names: Sequence[str]) -> Iterator[S
             yield replace(source, path=path, size=status.st_size, version=version)
 
 
+def outside(out: str, sources: list[Source | Skip], names: Sequence[str]) -> list[Source | Skip]:
+    """With the files in the output folder left out. None of `names` may lead only there."""
+    inside = _resolved(out)
+    if not (is_url(inside) or (os.path.isdir(out) and os.listdir(out))):
+        return sources
+    for name in names:
+        if name != STANDARD_INPUT and _resolved(name).startswith(inside):
+            raise InputError(
+                f"The corpus {name} lies in the output folder {out}. "
+                "Choose an output folder of its own."
+            )
+    return [
+        Skip(source.name, "in the output folder")
+        if isinstance(source, Source) and _resolved(source.path).startswith(inside)
+        else source
+        for source in sources
+    ]
+
+
+def is_pipe(source: Source | Skip) -> bool:
+    return isinstance(source, Source) and source.size is None
+
+
+def _resolved(name: str) -> str:
+    """Ends with a separator, so that it is a prefix only of what lies inside it."""
+    if is_url(name) and not name.startswith("file://"):
+        return name.rstrip("/") + "/"
+    return os.path.join(os.path.realpath(name.removeprefix("file://")), "")
+
+
 def _output_in(folder: str) -> str | None:
     """What we wrote, if the folder holds nothing else. Its manifest would be taken for text."""
     if _is_token_dataset(folder):
         return "a dataset of tokens"
     names = {name for name in os.listdir(folder) if not name.startswith(".")}
-    if names <= _WRITTEN_BY_RUN and _is_token_dataset(os.path.join(folder, "tokens")):
+    if names <= _WRITTEN_BY_RUN and _is_token_dataset(os.path.join(folder, TOKENS_FOLDER)):
         return "the output of run or build"
     return None
 
 
 def _is_token_dataset(folder: str) -> bool:
-    manifest = os.path.join(folder, "manifest.json")
+    manifest = os.path.join(folder, MANIFEST_FILE)
     if not os.path.isfile(manifest):
         return False
     with open(manifest, "rb") as file:

@@ -1,21 +1,17 @@
-"""From a source's stored bytes to a stream of UTF-8: decompression and transcoding."""
+"""From a source to a stream of UTF-8: opening, reading in blocks and transcoding."""
 
-import bz2
 import codecs
-import gzip
 import io
-import lzma
-import re
 import select
-import sys
-import zlib
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import IO, Any
 
 from tokenloom.corpus import urls
 from tokenloom.corpus.batches import without_surrogates
+from tokenloom.corpus.skips import Skip
 from tokenloom.corpus.sources import STANDARD_INPUT, Source, cannot_read
 from tokenloom.errors import InputError
 from tokenloom.storage import is_url
@@ -28,13 +24,6 @@ ENCODING_REMEDY = (
     "Name the file's encoding with encoding= (--encoding), such as cp1252 or utf-16-le"
 )
 
-_MAGIC = re.compile(
-    rb"(?P<gzip>\x1f\x8b\x08)"
-    rb"|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"
-    rb"|(?P<bzip2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))"
-    rb"|(?P<xz>\xfd7zXZ\x00)"
-)
-_LONGEST_MAGIC = 10
 _SAMPLE = 1 << 14
 _USUAL_ENCODINGS = [
     *(f"cp{number}" for number in (*range(1250, 1259), 874, 932, 949, 950)),
@@ -167,6 +156,14 @@ def stored_blocks(source: Source) -> Generator[bytes]:
         yield block
 
 
+def copied_if_pipe(source: Source | Skip, path: str) -> Source | Skip:
+    if not isinstance(source, Source) or source.size is not None:
+        return source
+    with open(path, "wb") as file:
+        file.writelines(stored_blocks(source))
+        return replace(source, path=path, size=file.tell())
+
+
 def _read_pipe(file: Any, size: int) -> bytes:
     """As `file.read`, which would sit on a Ctrl-C that came between two of its system calls."""
     block = bytearray()
@@ -181,28 +178,10 @@ def _read_pipe(file: Any, size: int) -> bytes:
     return bytes(block)
 
 
-def is_compressed(head: bytes) -> bool:
-    return _MAGIC.match(head) is not None
-
-
 def is_utf8(head: bytes, encoding: str | None) -> bool:
     """Whether a file that starts so is read as UTF-8."""
     marked = next((name for mark, name in _MARKS if head.startswith(mark)), encoding)
     return marked is None or codecs.lookup(marked).name in ("utf-8", "utf-8-sig")
-
-
-def open_utf8(source: Source, stored: Iterable[bytes], encoding: str | None) -> io.BufferedReader:
-    return as_utf8(source, decompressed(source, stored), encoding)
-
-
-def decompressed(source: Source, stored: Iterable[bytes]) -> io.BufferedReader:
-    stream = as_stream(stored)
-    head = stream.peek()
-    if magic := _MAGIC.match(head):
-        return as_stream(_decompress(source, stream, str(magic.lastgroup)))
-    if len(head) < _LONGEST_MAGIC and source.name.lower().endswith(COMPRESSED_SUFFIXES):
-        raise damaged(source, "compressed")
-    return stream
 
 
 def as_utf8(source: Source, stream: io.BufferedReader, encoding: str | None) -> io.BufferedReader:
@@ -253,49 +232,6 @@ def _scrubbed(text: str) -> str:
     except UnicodeEncodeError:
         return without_surrogates(text)
     return text
-
-
-def _decompress(source: Source, stream: io.BufferedReader, codec: str) -> Iterator[bytes]:
-    try:
-        if codec == "gzip":
-            yield from blocks_of(gzip.GzipFile(fileobj=stream))
-        elif codec == "zstd":
-            yield from _decompress_zstd(stream)
-        else:
-            start = bz2.BZ2Decompressor if codec == "bzip2" else lzma.LZMADecompressor
-            yield from _decompress_members(blocks_of(stream), start)
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        raise damaged(source, codec) from error
-
-
-def _decompress_zstd(stream: io.BufferedReader) -> Iterator[bytes]:
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
-
-    # Public dumps are often packed with --long=31, which the default limit refuses.
-    limit = zstd.DecompressionParameter.window_log_max
-    start = partial(zstd.ZstdDecompressor, options={limit: limit.bounds()[1]})
-    try:
-        yield from _decompress_members(blocks_of(stream), start)
-    except zstd.ZstdError as error:
-        raise EOFError from error
-
-
-def _decompress_members(blocks: Iterable[bytes], start: Callable[[], Any]) -> Iterator[bytes]:
-    # bz2.open and lzma.open take a damaged later member for the end of the file, and say nothing.
-    member = None
-    for data in blocks:
-        while data or (member and not member.needs_input):
-            if member is None:
-                if not (data := data.lstrip(b"\0")):
-                    break
-                member = start()
-            yield member.decompress(data, BLOCK)
-            data, member = (member.unused_data, None) if member.eof else (b"", member)
-    if member:
-        raise EOFError
 
 
 def damaged(source: Source, codec: str) -> InputError:

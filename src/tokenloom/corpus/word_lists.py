@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 
-from tokenloom.corpus import streams
+from tokenloom.corpus import compression, streams
 from tokenloom.corpus.options import Options
 from tokenloom.corpus.reading import Reading
 from tokenloom.corpus.skips import Skip, Skips
@@ -97,7 +97,7 @@ def _lines(source: Source, encoding: str | None, remedy: str) -> Iterator[tuple[
     """Those that are not blank, with their numbers."""
     reading = Reading(source, Options(), Skips())
     with closing(streams.stored_blocks(source)) as stored:
-        stream = streams.open_utf8(source, stored, encoding)
+        stream = compression.open_utf8(source, stored, encoding)
         if b"\0" in stream.peek()[:4]:
             raise InputError(
                 f"{source.name} is binary, or UTF-16 without a byte-order mark. {remedy}."

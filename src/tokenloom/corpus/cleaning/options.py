@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
@@ -34,9 +35,10 @@ class Cleaning:
         settle = functools.partial(object.__setattr__, self)
         settle("similarity", _similarity(self.similarity, self.dedup))
         if self.min_chars is not None:
-            settle("min_chars", whole_number("min_chars", self.min_chars, 0))
+            settle("min_chars", whole_number("min_chars", self.min_chars, 0, sys.maxsize))
         if self.max_chars is not None:
-            settle("max_chars", whole_number("max_chars", self.max_chars, self.min_chars or 1))
+            least = self.min_chars or 1
+            settle("max_chars", whole_number("max_chars", self.max_chars, least, sys.maxsize))
         kinds: Sequence[str] = ()
         if self.redact or self.redact_patterns:
             from tokenloom.corpus.redaction import Redactor

@@ -1,19 +1,18 @@
-"""The main job: a corpus in; a tokenizer and token shards out."""
+"""The main job: a corpus in; a tokenizer, token shards and a health report out."""
 
 import copy
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, fields
 from typing import Any
-
-import msgspec
 
 from tokenloom.corpus import Corpus, CorpusLike, Progress, as_corpus, urls
 from tokenloom.corpus.snapshot import Snapshot
 from tokenloom.datasets import Dataset, open_dataset
 from tokenloom.datasets.options import SHARD_TOKENS, Writing
+from tokenloom.datasets.receipts import read_note, write_note
 from tokenloom.datasets.running.coordinator import (
     Settings,
     cluster_for,
@@ -31,15 +30,14 @@ from tokenloom.registry.loading import load
 from tokenloom.spec import Spec
 from tokenloom.spec.vocabulary import control_ids
 from tokenloom.storage import Folder
+from tokenloom.storage.names import REPORT_JSON
+from tokenloom.storage.names import REPORT_PAGE as REPORT_PAGE
+from tokenloom.storage.names import TOKENIZER_FOLDER as TOKENIZER_FOLDER
+from tokenloom.storage.names import TOKENS_FOLDER as TOKENS_FOLDER
 from tokenloom.training import train
 from tokenloom.training.blueprint import blueprint
 from tokenloom.training.merging import Trace
 from tokenloom.training.options import Recipe, recipe_from
-
-TOKENIZER_FOLDER = "tokenizer"
-TOKENS_FOLDER = "tokens"
-REPORT_PAGE = "report.html"
-REPORT_JSON = "report.json"
 
 
 @dataclass(frozen=True)
@@ -110,6 +108,7 @@ def run(
             with ExitStack() as working:
                 cluster = working.enter_context(cluster_for(settings, shop.folder))
                 if tok is None or report:
+                    # Training and the report each take a pass beside the dataset's own.
                     scratch = shop.folder.local_path or tempfile.gettempdir()
                     inputs = working.enter_context(inputs.replayable(scratch))
                 if tok is None:
@@ -158,13 +157,12 @@ def _trained(
     """The tokenizer that an earlier run learned from these very inputs, or else a new one."""
     name = key_of(inputs.files)
     # Only training again can show its merges.
-    if "trace" not in training:
-        with suppress(FileNotFoundError, msgspec.DecodeError):
-            return unpack_tokenizer(kept.read(name))
+    if "trace" not in training and (packed := read_note(kept, name)):
+        return unpack_tokenizer(packed)
     tok = train(inputs.corpus, **training, threads=settings.threads, progress=settings.progress)
     inputs.require_unchanged()
     if inputs.can_resume:
-        kept.write(name, pack_tokenizer(tok))
+        write_note(kept, name, pack_tokenizer(tok))
     return tok
 
 

@@ -1,5 +1,6 @@
 """The same tasks on Dask, with every socket on loopback."""
 
+import json
 import os
 import signal
 import socket
@@ -8,8 +9,10 @@ import pytest
 from building import jobs
 from building.jobs import build, files
 from distributed import Client, LocalCluster
+from media_samples import picture, saved
 
 import tokenloom as tl
+from tokenloom import media
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +53,21 @@ def test_losing_a_worker_changes_no_byte(client, corpus, tokenizer, tmp_path):
     options |= {"scheduler": client.scheduler.address, "progress": kill_a_busy_worker}
     build(corpus, tokenizer, tmp_path / "cluster", **options)
     assert lost
+    assert files(tmp_path / "cluster") == files(tmp_path / "local")
+
+
+def test_mixed_records_give_the_same_bytes_on_workers(client, tokenizer, tmp_path):
+    (pictures := tmp_path / "pictures").mkdir()
+    for number in range(3):
+        (pictures / f"{number}.png").write_bytes(saved(picture(number)))
+    tok = media.learn(tl.load(tokenizer), pictures, codes=4, image_size=32, patch_size=8)
+    # There is no 3.png. The texts are long enough to make two sections.
+    rows = [{"parts": [f"{n} " * 4000, {"image": f"pictures/{n % 4}.png"}]} for n in range(12)]
+    (tmp_path / "a.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    corpus = tl.Corpus(tmp_path / "a.jsonl", mixed=True, skip_bad=True)
+    tl.build(corpus, tok, tmp_path / "local")
+    data = tl.build(corpus, tok, tmp_path / "cluster", scheduler=client.scheduler.address)
+    assert (len(data), [skip.line for skip in corpus.skipped]) == (9, [4, 8, 12])
     assert files(tmp_path / "cluster") == files(tmp_path / "local")
 
 

@@ -2,12 +2,15 @@
 
 import json
 import os
+from unittest.mock import Mock
 
 import pytest
 from building import jobs
 from building.jobs import build, files, parts
 
 import tokenloom as tl
+from tokenloom.datasets.running import publishing
+from tokenloom.storage import Folder
 
 
 def stopped(*job, **options):
@@ -126,6 +129,37 @@ def test_damaged_work_is_done_again(corpus, tokenizer, tmp_path, harm):
     for path in sorted(tmp_path.glob(".*/*/*"))[::2]:
         harm(path)
     assert same_as_afresh(corpus, tokenizer, tmp_path / "out")
+
+
+def test_a_receipt_that_still_decodes_after_damage_is_not_believed(corpus, tokenizer, tmp_path):
+    stopped(corpus, tokenizer, tmp_path / "out")
+    (receipt,) = (path for path in tmp_path.glob(".*/*/*.done") if b"c.txt" in path.read_bytes())
+    receipt.write_bytes(receipt.read_bytes().replace(b"c.txt", b"d.txt"))
+    assert same_as_afresh(corpus, tokenizer, tmp_path / "out")
+
+
+def test_a_damaged_journal_removes_nothing(corpus, tokenizer, tmp_path, monkeypatch):
+    out = tmp_path / "out"
+    out.mkdir()
+    (out / "dropped.jsonx").write_text("The user's own.")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(publishing, "_carry_out", Mock(side_effect=KeyboardInterrupt))
+        build(corpus / "c.txt", tokenizer, out, overwrite=True)
+    (journal,) = tmp_path.glob(f".*/{publishing.JOURNAL}")
+    journal.write_bytes(journal.read_bytes().replace(b"dropped.jsonl", b"dropped.jsonx"))
+    assert tl.verify(build(corpus / "c.txt", tokenizer, out, overwrite=True))
+    assert (out / "dropped.jsonx").read_text() == "The user's own."
+
+
+@pytest.mark.parametrize(
+    "content", [b"{", b'{"options": {"\xff": 1}}', b'{"x":' + b"[" * 9999], ids=len
+)
+def test_a_damaged_plan_or_lease_holds_nothing_up(corpus, tokenizer, tmp_path, content):
+    out = Folder(f"memory://{tmp_path.name}")
+    stopped(corpus / "c.txt", tokenizer, out.location)
+    for name in ("plan.json", "leases/theirs"):
+        (out / ".tokenloom-partial-work").write(name, content)
+    assert tl.verify(build(corpus / "c.txt", tokenizer, out.location))
 
 
 def test_the_work_folder_is_not_part_of_the_corpus(corpus, tokenizer, tmp_path):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -194,3 +195,34 @@ def test_a_dataset_itself_is_verified_with_an_input_named_by_a_file_url(gpt2, tm
     assert tl.verify(data).checked_inputs == 1
     (tmp_path / "a.txt").write_text("two")
     assert not tl.verify(data)
+
+
+def test_an_input_that_is_no_regular_file_is_not_opened(gpt2, tmp_path):
+    (source := tmp_path / "a.txt").write_text("one")
+    data = tl.build(source, gpt2, tmp_path / "out")
+    source.unlink()
+    os.mkfifo(source)
+    edit_manifest(data.path, lambda manifest: manifest["inputs"][0].update(size=0))
+    assert tl.verify(data).unchecked_inputs == (str(source),)
+
+
+@pytest.mark.parametrize("content", [b"", b"oops\n", b'["\xff", null, null, 0]\n'])
+def test_origins_that_were_made_to_fit_are_refused_when_read(copy, content):
+    folder = copy("chats")
+    (folder / "shard-00000.origins").write_bytes(content + b" ")
+    refit(folder, "shard-00000.origins")
+    with pytest.raises(tl.TokenloomError, match=r"origins is damaged: line 1 "):
+        tl.open_dataset(folder).origin(0)
+
+
+@pytest.mark.parametrize("change", [str, float, lambda id_: None])
+def test_parquet_ids_must_be_integers(copy, change):
+    folder = copy("parquet")
+    table = pq.read_table(path := folder / "train-00000.parquet")
+    rows = [[change(id_) for id_ in row] for row in table["input_ids"].to_pylist()]
+    rows[0][0] = change(1) or 1
+    pq.write_table(table.set_column(0, "input_ids", pa.array(rows)), path)
+    refit(folder, path.name)
+    assert any("not lists of integers" in fault for fault in tl.verify(folder).faults)
+    with pytest.raises(tl.TokenloomError, match="not lists of integers"):
+        tl.open_dataset(folder)[0]

@@ -16,6 +16,8 @@ from msgspec.structs import replace
 
 from tokenloom import __version__
 from tokenloom.corpus.batches import without_surrogates
+from tokenloom.corpus.cleaning.log import DROPPED_FILE
+from tokenloom.corpus.skips import SKIPPED_FILE
 from tokenloom.datasets.files import measured
 from tokenloom.datasets.manifest import (
     Counts,
@@ -52,7 +54,7 @@ from tokenloom.storage import Folder
 if TYPE_CHECKING:
     from tokenloom.datasets.running.tasks import RunTasks
 
-LOG_FILES = ("skipped.jsonl", "dropped.jsonl")
+LOG_FILES = (SKIPPED_FILE, DROPPED_FILE)
 _SUFFIXES = ("bin", "idx", "mask", "rows", "origins")
 # Every name that a dataset's shards and their profiles may have, in any layout.
 SHARD_GLOBS = (

@@ -88,8 +88,12 @@ class _MappedShard:
         if self._shard.origins is None:
             return None, None, None, 0
         data, bounds = self._origins
-        line = data[bounds[sequence] : bounds[sequence + 1]].tobytes()
-        row: OriginRow = msgspec.json.decode(line, type=OriginRow)
+        try:
+            line = data[bounds[sequence] : bounds[sequence + 1]].tobytes()
+            row: OriginRow = msgspec.json.decode(line, type=OriginRow)
+        except (IndexError, ValueError, RecursionError, msgspec.DecodeError) as error:
+            reason = f"line {sequence + 1:,} is not a sequence's origin"
+            raise damaged(self._folder / self._shard.origins.name, reason) from error
         return row
 
     @cached_property

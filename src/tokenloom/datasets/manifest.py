@@ -16,9 +16,10 @@ from tokenloom.datasets import megatron
 from tokenloom.datasets.megatron import DType as DType
 from tokenloom.errors import InputError, UnsupportedError
 from tokenloom.storage import Folder
+from tokenloom.storage.names import DATASET_FORMAT, TOKENS_FOLDER
+from tokenloom.storage.names import MANIFEST_FILE as MANIFEST_FILE
 
-MANIFEST_FILE = "manifest.json"
-FORMAT = "tokenloom-dataset"
+FORMAT = DATASET_FORMAT
 # Version 2 is written only for what a reader of version 1 would misread or overlook.
 VERSION = 2
 
@@ -167,7 +168,7 @@ def manifest_bytes(folder: Folder) -> bytes:
     try:
         return folder.read(MANIFEST_FILE)
     except (FileNotFoundError, NotADirectoryError) as error:
-        inner = folder / "tokens"
+        inner = folder / TOKENS_FOLDER
         remedy = f"Open {inner}" if inner.exists(MANIFEST_FILE) else "Check the path"
         raise InputError(f"{folder} is not a dataset: no {MANIFEST_FILE}. {remedy}.") from error
     except OSError as error:

@@ -104,8 +104,16 @@ def _groups(folder: Folder, name: str, column: str) -> Iterator[pa.ListArray]:
             stored = pq.ParquetFile(file)
             for group in range(stored.num_row_groups):
                 lists = stored.read_row_group(group, [column], use_threads=False)[column]
-                if not pa.types.is_list(lists.type):
-                    raise KeyError(column)
+                if not _holds_whole_numbers(lists):
+                    raise damaged(folder / name, f"its column {column} is not lists of integers")
                 yield from lists.chunks
     except (pa.ArrowException, OSError, KeyError, UnicodeDecodeError) as error:
         raise damaged(folder / name, f"its column {column} cannot be read ({error})") from error
+
+
+def _holds_whole_numbers(lists: pa.ChunkedArray) -> bool:
+    return (
+        pa.types.is_list(lists.type)
+        and pa.types.is_integer(lists.type.value_type)
+        and not any(chunk.null_count or chunk.values.null_count for chunk in lists.chunks)
+    )

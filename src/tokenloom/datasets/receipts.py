@@ -6,10 +6,12 @@ from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
+from xxhash import xxh3_64_digest
 
 from tokenloom.storage import Folder
 
 _Result = TypeVar("_Result")
+_CHECKSUM_BYTES = 8
 
 
 def step_name(kind: str, *inputs: object) -> str:
@@ -24,10 +26,25 @@ def once(
     step: Callable[[], _Result],
     still_holds: Callable[[_Result], bool] = lambda result: True,
 ) -> _Result:
-    with suppress(FileNotFoundError, msgspec.DecodeError):
-        result = msgspec.msgpack.decode(work.read(f"{name}.done"), type=result_type)
-        if still_holds(result):
-            return result
+    if (receipt := read_note(work, f"{name}.done")) is not None:
+        # A build of this package from other sources may have had other fields.
+        with suppress(msgspec.DecodeError):
+            if still_holds(result := msgspec.msgpack.decode(receipt, type=result_type)):
+                return result
     result = step()
-    work.write(f"{name}.done", msgspec.msgpack.encode(result))
+    write_note(work, f"{name}.done", msgspec.msgpack.encode(result))
     return result
+
+
+def write_note(work: Folder, name: str, content: bytes) -> None:
+    work.write(name, xxh3_64_digest(content) + content)
+
+
+def read_note(work: Folder, name: str) -> bytes | None:
+    """None if it is missing or damaged. A changed count or name would still decode."""
+    try:
+        data = work.read(name)
+    except FileNotFoundError:
+        return None
+    checksum, content = data[:_CHECKSUM_BYTES], data[_CHECKSUM_BYTES:]
+    return content if xxh3_64_digest(content) == checksum else None

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from tokenloom.datasets.manifest import Separators
 from tokenloom.errors import InputError, UnsupportedError
-from tokenloom.spec.vocabulary import control_ids
+from tokenloom.spec.vocabulary import control_ids, frame_of
 
 if TYPE_CHECKING:
     from tokenloom.corpus import Corpus
@@ -31,15 +31,12 @@ def frame_for(tok: Tokenizer, separator: str | None, corpus: Corpus) -> Separato
 
 def separators_for(tok: Tokenizer, separator: str | None) -> Separators:
     """The tokenizer's own framing, then the separator unless the framing already ends in it."""
-    frame = tok.spec.framing.single
-    places = [place for place, slot in enumerate(frame) if slot.text is not None]
-    if len(places) != 1:
+    if (times := sum(slot.text is not None for slot in tok.spec.framing.single)) != 1:
         raise UnsupportedError(
-            f"This tokenizer's post-processor holds the text {len(places)} times, so it cannot "
+            f"This tokenizer's post-processor holds the text {times} times, so it cannot "
             "frame a document. Use a template that holds the text once."
         )
-    before = tuple(id_ for slot in frame[: places[0]] for id_ in slot.ids)
-    after = tuple(id_ for slot in frame[places[0] + 1 :] for id_ in slot.ids)
+    before, after = map(tuple, frame_of(tok.spec))
     end = _separator_id(tok, separator)
     return Separators(before, after if after[-1:] == (end,) else (*after, end))
 

@@ -17,6 +17,7 @@ from tokenloom.datasets.manifest import read_manifest
 from tokenloom.engine.arguments import require_tokenizer
 from tokenloom.errors import InputError, TokenloomError
 from tokenloom.storage import Folder
+from tokenloom.storage.names import TOKENS_FOLDER
 
 if TYPE_CHECKING:
     from tokenloom.engine.tokenizer import Tokenizer
@@ -86,7 +87,7 @@ def _refuse_dataset_folder(source: CorpusLike) -> None:
     """As a corpus, it would give the text of its manifest to train on."""
     if not isinstance(source, str | os.PathLike) or is_web(os.fspath(source)):
         return
-    for folder in (Folder(source), Folder(source) / "tokens"):
+    for folder in (Folder(source), Folder(source) / TOKENS_FOLDER):
         try:
             read_manifest(folder)
         except TokenloomError:

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Annotated
 
 import msgspec
 
@@ -25,7 +26,7 @@ CheckLock = Callable[[], None]
 
 class _Lease(msgspec.Struct, frozen=True):
     machine: str
-    process: int
+    process: Annotated[int, msgspec.Meta(ge=1, lt=2**31)]
     ends: float
 
 
@@ -112,13 +113,13 @@ def _leased(leases: Folder, out: object) -> Iterator[CheckLock]:
 
 
 def _rival(leases: Folder, own: str) -> _Lease | None:
-    """Another run's lease that still holds. Those that do not are removed."""
+    """Another run's lease that still holds. Those that do not, or are damaged, are removed."""
     for name in set(leases.names()) - {own}:
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             lease = msgspec.json.decode(leases.read(name), type=_Lease)
             if lease.ends > time.time() and not _known_dead(lease):
                 return lease
-            leases.remove(name)
+        leases.remove(name)
     return None
 
 

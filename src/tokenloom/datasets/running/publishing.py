@@ -6,10 +6,11 @@ from fnmatch import fnmatchcase
 import msgspec
 
 from tokenloom.datasets.manifest import MANIFEST_FILE
+from tokenloom.datasets.receipts import read_note, write_note
 from tokenloom.storage import Folder
 from tokenloom.storage.staging import entries, require_free, swap_in
 
-JOURNAL = "publishing.json"
+JOURNAL = "publishing"
 
 
 class Move(msgspec.Struct, frozen=True):
@@ -25,16 +26,16 @@ class Move(msgspec.Struct, frozen=True):
 
 def publish(work: Folder, out: Folder, move: Move) -> None:
     (work / move.source).sweep()
-    work.write(JOURNAL, msgspec.json.encode(move))
+    write_note(work, JOURNAL, msgspec.json.encode(move))
     _carry_out(work, out, move)
 
 
 def finish_publishing(work: Folder, out: Folder) -> str | None:
     """Complete the move that an earlier run began, if one did, and give its job."""
-    try:
-        move = msgspec.json.decode(work.read(JOURNAL), type=Move)
-    except FileNotFoundError:
-        return None
+    if (journal := read_note(work, JOURNAL)) is None:
+        # A damaged one must move and remove nothing, so its job is done again.
+        return "" if work.exists(JOURNAL) else None
+    move = msgspec.json.decode(journal, type=Move)
     if not move.done:
         _carry_out(work, out, move)
     # The user may have removed the output since.
@@ -46,7 +47,7 @@ def _carry_out(work: Folder, out: Folder, move: Move) -> None:
         _rename(work, out, move)
     else:
         _copy(work / move.source, out, move)
-        work.write(JOURNAL, msgspec.json.encode(msgspec.structs.replace(move, done=True)))
+        write_note(work, JOURNAL, msgspec.json.encode(msgspec.structs.replace(move, done=True)))
 
 
 def _rename(work: Folder, out: Folder, move: Move) -> None:

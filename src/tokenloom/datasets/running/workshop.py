@@ -128,7 +128,7 @@ def _take_over(work: Folder, plan: _Plan, out: str, overwrite: bool) -> None:
         return
     try:
         earlier = msgspec.json.decode(work.read(_PLAN), type=_Plan)
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         earlier = _Plan({}, {}, refused=True)
     if differences := _differences(earlier.options, plan.options):
         if not (overwrite or earlier.refused):

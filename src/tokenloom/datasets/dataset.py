@@ -125,6 +125,7 @@ class Dataset:
 
     @property
     def tokens(self) -> int:
+        """The number of ids, separators included."""
         return self.manifest.counts.tokens
 
     @property
@@ -134,6 +135,7 @@ class Dataset:
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The type of the ids: uint16 if the tokenizer's largest fits, or else int32."""
         return megatron.stored_type(self.manifest.dtype)
 
     @property
@@ -190,6 +192,7 @@ class Dataset:
         return self._joined("mask", places) if self.manifest.masked else None
 
     def origin(self, index: SupportsIndex) -> Origin:
+        """A document's id, language and domain, and the corpus argument that it came from."""
         number, sequence = self._locate(index)
         id_, lang, domain, source = self._shard(number).origin(sequence)
         names = self.manifest.source_names

@@ -13,6 +13,8 @@ from released.documents import DOCUMENTS
 from sqlalchemy import text
 
 import tokenloom as tl
+from tokenloom.registry import audit_entries, rollouts
+from tokenloom.registry.rollout_records import Plan
 
 
 def varied(tok, **fields):
@@ -141,6 +143,49 @@ def test_damaged_content_is_refused(stocked, family):
             connection.execute(text("UPDATE contents SET packed = :packed"), {"packed": packed})
         with pytest.raises(tl.TokenloomError, match=r"chat@1 in .* is damaged"):
             stocked.load("chat@prod")
+
+
+def test_damaged_provenance_is_refused(stocked):
+    trigger = "versions_no_update" if stocked.database.path else "append_only ON versions"
+    run_sql(stocked, f"DROP TRIGGER {trigger}")
+    for provenance in ("", "[1]", "[" * 5000, '{"a":' * 600 + "1" + "}" * 600):
+        with stocked.database.write() as connection:
+            connection.execute(text("UPDATE versions SET provenance = :it"), {"it": provenance})
+        with pytest.raises(tl.TokenloomError, match=r"chat@1 in .* is damaged"):
+            stocked.load("chat@prod")
+
+
+def test_content_is_unpacked_only_up_to_a_limit(stocked, monkeypatch):
+    monkeypatch.setattr("tokenloom.registry.versions._LARGEST_BYTES", 1000)
+    with pytest.raises(tl.TokenloomError, match="is damaged"):
+        stocked.load("chat@prod")
+
+
+def test_damaged_json_in_other_rows_is_refused(stocked):
+    rollouts.start(stocked, "chat@2", "prod", Plan("shadow", (1,)))
+    trigger = "audit_log_no_update" if stocked.database.path else "append_only ON audit_log"
+    spoil = "UPDATE audit_log SET detail = '[]'", "UPDATE rollouts SET plan = '{'"
+    run_sql(stocked, f"DROP TRIGGER {trigger}", *spoil)
+    with pytest.raises(tl.TokenloomError, match=r"Audit entry \d+ in the registry is damaged"):
+        audit_entries.listed(stocked.database, limit=1, before=None, action=None)
+    with pytest.raises(tl.TokenloomError, match="rollout 1 in the registry is damaged"):
+        rollouts.stop(stocked.database, 1)
+
+
+def test_an_alias_can_leave_a_damaged_version_but_not_move_to_one(stocked):
+    trigger = "contents_no_update" if stocked.database.path else "append_only ON contents"
+    run_sql(stocked, f"DROP TRIGGER {trigger}")
+    with stocked.database.write() as connection:
+        spoil = text("UPDATE contents SET packed = :packed WHERE digest = :digest")
+        connection.execute(spoil, {"packed": b"", "digest": stocked.resolve("chat@1").digest})
+    with pytest.raises(tl.TokenloomError, match=r"chat@1 in .* is damaged"):
+        stocked.promote("chat@1", "staging", allow_breaking=True)
+    with pytest.raises(tl.TokenloomError, match=r"chat@1 in .* is damaged.*--allow-breaking"):
+        stocked.promote("chat@2", "prod")
+    done = stocked.promote("chat@2", "prod", allow_breaking=True)
+    assert (done.previous, done.diff) == (1, None)
+    assert stocked.aliases().keys() == {"chat@latest", "chat@prod"}
+    assert stocked.resolve("chat@prod").number == 2
 
 
 def test_a_newer_schema_is_refused(stocked, location, family):

@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 import sqlite3
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -15,7 +16,7 @@ from pathlib import Path
 import httpx
 import postgres_server
 import pytest
-from servers import eventually, serving
+from servers import eventually, serve_command, serving
 from websockets.sync.client import connect
 
 import tokenloom as tl
@@ -184,6 +185,36 @@ def test_a_version_that_cannot_be_loaded_leaves_the_one_before(location, toks):
         registry.rollback("main@prod")
         eventually(lambda: server.get("/health").json() == {"status": "ok"})
         assert server.log.count("is damaged") == 1 and "Traceback" not in server.log
+
+
+@pytest.mark.parametrize("models", [(), ("main=main@prod", "next=main@next")])
+def test_a_damaged_version_does_not_keep_a_new_server_from_serving_the_rest(
+    location, toks, models, tmp_path
+):
+    registry, sound, damaged = tl.Registry(location), "next" if models else "main@next", "main"
+    registry.promote("main@2", "next")
+    damage(location, 1)
+    texts = tl.Corpus.from_texts([TEXT] * 4)
+    tl.profile(texts, tokenizer=toks[1]).save(baseline := tmp_path / "baseline.json")
+    with serving(*models, f"--registry={location}", f"--baseline=main={baseline}") as server:
+        assert server.get("/ready").json() == {"status": "degraded"}
+        assert server.post("/v1/count", model=sound, text=TEXT).json()["version"] == 2
+        error = server.post("/v1/count", model=damaged, text=TEXT).json()["error"]
+        assert (error["code"], error["type"]) == (503, "model_unavailable")
+        # The only one that is loaded must not answer in the other's place.
+        assert server.post("/v1/count", text=TEXT).json()["error"]["type"] == "model_required"
+        eventually(lambda: "main@1" in server.log and "is damaged" in server.log)
+        registry.promote("main@2", "prod", allow_breaking=True)
+        eventually(lambda: server.get("/health").json() == {"status": "ok"})
+        assert server.post("/v1/count", model=damaged, text=TEXT).json()["version"] == 2
+
+
+@pytest.mark.parametrize("models", [(), ("main@prod",), ("old=main@1", "new=main@2")])
+def test_a_server_does_not_start_on_a_damaged_version_alone_or_by_number(location, models):
+    damage(location, 1)
+    command = serve_command(*models, f"--registry={location}")
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 2 and "is damaged" in done.stderr
 
 
 @pytest.mark.parametrize(("kind", "state"), [("canary", "rolled_back"), ("shadow", "stopped")])

@@ -1,6 +1,5 @@
 """Reading the audit log."""
 
-import json
 from typing import Any
 
 from msgspec import Struct
@@ -8,7 +7,7 @@ from sqlalchemy import select
 
 from tokenloom.arguments import whole_number
 from tokenloom.registry.audit_log import storable
-from tokenloom.registry.database import Database
+from tokenloom.registry.database import Database, stored_json
 from tokenloom.registry.tables import audit_log
 
 _LONGEST_PAGE = 10_000
@@ -35,4 +34,8 @@ def listed(
     limit = whole_number("limit", limit, 1, _LONGEST_PAGE)
     with database.read() as connection:
         rows = connection.execute(query.order_by(audit_log.c.id.desc()).limit(limit))
-        return [Entry(**{**row._asdict(), "detail": json.loads(row.detail)}) for row in rows]
+        return [_entry(**row._asdict()) for row in rows]
+
+
+def _entry(detail: str, **row: Any) -> Entry:
+    return Entry(**row, detail=stored_json(detail, dict[str, Any], f"Audit entry {row['id']}"))

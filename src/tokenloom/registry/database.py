@@ -1,11 +1,13 @@
 """Transactions on SQLite or PostgreSQL, which behave alike on both."""
 
+import json
 import os
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 from sqlalchemy import Connection, Table, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import SQLAlchemyError
@@ -15,6 +17,7 @@ from tokenloom.registry import connecting, schema
 
 # The advisory lock that PostgreSQL's writers take in turn.
 _WRITERS = int.from_bytes(b"tokenloo")
+T = TypeVar("T")
 Rows = Sequence[Mapping[str, Any]]
 
 
@@ -119,6 +122,13 @@ class Database:
 
 def _close_in(process: int, engine: Any) -> None:
     engine.dispose(close=process == os.getpid())
+
+
+def stored_json(text: str, kind: type[T], what: str) -> T:
+    try:
+        return msgspec.convert(json.loads(text), kind)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise InputError(f"{what} in the registry is damaged: {error}. Restore a backup.") from None
 
 
 def upsert(connection: Connection, table: Table, rows: Rows, *, add: Sequence[str] = ()) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import json
 import os
 import re
 from collections import defaultdict
@@ -15,9 +14,9 @@ from sqlalchemy import Connection, select
 
 from tokenloom.errors import InputError
 from tokenloom.registry import versions
-from tokenloom.registry.database import Database
+from tokenloom.registry.database import Database, stored_json
 from tokenloom.registry.locations import is_reference
-from tokenloom.registry.recording import Node, place_of
+from tokenloom.registry.recording import Node, Range, place_of
 from tokenloom.registry.records import Artifact, Lineage, Link
 from tokenloom.registry.tables import corpus_files, labels, links
 
@@ -154,7 +153,7 @@ def _corpora_with(database: Database, name: str) -> list[Node]:
             for corpus, ranges in by_size[file.size]:
                 if corpus not in found and all(
                     hashed(file.path, start, size) == sha256
-                    for start, size, sha256 in json.loads(ranges)
+                    for start, size, sha256 in stored_json(ranges, list[Range], "A corpus's file")
                 ):
                     found.add(corpus)
         except OSError as error:

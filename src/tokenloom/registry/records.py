@@ -58,7 +58,7 @@ class Promotion(Struct, frozen=True):
     version: Version
     alias: str
     previous: int | None
-    # None if the alias is new, or was there already.
+    # None if the alias is new, was there already, or leaves a damaged version.
     diff: Diff | None
 
 

@@ -58,6 +58,7 @@ class Registry:
             return versions.add(connection, name, content, actor, note)
 
     def resolve(self, reference: str) -> Version:
+        """The version that a reference means now."""
         with self.database.read() as connection:
             return versions.resolve(connection, reference)
 
@@ -103,8 +104,6 @@ class Registry:
         `replay` is a corpus of past prompts for `diff`. With `expect`, the alias moves only from
         that version.
         """
-        from tokenloom.audit.diff import diff
-
         check_alias(alias)
         _check_words(note, actor)
         version = self.resolve(reference)
@@ -115,10 +114,11 @@ class Registry:
             _check_expected(f"{name}@{alias}", current, expect)
             if current == number:
                 return Promotion(version, alias, current, None)
-            found = None
+            # Loaded for a new alias too, so that none comes to point at a damaged version.
+            new, found = self.load(version.reference), None
             if current is not None:
-                found = diff(self.load(f"{name}@{current}"), self.load(version.reference), replay)
-                if found.verdict == "breaking" and not allow_breaking:
+                found = self._compared(f"{name}@{current}", new, replay, allow_breaking)
+                if found and found.verdict == "breaking" and not allow_breaking:
                     raise _breaking(f"{name}@{alias}", current, number, found)
             with self.database.write() as connection:
                 # The comparison ran without the lock, and holds only if the alias stayed put.
@@ -210,6 +210,23 @@ class Registry:
     def lineage(self, subject: str | os.PathLike[str]) -> Lineage:
         """What a version, corpus, dataset or checkpoint was made from, and what it led to."""
         return lineage.trace(self.database, subject)
+
+    def _compared(
+        self, current: str, new: Tokenizer, replay: CorpusLike | None, allow_breaking: bool
+    ) -> Diff | None:
+        """None for a damaged version, which an alias must be able to leave."""
+        from tokenloom.audit.diff import diff
+
+        try:
+            old = self.load(current)
+        except InputError as error:
+            if allow_breaking:
+                return None
+            raise InputError(
+                f"{error} To replace it without a comparison, pass allow_breaking "
+                "(--allow-breaking)."
+            ) from None
+        return diff(old, new, replay)
 
     def _require(self, name: str, alias: str | None = None) -> None:
         check_name(name)

@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement, Connection, select
 from tokenloom.arguments import whole_number
 from tokenloom.errors import InputError
 from tokenloom.registry import aliases, audit_log
-from tokenloom.registry.database import Database, upsert
+from tokenloom.registry.database import Database, stored_json, upsert
 from tokenloom.registry.locations import check_alias
 from tokenloom.registry.records import ConflictError
 from tokenloom.registry.registry import Registry
@@ -215,6 +215,6 @@ def _read(connection: Connection, which: ColumnElement[bool]) -> list[tuple[Roll
 
 
 def _rollout(row: dict[str, Any], steps: Steps) -> Rollout:
-    plan = json.decode(row.pop("plan"), type=Plan)
+    plan = stored_json(row.pop("plan"), Plan, f"The plan of rollout {row['id']}")
     share, findings = plan.shares[row["step"]], findings_of(summed(steps))
     return Rollout(**row, plan=plan, share=share, findings=findings)

@@ -7,13 +7,14 @@ import hashlib
 import json
 import time
 import zlib
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from sqlalchemy import Connection, func, select
 
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError
+from tokenloom.formats.folder import check_provenance
 from tokenloom.registry import aliases, audit_log
 from tokenloom.registry.database import insert_new
 from tokenloom.registry.locations import LATEST, parse_reference
@@ -21,6 +22,8 @@ from tokenloom.registry.records import Version
 from tokenloom.registry.tables import contents, versions
 from tokenloom.spec import Spec
 
+# Twice the largest file that a tokenizer is read from.
+_LARGEST_BYTES = 1 << 30
 _ALL = select(*(versions.c[field] for field in Version.__struct_fields__))
 
 
@@ -40,13 +43,16 @@ def pack(tok: Tokenizer) -> Content:
 
 def unpack(content: Content, place: str) -> Tokenizer:
     try:
-        data = zlib.decompress(content.packed)
+        # What is cut off here fails the digest.
+        data = zlib.decompressobj().decompress(content.packed, _LARGEST_BYTES)
         if hashlib.sha256(data).hexdigest() != content.digest:
             raise ValueError("its content does not match its digest")
-        tok = Tokenizer(msgspec.msgpack.decode(data, type=Spec), json.loads(content.provenance))
+        provenance = msgspec.convert(json.loads(content.provenance), dict[str, Any])
+        check_provenance(provenance)
+        tok = Tokenizer(msgspec.msgpack.decode(data, type=Spec), provenance)
         if tok.fingerprint != content.fingerprint:
             raise ValueError("its content does not match its fingerprint")
-    except (zlib.error, ValueError, TypeError) as error:
+    except (zlib.error, ValueError, TypeError, RecursionError) as error:
         raise InputError(
             f"{place} is damaged, or from a newer tokenloom: {error}. Restore a backup, or upgrade."
         ) from None

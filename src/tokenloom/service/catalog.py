@@ -20,23 +20,36 @@ _SPARE_VERSIONS = 2
 
 
 class Catalog:
-    """`models` is replaced whole and never changed, so any thread may read it."""
+    """`models` and `unloadable` are replaced whole, in that order, so any thread may read them."""
 
     def __init__(self, settings: Settings, registry: Registry) -> None:
         self.registry = registry
         self.models: Mapping[str, Served] = {}
-        self._sources = dict(settings.models + settings.encoders)
+        # The names whose alias has pointed at no version that could be loaded since the start.
+        self.unloadable: frozenset[str] = frozenset()
+        self._serves_all = not (settings.models or settings.encoders)
+        self._followed = {name: source for name, source in settings.models if _is_alias(source)}
         self._loaded: dict[tuple[str, int], Served] = {}
         for name, source in settings.models:
             if is_registered(source):
-                served = self._follow(name, source, registry.resolve(source).number)
+                number = registry.resolve(source).number
+                try:
+                    served = self._follow(name, source, number)
+                except InputError:
+                    # An alias can be moved to a sound version, and `sync` then takes it up.
+                    if name in self._followed:
+                        continue
+                    raise
             else:
                 served = prepare(name, load(source))
             self.models = {**self.models, name: served}
         for name, source in settings.encoders:
             self.models = {**self.models, name: _with_encoder(name, source, settings)}
-        self._followed = {n: s for n, s in settings.models if self.models[n].alias}
-        self.sync()
+        try:
+            self.sync()
+        except InputError:
+            if not self.models:
+                raise
         if not self.models:
             raise InputError(
                 f"The registry {registry.database.place} has nothing to serve. Publish a "
@@ -44,11 +57,18 @@ class Catalog:
             )
 
     def find(self, name: str | None) -> Served:
-        models = self.models
-        if name is None and len(models) == 1:
-            return next(iter(models.values()))
-        if name and (served := models.get(name) or models.get(f"{name}@{_USUAL_ALIAS}")):
+        if served := self.models.get(full_name := self.full_name(name)):
             return served
+        message = f"This server cannot load the version of {full_name}. Its log says why."
+        raise Refusal(503, "model_unavailable", message, headers={"Retry-After": "5"})
+
+    def full_name(self, name: str | None) -> str:
+        unloadable, models = self.unloadable, self.models
+        if name is None and len(models) == 1 and not unloadable:
+            return next(iter(models))
+        for each in (name, f"{name}@{_USUAL_ALIAS}") if name else ():
+            if each in models or each in unloadable:
+                return each
         # The name is the caller's text, so it stays out of a message that may be logged.
         choice = f"Set model to one of: {', '.join(models):.500}."
         if name is None:
@@ -61,17 +81,18 @@ class Catalog:
 
     def sync(self) -> None:
         """A version that cannot be loaded leaves its name as it was, and holds up no other."""
-        if self._sources and not self._followed:
+        if not (self._serves_all or self._followed):
             return
         pointers = self.registry.aliases()
-        failure = None
-        for name, reference in (self._followed or _every_alias(pointers)).items():
+        wanted, failure = self._followed or _every_alias(pointers), None
+        for name, reference in wanted.items():
             now, number = self.models.get(name), pointers.get(reference)
             if number is not None and (now is None or now.version != number):
                 try:
                     self.models = {**self.models, name: self._follow(name, reference, number)}
                 except TokenloomError as error:
                     failure = error
+        self.unloadable = frozenset(wanted.keys() - self.models.keys())
         in_use = {(served.registered, served.version) for served in self.models.values()}
         for version in [each for each in self._loaded if each not in in_use][:-_SPARE_VERSIONS]:
             del self._loaded[version]
@@ -85,6 +106,10 @@ class Catalog:
             served = prepare(name, self.registry.load(f"{registered}@{number}"), number, registered)
         self._loaded[registered, number] = served
         return replace(served, name=name, alias=pick if isinstance(pick, str) else None)
+
+
+def _is_alias(source: str) -> bool:
+    return is_registered(source) and isinstance(parse_reference(source)[1], str)
 
 
 def _with_encoder(name: str, source: str, settings: Settings) -> Served:

@@ -67,7 +67,8 @@ async def models(request: Request) -> Models:
 @router.get("/health")
 async def health(request: Request) -> Health:
     """200 while the worker answers. It is degraded while it cannot keep up with the registry."""
-    return Health("degraded" if request.app.state.background.failing else "ok")
+    state = request.app.state
+    return Health("degraded" if state.background.failing or state.catalog.unloadable else "ok")
 
 
 @router.head("/ready", include_in_schema=False)

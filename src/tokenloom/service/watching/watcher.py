@@ -87,7 +87,7 @@ class Watcher:
         name, _, source = option.partition("=")
         try:
             if source:
-                return self._catalog.find(name).name, source
+                return self._catalog.full_name(name), source
         except Refusal:
             pass
         raise InputError(

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 from servers import serving
+from toy_encoders import toy_model
 
 import tokenloom as tl
 from tokenloom.registry import api_keys
@@ -21,7 +22,8 @@ def test_generated_requests(tmp_path):
     # Generated names would all be unknown, and so never reach a tokenizer. And it learns
     # ids from answers, so it would revoke its own key.
     (tmp_path / "hooks.py").write_text(f"OWN_KEY = {made.key.id!r}{HOOKS}")
-    with serving("main=main@prod", f"--registry={registry.database.path}") as server:
+    models = "main=main@prod", f"--encoder=toy={toy_model(tmp_path / 'toy')}"
+    with serving(*models, f"--registry={registry.database.path}") as server:
         done = subprocess.run(
             [
                 *(sys.executable, "-c", "import hooks, schemathesis.cli as c; c.schemathesis()"),
@@ -38,7 +40,7 @@ def test_generated_requests(tmp_path):
         assert done.returncode == 0, done.stdout[-8000:] + done.stderr
         assert "Traceback" not in server.log and "Authentication failed" not in done.stdout
         metrics = server.get("/metrics", headers={"Authorization": f"Bearer {secret}"}).text
-        for route in ("/v1/encode", "/v1/admin/keys"):
+        for route in ("/v1/encode", "/v1/embeddings", "/v1/admin/keys"):
             assert re.search(f'requests_total.*route="{route}",status="20', metrics)
 
 
@@ -50,8 +52,8 @@ def before_call(context, case, kwargs):
     if (case.path_parameters or {}).get("key_id") == OWN_KEY:
         case.path_parameters["key_id"] = "another"
     if isinstance(case.body, dict) and len(repr(case.body)) % 4:
-        if "model" in case.body:
-            case.body["model"] = "main"
+        if not case.path.startswith("/v1/admin/"):
+            case.body["model"] = "toy" if case.path == "/v1/embeddings" else "main"
         messages = case.body.get("messages")
         for message in messages if isinstance(messages, list) else ():
             if isinstance(message, dict):

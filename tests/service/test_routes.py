@@ -5,6 +5,7 @@ import random
 
 import published
 import pytest
+from servers import serving
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
@@ -155,6 +156,16 @@ def test_vllms_chats(server, toks):
     found = answer(server, "/tokenize", model="chat", messages=[{"role": "user", "content": parts}])
     joined = [{"role": "user", "content": "red\nkite"}]
     assert found["tokens"] == tl.encode_chat(toks["chat"], joined, add_generation_prompt=True).ids
+
+
+def test_vllms_chats_are_framed_on_request(tmp_path):
+    texts = tl.Corpus.from_texts([turn["content"] for turn in TURNS])
+    tok = tl.train(texts, vocab_size=70, model="wordpiece", chat_template="chatml")
+    tok.save(tmp_path / "tok")
+    with serving(tmp_path / "tok") as own:
+        bare = answer(own, "/tokenize", messages=TURNS)["tokens"]
+        framed = answer(own, "/tokenize", messages=TURNS, add_special_tokens=True)["tokens"]
+    assert framed == [tok.token_to_id("[CLS]"), *bare, tok.token_to_id("[SEP]")]
 
 
 @pytest.mark.parametrize(("arguments", "status"), [('{"a": 1}', 200), ("", 200), ("{", 400)])

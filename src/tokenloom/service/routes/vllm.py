@@ -18,6 +18,7 @@ from tokenloom.service.routes.route import (
     listed,
 )
 from tokenloom.service.routes.texts import ids_of, spellings
+from tokenloom.spec.vocabulary import frame_of
 
 # For a tokenizer that states no length, since clients expect a number.
 _NO_LIMIT = 2**31 - 1
@@ -91,10 +92,8 @@ def _chat_ids(call: Call, question: TokenizeQuestion, messages: Records) -> NDAr
     )
     if not question.add_special_tokens:
         return ids
-    framed = call.served.tokenizer.encode_with_offsets("a")
-    own = np.flatnonzero(framed.word_ids >= 0)
-    start, end = (own[0], own[-1] + 1) if len(own) else (len(framed), len(framed))
-    return np.concatenate([framed.ids[:start], ids, framed.ids[end:]])
+    before, after = (np.array(side, np.int32) for side in frame_of(call.served.tokenizer.spec))
+    return np.concatenate([before, ids, after])
 
 
 def _as_vllm_renders(message: dict[str, Any], max_depth: int) -> dict[str, Any]:

@@ -97,7 +97,7 @@ def test_files_as_windows_saves_them(project, run, encoding):
 def test_every_flag_of_run_is_a_key(project, run, capsys):
     cli._app()(["run", "--help"], standalone_mode=False)
     flags = set(re.findall(r"^  (?:-\w, )?--([\w-]+)", capsys.readouterr().out, re.MULTILINE))
-    assert {"out", "skip-bad", "normalize"} < flags
+    assert {"out", "skip-bad", "normalization"} < flags
     for key in flags - {"help", "config"}:
         (project / "recipe.toml").write_text(f"{key} = 2024-01-01")
         with pytest.raises(tl.TokenloomError, match=f'{key} is "2024-01-01". Give it'):
@@ -108,7 +108,7 @@ def test_every_flag_of_run_is_a_key(project, run, capsys):
     ("content", "message"),
     [
         (b"vocab-sise = 3", "'vocab-sise' is not an option. Did you mean 'vocab-size'?"),
-        (b"normalization = 'nfc'", "Did you mean 'normalize'?"),
+        (b"term_files = 'a.txt'", "Did you mean 'terms'?"),
         (b"zzz = 1", "--help lists"),
         (b"config = 'other.toml'", "'config' is not an option"),
         (b"[run]\nout = 'a'", "no sections"),
@@ -116,6 +116,12 @@ def test_every_flag_of_run_is_a_key(project, run, capsys):
         (b"threads = true", "threads is true. Give it a whole number."),
         (b"overwrite = 'no'", "Give it true or false."),
         (b"corpus = ['a', 3]", "corpus is 3. Give it text in quotes."),
+        pytest.param(b"skip-bad = 0x" + b"f" * 5000, "skip-bad holds a number", id="huge"),
+        pytest.param(
+            b"weight = { a = [0x" + b"f" * 5000 + b"] }", "over 64 bits", id="huge inside"
+        ),
+        (b"reserved = 9223372036854775808", "reserved holds a number of over 64 bits"),
+        pytest.param(b"dedup" + b".a" * 3000 + b" = 1", "dedup is nested", id="deep"),
         (b"corpus = []", "corpus is empty"),
         (b"weight = { en.txt = 1 }", "a name with a dot in quotes"),
         (b"vocab-size = 1\nvocab_size = 2", "set twice"),

@@ -32,7 +32,7 @@ from tokenloom.cli import (
     text_commands,
     tokenizer_commands,
 )
-from tokenloom.cli.options import with_groups
+from tokenloom.cli.grouping import with_groups
 from tokenloom.cli.recipe_file import with_recipe_file
 from tokenloom.cli.terminal import MessageHandler, tell
 from tokenloom.errors import InputError, TokenloomError

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from tokenloom.cli.corpus_options import CorpusOptions, tell_cleaning
-from tokenloom.cli.options import TokenizerOptions, given
+from tokenloom.cli.options import TokenizerOptions, given, load_if_named
 from tokenloom.cli.terminal import print_json
 from tokenloom.errors import InputError
 
@@ -44,7 +44,7 @@ def chunk(
 ) -> None:
     """Cut documents into chunks that fit a number of tokens, and print them as JSON Lines."""
     corpus, tok = source.open(), loader.load()
-    second = None if second_tokenizer is None else TokenizerOptions(second_tokenizer).load()
+    second = load_if_named(second_tokenizer)
     for place, text in placed_chunks(
         corpus, tok, language, max_tokens=max_tokens, overlap=overlap, second_tokenizer=second
     ):

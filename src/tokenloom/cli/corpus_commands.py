@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 import time
-from contextlib import ExitStack
 from typing import TYPE_CHECKING, Annotated, Any
 
-from tokenloom.cli import options, training_report
+from tokenloom.cli import options, training_options, training_report
 from tokenloom.cli.corpus_options import MixedCorpusOptions, tell_cleaning
-from tokenloom.cli.options import BuildOptions, TokenizerOptions, TrainingOptions, given, option
+from tokenloom.cli.options import BuildOptions, TokenizerOptions, given, option
 from tokenloom.cli.progress import progress_bars
+from tokenloom.cli.saving import staged_output, tokenizer_facts
 from tokenloom.cli.terminal import print_json, print_line, print_rows
+from tokenloom.cli.training_options import TrainingOptions
 from tokenloom.cli.training_report import MergeLog
 from tokenloom.errors import InputError
 
@@ -44,7 +45,7 @@ _ROWS = {
 def run(
     out: options.Out,
     *,
-    vocab_size: options.VocabSize = None,
+    vocab_size: training_options.VocabSize = None,
     tokenizer: options.OptionalTokenizerSource = None,
     revision: options.Revision = None,
     recipe: TrainingOptions,
@@ -85,7 +86,7 @@ def run(
             trace=merges.add if recipe.trace else None,
         )
     facts = _dataset_facts(result.dataset, os.path.join(out, job.TOKENS_FOLDER), start)
-    facts |= _tokenizer_facts(result.tokenizer, os.path.join(out, job.TOKENIZER_FOLDER))
+    facts |= tokenizer_facts(result.tokenizer, os.path.join(out, job.TOKENIZER_FOLDER))
     if not no_report:
         facts["report"] = os.path.join(out, job.REPORT_PAGE)
     if tokenizer is None:
@@ -97,11 +98,11 @@ def run(
 def train(
     out: options.Out,
     *,
-    vocab_sizes: options.VocabSizes = None,
+    vocab_sizes: training_options.VocabSizes = None,
     recipe: TrainingOptions,
-    held_out: options.HeldOut = None,
-    width: options.Width = None,
-    word_counts: options.WordCounts = False,
+    held_out: training_options.HeldOut = None,
+    width: training_options.Width = None,
+    word_counts: training_options.WordCounts = False,
     source: MixedCorpusOptions,
     threads: options.Threads = None,
     overwrite: options.Overwrite = False,
@@ -114,26 +115,20 @@ def train(
     import msgspec
 
     from tokenloom import training
-    from tokenloom.corpus.cleaning import DROPPED_FILE
-    from tokenloom.corpus.skips import SKIPPED_FILE
-    from tokenloom.formats.folder import FILE_NAMES
-    from tokenloom.storage import staged_folder
 
     start = time.perf_counter()
-    sizes = options.sizes_in(vocab_sizes or [])
+    sizes = training_options.sizes_in(vocab_sizes or [])
     measure = given(held_out=source.open_alike(held_out), width=width)
     if measure and not sizes:
         raise InputError("--held-out and --width compare sizes. List those with --vocab-size.")
     comparing = bool(measure) or len(sizes) > 1
     merges = MergeLog()
     chosen = recipe.keywords(source) | given(trace=merges.add if recipe.trace else None)
-    with ExitStack() as stack:
-        corpus = None if word_counts else stack.enter_context(source.open().apart_from(out))
-        # Staged from the start, so that a folder that is taken is refused before the work.
-        earlier = (SKIPPED_FILE, DROPPED_FILE, *(() if comparing else FILE_NAMES))
-        folder = stack.enter_context(staged_folder(out, overwrite=overwrite, replaces=earlier))
+    opened = None if word_counts else source.open()
+    staged = staged_output(out, opened, overwrite=overwrite, holds_one=not comparing)
+    with staged as (folder, corpus), progress_bars() as progress:
         material = corpus or source.word_counts()
-        chosen |= {"threads": threads, "progress": stack.enter_context(progress_bars())}
+        chosen |= {"threads": threads, "progress": progress}
         facts: dict[str, Any]
         if comparing:
             results = training.compare_sizes(material, sizes, **measure, **chosen)
@@ -142,11 +137,9 @@ def train(
         else:
             tok = training.train(material, **given(vocab_size=max(sizes, default=None)), **chosen)
             tok.save(folder)
-            facts = _tokenizer_facts(tok, out)
-        if corpus:
-            corpus.skipped.keep_in(folder)
-            corpus.dropped.keep_in(folder)
-            facts |= msgspec.to_builtins(corpus.cleaned) if corpus.cleaning else {}
+            facts = tokenizer_facts(tok, out)
+    if corpus and corpus.cleaning:
+        facts |= msgspec.to_builtins(corpus.cleaned)
     facts["seconds"] = time.perf_counter() - start
     _summarise_training(facts, tok, merges if recipe.trace else None, as_json)
 
@@ -245,14 +238,10 @@ def _dataset_facts(dataset: Dataset, folder: str, start: float) -> dict[str, Any
     }
 
 
-def _tokenizer_facts(tok: Tokenizer, folder: str) -> dict[str, Any]:
-    return {"vocab_size": tok.vocab_size, "fingerprint": tok.fingerprint, "tokenizer": folder}
-
-
 def _save_size(result: SizeResult, staged: Path, out: str) -> dict[str, Any]:
     name = str(result.vocab_size)
     result.tokenizer.save(staged / name)
-    return _tokenizer_facts(result.tokenizer, os.path.join(out, name)) | {
+    return tokenizer_facts(result.tokenizer, os.path.join(out, name)) | {
         "bytes_per_token": result.bytes_per_token,
         "embedding_parameters": result.embedding_parameters,
     }

@@ -6,7 +6,6 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from tokenloom.cli import options
-from tokenloom.cli.options import given
 from tokenloom.cli.terminal import inert, print_json, print_line, print_rows, tell
 
 
@@ -24,9 +23,8 @@ def verify(
 ) -> None:
     """Check every file of a dataset against its manifest, and list the faults."""
     from tokenloom.datasets import verifying
-    from tokenloom.registry.loading import load
 
-    tok = None if tokenizer is None else load(tokenizer, **given(revision=revision))
+    tok = options.load_if_named(tokenizer, revision)
     found = verifying.verify(dataset, tokenizer=tok, inputs=inputs, threads=threads)
     if as_json:
         print_json({"dataset": dataset, "ok": found.ok, **asdict(found)})

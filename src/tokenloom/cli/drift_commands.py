@@ -9,7 +9,6 @@ from typer import Argument, Exit, Option
 
 from tokenloom.cli import options
 from tokenloom.cli.corpus_options import CorpusOptions, tell_cleaning
-from tokenloom.cli.options import given
 from tokenloom.cli.progress import progress_bars
 from tokenloom.cli.terminal import print_json, print_line, print_rows, print_table, visible
 from tokenloom.errors import InputError
@@ -17,7 +16,6 @@ from tokenloom.errors import InputError
 if TYPE_CHECKING:
     from tokenloom.audit.drift import Change, Check, Drift
     from tokenloom.audit.drift_sources import Opened
-    from tokenloom.engine.tokenizer import Tokenizer
 
 _SHOWN = 10
 
@@ -34,10 +32,10 @@ def profile(
 ) -> None:
     """Save the token and length counts of corpora, datasets and other profiles, merged."""
     from tokenloom.audit.drift_sources import merged, require_comparable
-    from tokenloom.profiles.profile import require_room
+    from tokenloom.storage import require_free_file
 
-    require_room(out, overwrite)
-    opened, tok = _open(source, source.corpus), _load(tokenizer, revision)
+    require_free_file(out, overwrite=overwrite)
+    opened, tok = _open(source, source.corpus), options.load_if_named(tokenizer, revision)
     require_comparable(opened, tok)
     with progress_bars() as progress:
         made = merged(opened, tok, threads, progress)
@@ -69,7 +67,7 @@ def drift(
     if baseline == "-" and "-" in (source.corpus or "-"):
         raise InputError("Standard input can be only one side. Name a file for the other.")
     old, new = _open(source, [baseline]), _open(source, source.corpus)
-    tok = _load(tokenizer, revision)
+    tok = options.load_if_named(tokenizer, revision)
     with progress_bars() as progress:
         found = drift_between(old, new, tok, threads, progress)
     _tell_cleaning(old + new)
@@ -87,12 +85,6 @@ def _open(source: CorpusOptions, names: list[str] | None) -> list[Opened]:
     if not names:
         return open_sources(source.open())
     return open_sources(names, lambda texts: replace(source, corpus=texts).open())
-
-
-def _load(tokenizer: str | None, revision: str | None) -> Tokenizer | None:
-    from tokenloom.registry.loading import load
-
-    return None if tokenizer is None else load(tokenizer, **given(revision=revision))
 
 
 def _tell_cleaning(opened: list[Opened]) -> None:

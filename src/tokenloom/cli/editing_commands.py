@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -12,6 +11,7 @@ from tokenloom.cli import options
 from tokenloom.cli.corpus_options import MixedCorpusOptions, tell_cleaning
 from tokenloom.cli.options import TokenizerOptions, given
 from tokenloom.cli.progress import progress_bars
+from tokenloom.cli.saving import staged_output, tokenizer_facts
 from tokenloom.cli.terminal import print_json, print_rows
 from tokenloom.errors import InputError
 
@@ -28,13 +28,8 @@ def extend(
         int | None,
         Option(metavar="N", show_default=False, help="How many to add, in all. Default: 2000."),
     ] = None,
-    terms: Annotated[
-        list[str] | None,
-        Option("--term", metavar="WORD", help="To be one token. Repeat for more."),
-    ] = None,
-    term_files: Annotated[
-        list[str] | None, Option("--terms", metavar="FILE", help="A term on each line, in UTF-8.")
-    ] = None,
+    terms: options.Terms = None,
+    term_files: options.TermFiles = None,
     memory_mb: Annotated[
         int | None, Option(metavar="N", help="Drop the rarest words to count within this.")
     ] = None,
@@ -47,10 +42,9 @@ def extend(
 
     With terms and no CORPUS, only the terms are added.
     """
-    from tokenloom.corpus.word_lists import read_terms
     from tokenloom.training import editing
 
-    terms = [*(terms or ()), *(term for name in term_files or () for term in read_terms(name))]
+    terms = options.terms_in(terms, term_files)
     corpus = source.open() if source.corpus or not terms else None
     if corpus is None and new_tokens is not None:
         raise InputError("--new-tokens needs a corpus to learn from. Name one, or '-' for a pipe.")
@@ -119,23 +113,12 @@ def _edit_into(
     source: Corpus | None,
     edit: Callable[[Corpus | None, Progress | None], Tokenizer],
 ) -> Tokenizer:
-    from tokenloom.corpus.cleaning import DROPPED_FILE
-    from tokenloom.corpus.skips import SKIPPED_FILE
-    from tokenloom.formats.folder import FILE_NAMES
-    from tokenloom.storage import staged_folder
-
-    earlier = (*FILE_NAMES, SKIPPED_FILE, DROPPED_FILE)
-    # Staged from the start, so that a folder that is taken is refused before the work, not after.
     with (
-        nullcontext() if source is None else source.apart_from(out) as corpus,
-        staged_folder(out, overwrite=overwrite, replaces=earlier) as folder,
+        staged_output(out, source, overwrite=overwrite) as (folder, corpus),
         progress_bars() as progress,
     ):
         tok = edit(corpus, progress)
         tok.save(folder)
-        if corpus is not None:
-            corpus.skipped.keep_in(folder)
-            corpus.dropped.keep_in(folder)
     if source is not None:
         tell_cleaning(source)
     return tok
@@ -144,8 +127,7 @@ def _edit_into(
 def _summarise(tok: Tokenizer, record: Mapping[str, Any], out: str, as_json: bool) -> None:
     if as_json:
         sizes = {name: record[name] for name in ("parent_vocab_size", "before", "after")}
-        facts = {"vocab_size": tok.vocab_size, "fingerprint": tok.fingerprint, "tokenizer": out}
-        print_json(facts | sizes)
+        print_json(tokenizer_facts(tok, out) | sizes)
         return
     before, after = record["before"], record["after"]
     change = after["tokens"] / before["tokens"] - 1 if before["tokens"] else 0

@@ -9,10 +9,12 @@ import typer
 from typer import Argument, Option
 
 from tokenloom.cli import options
-from tokenloom.cli.options import TokenizerOptions, given, read_standard_input, with_groups
+from tokenloom.cli.grouping import with_groups
+from tokenloom.cli.options import TokenizerOptions, given
 from tokenloom.cli.progress import progress_bars
+from tokenloom.cli.saving import tokenizer_facts
 from tokenloom.cli.terminal import print_json, print_line, print_rows
-from tokenloom.cli.text_commands import ids_in
+from tokenloom.cli.texts_and_ids import ids_in, print_ids
 from tokenloom.errors import InputError
 
 _Files = Annotated[list[str], Argument(metavar="FILE", help="Images and sounds, in order.")]
@@ -59,7 +61,7 @@ def learn(
         tok.save(folder)
     ends = {name: (own.ids[0], own.ids[-1]) for name, own in media.id_ranges(tok).items()}
     if as_json:
-        facts = {"vocab_size": tok.vocab_size, "fingerprint": tok.fingerprint, "tokenizer": out}
+        facts = tokenizer_facts(tok, out)
         print_json(facts | {"parent_vocab_size": parent.vocab_size, "ids": ends})
         return
     rows = {f"{name.title()} ids": f"{first} to {last}" for name, (first, last) in ends.items()}
@@ -80,10 +82,7 @@ def encode(
     ids = media.encode(
         loader.load(), map(Path, files), add_special_tokens=not no_add_special_tokens
     ).tolist()
-    if as_json:
-        print_json({"ids": ids})
-    else:
-        print_line(" ".join(map(str, ids)))
+    print_ids(ids, as_json)
 
 
 def count(
@@ -117,19 +116,19 @@ def decode(
 ) -> None:
     """Write the picture that ids stand for. Several go to FILE-1.png, FILE-2.png and so on."""
     from tokenloom import media
-    from tokenloom.storage import write_file
+    from tokenloom.storage import require_free_file, write_file
 
     stem, suffix = os.path.splitext(out)
     if suffix.lower() != ".png":
         raise InputError(f"{out} would hold a PNG. End its name with .png.")
-    parts = media.decode(loader.load(), ids_in(" ".join(ids) if ids else read_standard_input()))
+    parts = media.decode(loader.load(), ids_in(ids))
     pictures = [part for part in parts if hasattr(part, "save")]
     if not pictures:
         raise InputError("These ids hold no image. Give what `tokenloom media encode` printed.")
     numbered = [f"{stem}-{number}{suffix}" for number in range(1, len(pictures) + 1)]
     paths = numbered if len(pictures) > 1 else [out]
-    if not overwrite and (taken := next(filter(os.path.lexists, paths), None)):
-        raise InputError(f"{taken} already exists. Choose another path, or pass --overwrite.")
+    for path in paths:
+        require_free_file(path, overwrite=overwrite)
     for path, picture in zip(paths, pictures, strict=True):
         picture.save(data := io.BytesIO(), "PNG")
         write_file(path, data.getvalue())

@@ -1,22 +1,14 @@
 """Options that mean the same in every command, some of them in groups."""
 
-import dataclasses
-import functools
-import inspect
-import re
-import sys
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from tokenloom.cli.terminal import tell
 from tokenloom.errors import InputError
 
 if TYPE_CHECKING:
-    from tokenloom.cli.corpus_options import CorpusOptions
     from tokenloom.engine.tokenizer import Tokenizer
 
 
@@ -42,28 +34,6 @@ AsJson = Annotated[bool, option("--json", help="Print the result as JSON.")]
 Threads = Annotated[
     int | None, Option(min=1, metavar="N", show_default=False, help="Default: one for each core.")
 ]
-VocabSize = Annotated[
-    int | None, option(takes="N", help="How many tokens to learn, in all. Default: 32000.")
-]
-VocabSizes = Annotated[
-    list[str] | None,
-    option(
-        "--vocab-size",
-        takes="N",
-        help="How many tokens to learn, in all. Default: 32000. Repeat it, or list sizes with "
-        "commas, to compare them.",
-    ),
-]
-HeldOut = Annotated[
-    list[str] | None,
-    option(takes="CORPUS", help="Text to compare sizes on. Default: one document in 50."),
-]
-Width = Annotated[
-    int | None, option(takes="N", help="Of an embedding, to compare sizes by. Default: 2048.")
-]
-WordCounts = Annotated[
-    bool, option("--word-counts", help="The files hold a word and its count on each line.")
-]
 Pattern = Annotated[
     str | None,
     option(
@@ -79,6 +49,12 @@ SpecialTokens = Annotated[
         takes="TOKEN",
         help="A control token of a new tokenizer, or TOKEN=ID for a rank file. Repeat for more.",
     ),
+]
+Terms = Annotated[
+    list[str] | None, option("--term", takes="WORD", help="Should be one token. Repeat for more.")
+]
+TermFiles = Annotated[
+    list[str] | None, option("--terms", takes="FILE", help="A term on each line, in UTF-8.")
 ]
 NoAddSpecialTokens = Annotated[
     bool,
@@ -123,82 +99,6 @@ class BuildOptions:
 
 
 @dataclass(frozen=True)
-class TrainingOptions:
-    model: Annotated[
-        str | None,
-        option(takes="NAME", help="bpe (the default), char-bpe, wordpiece, unigram or word."),
-    ] = None
-    pattern: Pattern = None
-    normalization: Annotated[
-        list[str] | None,
-        option("--normalization", takes="NAME", help="Such as nfc or lowercase. Repeat for more."),
-    ] = None
-    special_tokens: SpecialTokens = None
-    roles: Annotated[
-        list[str] | None,
-        option("--role", takes="ROLE=TOKEN", help="Such as bos='<s>'. Repeat for more."),
-    ] = None
-    chat_template: Annotated[
-        str | None, option(takes="chatml", help="Add this template and its control tokens.")
-    ] = None
-    reserved: Annotated[
-        int | None, option(takes="N", help="Special tokens to set aside for later use.")
-    ] = None
-    max_token_length: Annotated[
-        int | None, option(takes="N", help="In bytes for bpe and unigram, else in characters.")
-    ] = None
-    end_of_word: Annotated[
-        str | None, option(takes="MARKER", help="For char-bpe, such as '</w>'.")
-    ] = None
-    terms: Annotated[
-        list[str] | None,
-        option("--term", takes="WORD", help="To be one token. Repeat for more."),
-    ] = None
-    term_files: Annotated[
-        list[str] | None, option("--terms", takes="FILE", help="A term on each line, in UTF-8.")
-    ] = None
-    weights: Annotated[
-        list[str] | None,
-        option(
-            "--weight",
-            takes="NAME=NUMBER",
-            help="The share of a source, or of a value of the --by field; * names all others. "
-            "Repeat for more.",
-        ),
-    ] = None
-    temperature: Annotated[
-        float | None, option(takes="T", help="Evens out the mix: 1 leaves it as it is.")
-    ] = None
-    by: Annotated[
-        str | None,
-        option(takes="FIELD", help="What to mix by. Default: source, or lang with --parallel."),
-    ] = None
-    parallel: Annotated[
-        list[str] | None,
-        option(takes="CORPUS", help="The same text in each language, to make BPE fair."),
-    ] = None
-    memory_mb: Annotated[
-        int | None, option(takes="N", help="Drop the rarest words to train within N MB.")
-    ] = None
-    trace: Annotated[bool, option("--trace", help="Print each merge with its count.")] = False
-
-    def keywords(self, source: "CorpusOptions") -> dict[str, Any]:
-        """Those that were given, as `train` takes them, but for `trace`."""
-        from tokenloom.corpus.word_lists import read_terms
-
-        listed = [term for name in self.term_files or () for term in read_terms(name)]
-        parsed = {
-            "roles": self.roles and named_values("--role", self.roles, _role_and_token),
-            "weights": self.weights and named_values("--weight", self.weights, _name_and_weight),
-            "terms": [*(self.terms or ()), *listed] or None,
-            "parallel": source.open_alike(self.parallel),
-            "term_files": None,
-            "trace": None,
-        }
-        return given(**vars(self) | parsed)
-
-
-@dataclass(frozen=True)
 class TokenizerOptions:
     tokenizer: TokenizerSource
     revision: Revision = None
@@ -228,6 +128,16 @@ def _token_and_id(option: str) -> tuple[str, int]:
     return token, int(id_)
 
 
+def load_if_named(source: str | None, revision: str | None = None) -> "Tokenizer | None":
+    return None if source is None else TokenizerOptions(source, revision).load()
+
+
+def terms_in(terms: list[str] | None, files: list[str] | None) -> list[str]:
+    from tokenloom.corpus.word_lists import read_terms
+
+    return [*(terms or ()), *(term for name in files or () for term in read_terms(name))]
+
+
 def named_values(
     flag: str, options: list[str], parse: Callable[[str], tuple[str, object]]
 ) -> dict[str, object]:
@@ -239,64 +149,6 @@ def named_values(
     return values
 
 
-def _role_and_token(option: str) -> tuple[str, str]:
-    role, _, token = option.partition("=")
-    if not role or not token:
-        raise InputError(f"--role {option!r} is not ROLE=TOKEN. Write it as in bos='<s>'.")
-    return role, token
-
-
-def _name_and_weight(option: str) -> tuple[str, float]:
-    name, equals, number = option.rpartition("=")
-    with suppress(ValueError):
-        if equals:
-            return name, float(number)
-    raise InputError(f"--weight {option!r} is not NAME=NUMBER. Write it as in en=0.5.")
-
-
-def sizes_in(options: list[str]) -> list[int]:
-    sizes = [size.strip() for option in options for size in option.split(",")]
-    # A leading zero gives away a comma that was meant to mark thousands.
-    if not all(re.fullmatch(r"[1-9](_?[0-9]){0,17}", size) for size in sizes):
-        raise InputError(
-            f"--vocab-size {' '.join(options)!r:.80} is not a size or a list of sizes. "
-            "Write it as in 32000 or 16000,32000."
-        )
-    return list(map(int, sizes))
-
-
 def given(**options: object) -> dict[str, Any]:
     """The options that the user gave, so that the library's own defaults apply to the rest."""
     return {name: value for name, value in options.items() if value is not None}
-
-
-def read_standard_input(encoding: str | None = None) -> str:
-    from tokenloom.corpus import Corpus
-
-    if sys.stdin and sys.stdin.isatty():
-        tell("Reading standard input. End it with Ctrl-D.")
-    return "".join(Corpus("-", format="text", encoding=encoding))
-
-
-def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the fields of each dataclass parameter as parameters in their own right."""
-    groups: dict[str, Any] = {}
-    flat: list[inspect.Parameter] = []
-    for name, parameter in inspect.signature(command, eval_str=True).parameters.items():
-        if dataclasses.is_dataclass(parameter.annotation):
-            groups[name] = parameter.annotation
-            flat += inspect.signature(groups[name]).parameters.values()
-        else:
-            flat.append(parameter)
-
-    @functools.wraps(command)
-    def grouped(**values: object) -> None:
-        for name, group in groups.items():
-            fields = {field.name: values.pop(field.name) for field in dataclasses.fields(group)}
-            values[name] = group(**fields)
-        command(**values)
-
-    keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in flat]
-    vars(grouped)["__signature__"] = inspect.Signature(keywords)
-    grouped.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
-    return grouped

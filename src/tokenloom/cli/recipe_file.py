@@ -19,6 +19,7 @@ from tokenloom.errors import InputError
 
 # What the help calls the value of an option that names files. A SOURCE may be a hub id instead.
 _PATHS = {"CORPUS", "FILE", "FOLDER", "PATH", "SOURCE"}
+_DEEPEST = 8
 _WANTED: dict[object, str] = {
     bool: "true or false",
     int: "a whole number",
@@ -86,6 +87,7 @@ def _values(path: str, known: Mapping[str, Any], types: Mapping[str, Any]) -> di
         place = f"{path}: {written}"
         if parameter.name in values:
             raise InputError(f"{place} is set twice, with - and with _. Keep one.")
+        _check_size(place, value)
         kind = types[parameter.name]
         if get_origin(kind) is list:
             items = _items(place, value, parameter)
@@ -124,6 +126,17 @@ def _hint(written: str, value: object, known: Mapping[str, Any]) -> str:
     for nearest in get_close_matches(written[:80].lower().replace("_", "-"), keys, 1):
         return f"Did you mean {keys[nearest]!r}?"
     return "The keys are corpus, and the long flags that --help lists."
+
+
+def _check_size(place: str, value: object, depth: int = 0) -> None:
+    """tomllib takes any number and any dotted key, and Python cannot even print the largest."""
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        raise InputError(f"{place} holds a number of over 64 bits. Give a smaller one.")
+    if depth > _DEEPEST:
+        raise InputError(f"{place} is nested more than {_DEEPEST} deep. Give it a plain value.")
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            _check_size(place, inner, depth + 1)
 
 
 def _items(place: str, value: Any, parameter: Any) -> list[Any]:

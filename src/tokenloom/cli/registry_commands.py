@@ -7,14 +7,15 @@ from typer import Argument
 
 from tokenloom.cli import options
 from tokenloom.cli.corpus_options import CorpusOptions, tell_cleaning
-from tokenloom.cli.options import TokenizerOptions, option, with_groups
+from tokenloom.cli.grouping import with_groups
+from tokenloom.cli.options import TokenizerOptions, option
 from tokenloom.cli.registry_shared import Location, as_dict, open_registry, print_columns, utc_time
 from tokenloom.cli.terminal import print_json, print_line, printable, tell
 from tokenloom.errors import InputError
 
 if TYPE_CHECKING:
     from tokenloom.audit.diff.results import Diff
-    from tokenloom.registry.records import Artifact, Link
+    from tokenloom.registry.records import Artifact, Link, Version
 
 Name = Annotated[str, Argument(metavar="NAME")]
 Note = Annotated[str, option(takes="TEXT", help="Why, for the history.")]
@@ -43,7 +44,7 @@ def publish(
     """Store a tokenizer as the next version of NAME."""
     version = open_registry(location).publish(name, loader.load(location), note=note)
     if as_json:
-        print_json(as_dict(version))
+        print_json(_facts(version))
     else:
         print_line(version.reference)
 
@@ -62,7 +63,7 @@ def list_versions(
         pointing.setdefault(f"{owner}@{number}", []).append(alias)
     found = [(each, pointing.get(each.reference, [])) for each in registry.versions(name)]
     if as_json:
-        print_json({"versions": [as_dict(each) | {"aliases": named} for each, named in found]})
+        print_json({"versions": [_facts(each) | {"aliases": named} for each, named in found]})
         return
     rows = (
         (
@@ -124,9 +125,9 @@ def promote(
     if corpus is not None and done.diff:
         tell_cleaning(corpus)
     elif corpus is not None:
-        tell("No other version is replaced, so nothing was replayed.")
+        tell("No other version was compared, so nothing was replayed.")
     if as_json:
-        facts = {"version": as_dict(done.version), "alias": alias, "previous": done.previous}
+        facts = {"version": _facts(done.version), "alias": alias, "previous": done.previous}
         print_json(facts | {"diff": done.diff and done.diff.to_dict()})
         return
     for line in _findings(done.diff) if done.diff else ():
@@ -228,6 +229,10 @@ def lineage(
         print_line(f"\n{title}:" + " nothing that is recorded" * (not links))
         for link in links:
             print_line(f"  {_sentence(link)}")
+
+
+def _facts(version: "Version") -> dict[str, object]:
+    return as_dict(version) | {"reference": version.reference}
 
 
 def _print_move(name: str, alias: str, number: int, previous: int | None) -> None:

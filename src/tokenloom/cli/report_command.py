@@ -46,9 +46,8 @@ def report(
     ] = None,
     price: Annotated[float | None, option(takes="NUMBER", help="Of a million tokens.")] = None,
     width: Annotated[int | None, option(takes="N", help="Of an embedding. Default: 2048.")] = None,
-    term_files: Annotated[
-        list[str] | None, option("--terms", takes="FILE", help="A glossary: a term on each line.")
-    ] = None,
+    terms: options.Terms = None,
+    term_files: options.TermFiles = None,
     parallel: Annotated[
         bool, option("--parallel", help="Trust that the languages hold the same text.")
     ] = False,
@@ -66,12 +65,11 @@ def report(
     from msgspec.structs import replace
 
     from tokenloom.audit.report import report as measure
-    from tokenloom.corpus.word_lists import read_terms
     from tokenloom.storage import write_file
 
     _require_room([path for path in (out, worst_words) if path is not None], overwrite)
     corpus = source.open()
-    terms = [term for name in term_files or () for term in read_terms(name)]
+    terms = options.terms_in(terms, term_files)
     loaded = {t: TokenizerOptions(t, revision, pattern, special_tokens).load() for t in tokenizers}
     chosen = given(by=by, context=context, price=price, width=width, reference=reference)
     with progress_bars() as progress:
@@ -103,15 +101,14 @@ def report(
 
 
 def _require_room(paths: list[str], overwrite: bool) -> None:
-    from tokenloom.storage import is_url
+    from tokenloom.storage import is_url, require_free_file
 
     if len(set(map(os.path.realpath, paths))) < len(paths):
         raise InputError("-o and --worst-words name the same file. Give each its own.")
     for path in paths:
         if is_url(path) or os.path.isdir(path or os.curdir):
             raise InputError(f"{path!r} is not a local file. Name one, such as report.html.")
-        if os.path.exists(path) and not overwrite:
-            raise InputError(f"{path} already exists. Choose another file, or pass --overwrite.")
+        require_free_file(path, overwrite=overwrite)
 
 
 def _print_report(result: Report) -> None:

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from tokenloom.cli import options
 from tokenloom.cli.options import given
-from tokenloom.cli.registry_shared import Location
+from tokenloom.cli.registry_shared import Location, as_dict, open_registry
 from tokenloom.cli.terminal import print_json, print_line, print_rows
 from tokenloom.errors import InputError
 
@@ -94,22 +94,18 @@ def stop(
 ) -> None:
     """End a rollout, and leave its alias where it is."""
     from tokenloom.registry import rollouts
-    from tokenloom.registry.registry import Registry
 
-    _print(rollouts.stop(Registry(location).database, number), as_json)
+    _print(rollouts.stop(open_registry(location).database, number), as_json)
 
 
 def list_rollouts(*, location: Location = None, as_json: options.AsJson = False) -> None:
     """Show the running rollouts and the last that ended, with what each has found."""
-    from msgspec import to_builtins
-
     from tokenloom.registry import rollouts
-    from tokenloom.registry.registry import Registry
 
-    with Registry(location).database.read() as connection:
+    with open_registry(location).database.read() as connection:
         found = rollouts.listed(connection)
     if as_json:
-        return print_json({"rollouts": to_builtins(found)})
+        return print_json({"rollouts": list(map(as_dict, found))})
     if not found:
         print_line("There are no rollouts.")
     for place, rollout in enumerate(found):
@@ -120,9 +116,8 @@ def list_rollouts(*, location: Location = None, as_json: options.AsJson = False)
 
 def _start(location: str | None, candidate: str, alias: str, plan: "Plan", as_json: bool) -> None:
     from tokenloom.registry import rollouts
-    from tokenloom.registry.registry import Registry
 
-    _print(rollouts.start(Registry(location), candidate, alias, plan), as_json)
+    _print(rollouts.start(open_registry(location), candidate, alias, plan), as_json)
 
 
 def _shares_in(option: str) -> tuple[float, ...]:
@@ -153,10 +148,8 @@ def _limits_in(listed: list[str]) -> "Limits":
 
 
 def _print(rollout: "Rollout", as_json: bool) -> None:
-    from msgspec import to_builtins
-
     if as_json:
-        print_json(to_builtins(rollout))
+        print_json(as_dict(rollout))
     else:
         print_rows(_rows(rollout))
 

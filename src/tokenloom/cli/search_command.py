@@ -12,7 +12,7 @@ from tokenloom.cli.options import (
     ModelRevision,
     OptionalTokenizerSource,
     Threads,
-    TokenizerOptions,
+    load_if_named,
     option,
 )
 from tokenloom.cli.terminal import print_json, print_line, printable, tell
@@ -62,7 +62,7 @@ def search(
     if not query.strip():
         raise InputError("The query is empty. Say what to look for.")
     corpus = source.open()
-    tok = None if tokenizer is None else TokenizerOptions(tokenizer).load()
+    tok = load_if_named(tokenizer)
     encoder = Encoder(
         model, tokenizer=tok, revision=model_revision, file=file, pooling=pooling, threads=threads
     )

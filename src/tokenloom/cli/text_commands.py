@@ -1,22 +1,17 @@
 """The commands for one text: encode, decode and show."""
 
-import os
-import re
 from typing import Annotated
 
 from typer import Argument, Option
 
 from tokenloom.cli import options
-from tokenloom.cli.options import TokenizerOptions, read_standard_input
-from tokenloom.cli.terminal import print_json, print_line, print_text, tell
-from tokenloom.errors import InputError
+from tokenloom.cli.options import TokenizerOptions
+from tokenloom.cli.terminal import print_json, print_line, print_text
+from tokenloom.cli.texts_and_ids import ids_in, print_ids, text_in
 
 _Text = Annotated[
     str | None, Argument(metavar="TEXT", help="Default: standard input.", show_default=False)
 ]
-_ENCODED_AS_JSON = re.compile(r'\s*\{\s*"ids"\s*:(.*)\}\s*', re.DOTALL)
-_BETWEEN_IDS = re.compile(r"[\s,\[\]]+")
-_ID = re.compile(r"-?[0-9]{1,18}")
 
 
 def encode(
@@ -30,14 +25,11 @@ def encode(
 ) -> None:
     """Print a text's ids."""
     ids = loader.load().encode(
-        _text(text, encoding),
+        text_in(text, encoding),
         add_special_tokens=not no_add_special_tokens,
         parse_special=parse_special,
     )
-    if as_json:
-        print_json({"ids": ids})
-    else:
-        print_line(" ".join(map(str, ids)))
+    print_ids(ids, as_json)
 
 
 def decode(
@@ -61,7 +53,7 @@ def decode(
 ) -> None:
     """Print the text that ids stand for."""
     tok = loader.load()
-    numbers = ids_in(" ".join(ids) if ids else read_standard_input())
+    numbers = ids_in(ids)
     text = tok.decode(numbers, skip_special_tokens=skip_special_tokens, skip_unknown=skip_unknown)
     if as_json:
         print_json({"text": text})
@@ -83,7 +75,7 @@ def show(
     from tokenloom.cli.token_view import print_tokens
 
     tok = loader.load()
-    text = _text(text, encoding)
+    text = text_in(text, encoding)
     encoded = tok.encode_with_offsets(
         text, add_special_tokens=not no_add_special_tokens, parse_special=parse_special
     )
@@ -103,25 +95,3 @@ def show(
     print_line(f"Tokens: {len(ids):,}  Characters: {len(text):,}  Kernel: {_kernel.backend()}")
     for path in tok.split_paths:
         print_line(f"Split: {path}")
-
-
-def _text(argument: str | None, encoding: str | None) -> str:
-    if argument is None:
-        return read_standard_input(encoding)
-    if os.path.isfile(argument):
-        tell(f"Note: taking {argument!r} as the text. For what is in that file, put < before it.")
-    return argument
-
-
-def ids_in(text: str) -> list[int]:
-    """Reads what `encode` prints, with or without --json, and a list as Python prints it."""
-    if wrapped := _ENCODED_AS_JSON.fullmatch(text):
-        text = wrapped[1]
-    words = list(filter(None, _BETWEEN_IDS.split(text)))
-    for position, word in enumerate(words):
-        if not _ID.fullmatch(word):
-            raise InputError(
-                f"{word[:40]!r} at position {position} is not an id. "
-                "Give whole numbers, with spaces or commas between them."
-            )
-    return list(map(int, words))

@@ -8,6 +8,8 @@ from pathlib import Path
 TESTS = Path(__file__).resolve().parents[1]
 PAGE = TESTS.parent / "docs" / "reference.md"
 
+_LISTED = r"(?!compat\.|tokenloom$)\w+(\.([a-z]\w*|__call__))?"
+
 INTRODUCTION = """\
 # Python reference
 
@@ -66,11 +68,18 @@ HOMES = {
     "training.md#several-sizes": ["compare_sizes"],
     "training.md#what-is-recorded": ["Tokenizer.provenance"],
 }
+# Constructors set these, so they have no docstring.
+ATTRIBUTES = {
+    "Corpus.dropped": "The documents that cleaning removed in the last pass.",
+    "Corpus.skipped": "The records and files that the last pass left out.",
+    "Dataset.manifest": "Its manifest, with the fields as attributes.",
+    "Dataset.path": "The folder or URL.",
+}
 
 
 def names():
-    lines = (TESTS / "released" / "surface.txt").read_text().splitlines()
-    return [line for line in lines if re.fullmatch(r"[\w.]+", line) and line != "tokenloom"]
+    # The stand-ins have their originals' references, and `len` and the like need no row.
+    return [line for line in _recorded() if re.fullmatch(_LISTED, line)]
 
 
 def home(name):
@@ -79,6 +88,8 @@ def home(name):
 
 
 def summary(name):
+    if name in ATTRIBUTES:
+        return ATTRIBUTES[name]
     return " ".join((inspect.getdoc(_value(name)) or "").partition("\n\n")[0].split())
 
 
@@ -93,20 +104,26 @@ def text():
     return INTRODUCTION + "".join(tables)
 
 
+def _recorded():
+    return (TESTS / "released" / "surface.txt").read_text().splitlines()
+
+
 def _value(name):
     return pkgutil.resolve_name(f"tokenloom.{name}")
 
 
 def _row(name):
-    cells = (f"[`{name}`]({home(name)})", _arguments(_value(name)), summary(name))
+    cells = (f"[`{name}`]({home(name)})", _arguments(name), summary(name))
     return "| {} |\n".format(" | ".join(cell.replace("|", r"\|") for cell in cells))
 
 
-def _arguments(value):
-    try:
-        signature = inspect.signature(value)
-    except (TypeError, ValueError):
+def _arguments(name):
+    """A class whose constructor is internal has none on record."""
+    if name in ATTRIBUTES or not callable(value := _value(name)):
         return ""
+    if inspect.isclass(value) and not any(line.startswith(f"{name}(") for line in _recorded()):
+        return ""
+    signature = inspect.signature(value)
     bare = [
         p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"
     ]

@@ -16,7 +16,7 @@ FLAG = r"(?<![\w-])--[a-z][a-z-]+"
 
 @pytest.fixture(scope="module")
 def present():
-    return surface.present()
+    return surface.declared()
 
 
 @pytest.fixture(scope="module")

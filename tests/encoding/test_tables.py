@@ -24,6 +24,7 @@ WORDS = Spec(
     splitters=(splitters.CharDelimiter("-"), splitters.ByteLevel(use_regex=True)),
     added_tokens=(AddedToken(1, "é"),),
 )
+BACKTRACKING = Spec(WORDS.model, splitters=(splitters.Split(Pattern(r"(a)\1")),))
 PIECES = Spec(
     models.SentencePiece(
         "bpe", ("?", "a"), (0, 0), (models.PieceKind(2), models.PieceKind(1)), 0, False
@@ -58,6 +59,7 @@ def encode(tables):
         (WORDS, "normalizers.3.pool", lambda table: struct.pack("<I", 0xDC80) + table[4:]),
         (WORDS, "stages.0.classes.beyond_ascii", lambda _: 1),
         (WORDS, "stages.1.classes.values", lambda table: bytes(len(table))),
+        (BACKTRACKING, "stages.0.pattern.source", lambda _: "éa".encode()),
         (PIECES, "model.piece_count", lambda _: 3),
         (PIECES, "normalizers.0.marker", lambda _: b"\xa9"),
         (PIECES, "normalizers.0.protected", lambda _: trie([b"\xc3"])),

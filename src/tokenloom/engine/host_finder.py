@@ -3,6 +3,8 @@
 import functools
 from collections.abc import Callable, Sequence
 
+from tokenloom.errors import InputError
+
 
 def pattern_key(source: str, literal: bool) -> bytes:
     return (b"=" if literal else b"/") + source.encode()
@@ -27,4 +29,6 @@ def find_matches(key: bytes, data: bytes) -> Sequence[tuple[int, int]]:
 def _finder(key: bytes) -> Callable[[str], Sequence[tuple[int, int]]]:
     from tokenloom.patterns.backtracking import compile_finder
 
+    if not key.startswith((b"=", b"/")):
+        raise InputError("The compiled table of a pattern is missing or damaged.")
     return compile_finder(key[1:].decode(), literal=key.startswith(b"="))

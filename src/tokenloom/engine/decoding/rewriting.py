@@ -92,7 +92,9 @@ def _replace(step: decoders.Replace, tokens: list[str]) -> list[str]:
     from tokenloom.patterns.backtracking import compile_finder
 
     find = compile_finder(step.pattern.source)
-    return [step.content.join(_between(token, find(token))) for token in tokens]
+    # A search costs far more than a look-up, and a text's tokens repeat.
+    replaced = {t: step.content.join(_between(t, find(t))) for t in dict.fromkeys(tokens)}
+    return [replaced[token] for token in tokens]
 
 
 def _between(text: str, spans: list[tuple[int, int]]) -> list[str]:

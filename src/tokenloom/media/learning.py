@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec.structs import replace
 
+from tokenloom import __version__
 from tokenloom.arguments import whole_number
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError
@@ -42,7 +43,6 @@ def learn(
     `files` are paths, folders or globs. Each codebook adds two markers and `codes` ids.
     """
     from tokenloom.media.sampling import sample_files
-    from tokenloom.training.editing.parents import edited
 
     taken = id_ranges(tok)
     codes, seed = whole_number("codes", codes, 2, 16_384), whole_number("seed", seed, 0, 2**32 - 1)
@@ -66,7 +66,7 @@ def learn(
         # No old token spells any part of a new one.
         "old_pieces": [[] for _ in names],
     }
-    return edited(tok, _with_controls(tok, names), "extended", facts)
+    return _extended(tok, names, facts)
 
 
 def _centres(
@@ -86,7 +86,7 @@ def _centres(
     return kmeans.refined(first, sample.vectors, on_round).tobytes()
 
 
-def _with_controls(tok: Tokenizer, names: list[str]) -> Tokenizer:
+def _extended(tok: Tokenizer, names: list[str], facts: Mapping[str, Any]) -> Tokenizer:
     for name in names:
         if (taken := tok.token_to_id(name)) is not None:
             raise InputError(
@@ -99,4 +99,8 @@ def _with_controls(tok: Tokenizer, names: list[str]) -> Tokenizer:
     if has_gaps and isinstance(model, models.BPE | models.WordPiece | models.WordLevel):
         # tokenizer.json would number them from the count of tokens, and not from the largest id.
         model = replace(model, tokens=(*model.tokens, *names))
-    return Tokenizer(replace(tok.spec, model=model, added_tokens=(*tok.spec.added_tokens, *added)))
+    spec = replace(tok.spec, model=model, added_tokens=(*tok.spec.added_tokens, *added))
+    step = {"version": __version__, "parent": tok.fingerprint, "parent_vocab_size": tok.vocab_size}
+    provenance = {"extended": {**step, **facts}, "earlier": tok.provenance}
+    provenance["earlier"].pop("saved_by", None)
+    return Tokenizer(spec, {key: record for key, record in provenance.items() if record})

@@ -226,3 +226,11 @@ def test_parquet_ids_must_be_integers(copy, change):
     assert any("not lists of integers" in fault for fault in tl.verify(folder).faults)
     with pytest.raises(tl.TokenloomError, match="not lists of integers"):
         tl.open_dataset(folder)[0]
+
+
+@pytest.mark.parametrize("value", [b'"\xff"', b"9" * 5000], ids=len)
+def test_a_field_that_only_the_id_takes_in_may_be_damaged_too(copy, value):
+    path = copy("text") / "manifest.json"
+    path.write_bytes(b'{"later": %b,' % value + path.read_bytes()[1:])
+    (fault,) = tl.verify(path.parent).faults
+    assert "manifest.json is damaged" in fault

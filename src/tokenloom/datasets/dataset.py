@@ -26,6 +26,7 @@ from tokenloom.datasets.manifest import (
     Shard,
     StoredFile,
     damaged,
+    decoding,
     id_of,
     misfits,
     read_manifest,
@@ -146,7 +147,8 @@ class Dataset:
     @cached_property
     def id(self) -> str:
         """A hash of the inputs, options, tokenizer, counts and shards."""
-        return id_of(self.manifest)
+        with decoding(Folder(self.path)):
+            return id_of(self.manifest)
 
     @cached_property
     def validation(self) -> Dataset | None:

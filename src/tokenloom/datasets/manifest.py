@@ -7,6 +7,7 @@ know, so a new field with a default needs no new version; one that changes how i
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -179,7 +180,7 @@ def manifest_bytes(folder: Folder) -> bytes:
 
 def parse_manifest(folder: Folder, data: bytes) -> Manifest:
     path = folder / MANIFEST_FILE
-    try:
+    with decoding(folder):
         stamp = msgspec.json.decode(data, type=_Stamp)
         if stamp.format != FORMAT:
             raise InputError(f"{path} is not tokenloom's. Open a folder that `build` wrote.")
@@ -189,10 +190,19 @@ def parse_manifest(folder: Folder, data: bytes) -> Manifest:
                 f"to version {VERSION}. Upgrade tokenloom."
             )
         return msgspec.json.decode(data, type=Manifest)
+
+
+@contextmanager
+def decoding(folder: Folder) -> Iterator[None]:
+    """Reports what a JSON library raises as damage to the manifest."""
+    try:
+        yield
+    except InputError:
+        raise
     except RecursionError as error:
-        raise damaged(path, "it is nested too deeply") from error
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise damaged(path, str(error)) from error
+        raise damaged(folder / MANIFEST_FILE, "it is nested too deeply") from error
+    except (msgspec.DecodeError, ValueError) as error:
+        raise damaged(folder / MANIFEST_FILE, str(error)) from error
 
 
 def misfits(manifest: Manifest) -> Iterator[str]:

@@ -19,6 +19,7 @@ from tokenloom.datasets.manifest import (
     Manifest,
     Split,
     dataset_id,
+    decoding,
     id_of,
     manifest_bytes,
     misfits,
@@ -77,13 +78,16 @@ def verify(
     data = manifest_bytes(folder)
     try:
         manifest = parse_manifest(folder, data)
+        # Fields that this release does not know were skipped until now, and count in the id.
+        with decoding(folder):
+            own_id, hashed = id_of(manifest), dataset_id(json.loads(data))
     except DamagedError as error:
         return Verification((error.fault,))
     checker = Checker(folder)
     for reason in misfits(manifest):
         checker.fault(MANIFEST_FILE, reason)
     # The first release wrote neither an id nor options.
-    if (manifest.id or manifest.options) and manifest.id != dataset_id(json.loads(data)):
+    if (manifest.id or manifest.options) and manifest.id != hashed:
         checker.fault(MANIFEST_FILE, "its id is not the hash of what it says")
     for split in manifest.splits:
         _check_split(checker, manifest, split, run_tasks)
@@ -97,7 +101,7 @@ def verify(
     found = check_inputs(folder, manifest.inputs, named, run_tasks)
     return Verification(
         faults=(*checker.faults, *found.faults),
-        id=id_of(manifest),
+        id=own_id,
         documents=sum(split.counts.documents for split in manifest.splits),
         tokens=sum(split.counts.tokens for split in manifest.splits),
         files=sum(1 for _ in manifest.files),

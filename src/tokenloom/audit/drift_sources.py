@@ -28,6 +28,7 @@ from tokenloom.profiles.counts import Accumulator
 from tokenloom.profiles.profile import FORMAT, Profile, decode_profile, require_one_tokenizer
 from tokenloom.profiles.scripts import token_scripts
 from tokenloom.storage import Folder, is_url
+from tokenloom.storage.names import TOKENS_FOLDER
 
 Source = Profile | Dataset | Corpus | str | os.PathLike[str]
 Sources = Source | Iterable[Source]
@@ -120,7 +121,7 @@ def _counted_already(name: str) -> Profile | Dataset | None:
         except OSError as error:
             raise InputError(f"Cannot read {name}: {error.strerror}. Check the path.") from error
     place = Folder(parent if file == manifest.MANIFEST_FILE else name)
-    for folder in (place, place / "tokens"):
+    for folder in (place, place / TOKENS_FOLDER):
         if _is_stamped(folder, manifest.MANIFEST_FILE, manifest.FORMAT):
             return open_dataset(folder.location)
     return None

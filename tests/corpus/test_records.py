@@ -217,3 +217,9 @@ def test_an_image_beside_the_text_gets_one_warning_unless_the_text_is_named(corp
     assert list(captions) == list(captions) == ["a", "a"]
     (warning,) = caplog.messages
     assert "'Image'" in warning and "--mixed" in warning
+
+
+def test_a_stray_byte_in_a_field_that_is_not_read_is_judged_alike_by_a_pass_and_by_sections(corpus):
+    lines = corpus("a.jsonl", b'{"text": "a", "by": "\xce"}\n{"text": "b"}\n' * 9, skip_bad=True)
+    batches = [batch for each in lines.sections(100) for batch in read_section(each)]
+    assert list(lines) == [text for batch in batches for text in batch.texts] == ["a", "b"] * 9

@@ -75,6 +75,8 @@ def read_records(
         lines = io.BytesIO(block).readlines()
         first = reading.lines + 1
         reading.lines += len(lines)
+        # Ahead of the first record, as for sections, so that both ways find the same ones bad.
+        objects.fields = objects.fields or settled_fields(lines, reading)
         filled, numbers = _without_empty(lines, first)
         try:
             records = _all_at_once(filled, objects.fields, reading)

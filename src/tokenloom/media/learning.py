@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
 
-from tokenloom import __version__
 from tokenloom.arguments import whole_number
+from tokenloom.engine.edits import edited
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError
 from tokenloom.media import kmeans
@@ -66,7 +66,7 @@ def learn(
         # No old token spells any part of a new one.
         "old_pieces": [[] for _ in names],
     }
-    return _extended(tok, names, facts)
+    return edited(tok, _with_controls(tok, names), "extended", facts)
 
 
 def _centres(
@@ -86,7 +86,7 @@ def _centres(
     return kmeans.refined(first, sample.vectors, on_round).tobytes()
 
 
-def _extended(tok: Tokenizer, names: list[str], facts: Mapping[str, Any]) -> Tokenizer:
+def _with_controls(tok: Tokenizer, names: list[str]) -> Tokenizer:
     for name in names:
         if (taken := tok.token_to_id(name)) is not None:
             raise InputError(
@@ -99,8 +99,4 @@ def _extended(tok: Tokenizer, names: list[str], facts: Mapping[str, Any]) -> Tok
     if has_gaps and isinstance(model, models.BPE | models.WordPiece | models.WordLevel):
         # tokenizer.json would number them from the count of tokens, and not from the largest id.
         model = replace(model, tokens=(*model.tokens, *names))
-    spec = replace(tok.spec, model=model, added_tokens=(*tok.spec.added_tokens, *added))
-    step = {"version": __version__, "parent": tok.fingerprint, "parent_vocab_size": tok.vocab_size}
-    provenance = {"extended": {**step, **facts}, "earlier": tok.provenance}
-    provenance["earlier"].pop("saved_by", None)
-    return Tokenizer(spec, {key: record for key, record in provenance.items() if record})
+    return Tokenizer(replace(tok.spec, model=model, added_tokens=(*tok.spec.added_tokens, *added)))

@@ -9,6 +9,7 @@ from msgspec import structs
 from tokenloom import _kernel
 from tokenloom.arguments import whole_number
 from tokenloom.corpus import Corpus, CorpusLike, Progress, as_corpus
+from tokenloom.engine.edits import edited
 from tokenloom.engine.settings import thread_count
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError
@@ -24,7 +25,7 @@ from tokenloom.training.editing.growth import (
 )
 from tokenloom.training.editing.more_merges import add_merges
 from tokenloom.training.editing.more_pieces import add_pieces, with_reachable
-from tokenloom.training.editing.parents import editable_spec, edited
+from tokenloom.training.editing.parents import editable_spec
 from tokenloom.training.editing.usage import cost_of, count_uses
 from tokenloom.training.editing.words import add_characters, for_learning, with_whole_words
 from tokenloom.training.options import LEAST_MEMORY_MB, checked_texts

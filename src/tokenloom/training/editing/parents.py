@@ -1,8 +1,5 @@
-"""What every edit takes from the tokenizer that it starts from, and records about it."""
+"""What every edit takes from the tokenizer that it starts from."""
 
-from typing import Any
-
-from tokenloom import __version__
 from tokenloom.engine.arguments import require_tokenizer
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import UnsupportedError
@@ -48,13 +45,3 @@ def require_literal_decoding(spec: Spec, token: AddedToken) -> None:
             "its id, and there its letters would be decoded as bytes. Make it a special token, "
             "or give it a name in ASCII."
         )
-
-
-def edited(parent: Tokenizer, child: Tokenizer, edit: str, facts: dict[str, Any]) -> Tokenizer:
-    """Records the parent's own provenance too, so that a chain of edits can be followed back."""
-    lineage = {"parent": parent.fingerprint, "parent_vocab_size": parent.vocab_size}
-    earlier = {key: value for key, value in parent.provenance.items() if key != "saved_by"}
-    record = {edit: {"version": __version__} | lineage | facts}
-    # No caller has seen the child yet, and making another would compile it again.
-    child._provenance = record | ({"earlier": earlier} if earlier else {})
-    return child

@@ -4,11 +4,12 @@ import re
 
 from msgspec import structs
 
+from tokenloom.engine.edits import edited
 from tokenloom.engine.tokenizer import Tokenizer
 from tokenloom.errors import InputError
 from tokenloom.spec import AddedToken, Roles, Spec, models
 from tokenloom.training.editing.dropping import product_ids
-from tokenloom.training.editing.parents import editable_spec, edited, require_literal_decoding
+from tokenloom.training.editing.parents import editable_spec, require_literal_decoding
 from tokenloom.training.options import checked_texts
 
 # What could end a string or start a tag, if it were written into a chat template.

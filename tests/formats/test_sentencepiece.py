@@ -203,3 +203,18 @@ def test_a_role_cannot_name_a_piece_that_the_config_renames(read_model, saved):
     saved(spec)
     with pytest.raises(InputError, match="'<s>': its id 1 belongs to the added token '<go>'"):
         read_model(data, **renaming, bos_token="<s>")
+
+
+def test_t5s_sentinels_are_all_added_or_else_refused(tmp_path):
+    (tmp_path / "spiece.model").write_bytes(sentencepiece_model(**PLAIN_BPE))
+
+    def read_with(count):
+        config = {"tokenizer_class": "T5Tokenizer", "extra_ids": count}
+        write_json(tmp_path / "tokenizer_config.json", config)
+        return spec_of(tmp_path)
+
+    spec = read_with(10_000)
+    first = len(spec.model.tokens)
+    assert AddedToken(first, "<extra_id_9999>", special=True) in spec.added_tokens
+    with pytest.raises(UnsupportedError, match=r"extra_ids in .*: 10001 is over 10,000"):
+        read_with(10_001)

@@ -27,6 +27,8 @@ _CLASSES = {
     **dict.fromkeys(("T5Tokenizer", "MT5Tokenizer"), "eos"),
     **dict.fromkeys(("DebertaV2Tokenizer", "BigBirdTokenizer"), "cls_sep"),
 }
+# T5 has 100. Each becomes a token, so one number could ask for any amount of work.
+_MOST_SENTINELS = 10_000
 
 
 def apply(spec: Spec, settings: Settings) -> Spec:
@@ -81,7 +83,11 @@ def _framing_name(spec: Spec) -> str:
 
 
 def _t5_sentinels(settings: Settings) -> list[AddedToken]:
-    count = min(settings.option("extra_ids", int, 100), 2**16)
+    if (count := settings.option("extra_ids", int, 100)) > _MOST_SENTINELS:
+        raise UnsupportedError(
+            f"extra_ids in {settings.path}: {count!r:.40} is over {_MOST_SENTINELS:,}. Lower it, "
+            "or save the tokenizer with transformers to get a tokenizer.json."
+        )
     return [AddedToken(UNNUMBERED, f"<extra_id_{n}>", special=True) for n in range(count)][::-1]
 
 

@@ -9,6 +9,7 @@ from formats.examples import BYTE_RANKS, TEXTS, byte_level, runner, spec_of, wri
 from msgspec import structs
 from transformers import AutoTokenizer
 
+import tokenloom as tl
 from tokenloom.errors import InputError, UnsupportedError
 from tokenloom.formats.folder import FILE_NAMES, Record, read_record, write_folder
 from tokenloom.formats.locating import locate
@@ -35,6 +36,16 @@ def test_roles_that_a_config_leaves_to_its_class_are_filled_in(tmp_path, caplog)
     assert (spec.context_length, caplog.text) == (512, "")
     spec = with_config(tmp_path, "gpt2", bos_token=None, model_max_length=10**30)
     assert (spec.roles.bos, spec.roles.eos, spec.context_length) == (None, "<|endoftext|>", None)
+
+
+def test_a_tokenizer_tells_its_roles_and_context_length(tmp_path):
+    bare = tl.load(published.path("bert"))
+    assert bare.context_length is None and "pad" not in bare.role_ids
+    with_config(tmp_path, "bert", do_lower_case=True, model_max_length=512)
+    tok = tl.load(tmp_path)
+    tok.role_ids.clear()
+    assert tok.role_ids == {"pad": 0, "unk": 100, "cls": 101, "sep": 102, "mask": 103}
+    assert tok.context_length == 512
 
 
 def test_a_models_config_is_enough_for_the_customary_roles(tmp_path):

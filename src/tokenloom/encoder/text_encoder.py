@@ -54,7 +54,7 @@ class Encoder:
         tok = fitting_tokenizer(files, recipe, tokenizer)
         limit = length_limit(files.name, recipe, tok, max_tokens)
         self._rows = RowMaker(tok, limit, recipe.lowercase, recipe.default_prompt)
-        self._pad_id = tok.token_to_id(tok.spec.roles.pad or "") or 0
+        self._pad_id = tok.role_ids.get("pad", 0)
         self._pooling = _choose_pooling(files.name, self._graph, recipe, pooling)
         self._normalize = recipe.normalize is not False if normalize is None else normalize
         self._prompts = recipe.prompts

@@ -229,6 +229,16 @@ class Tokenizer:
         return self._vocab_size
 
     @property
+    def role_ids(self) -> dict[str, int]:
+        """The id of each role that it has, as in {"eos": 2, "pad": 1}."""
+        return dict(self._vocabulary.role_ids)
+
+    @property
+    def context_length(self) -> int | None:
+        """The most tokens that its model takes, if its files say."""
+        return self.spec.context_length
+
+    @property
     def split_paths(self) -> tuple[str, ...]:
         """How each step that cuts text is run."""
         return tuple(self._split_paths.splitlines())

@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+from msgspec import structs
 from numpy.typing import NDArray
 
 from tokenloom.engine.offsets import outer_spaces
@@ -31,6 +32,11 @@ class Vocabulary:
     def ids(self) -> dict[str, int]:
         spelled = {token: i for i, token in enumerate(self._spec.model.tokens) if token is not None}
         return spelled | {token.content: token.id for token in self._spec.added_tokens}
+
+    @cached_property
+    def role_ids(self) -> dict[str, int]:
+        roles = structs.asdict(self._spec.roles)
+        return {role: self.ids[token] for role, token in roles.items() if token in self.ids}
 
     @cached_property
     def outer_spaces(self) -> NDArray[np.int32]:

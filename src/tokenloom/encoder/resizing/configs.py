@@ -24,8 +24,7 @@ def renumbered_configs(
     config = dict(checkpoint.config)
     # An id that is left out takes its class's default, which cannot follow a token that moves.
     for role in ("bos", "eos", "pad"):
-        token = getattr(own.spec.roles, role)
-        old = None if token is None else own.token_to_id(token)
+        old = own.role_ids.get(role)
         if old is not None and new_ids.get(old, old) != old:
             config.setdefault(f"{role}_token_id", old)
     files = {MODEL_CONFIG: config, GENERATION_CONFIG: checkpoint.generation_config}

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import tokenloom as tl
+from tokenloom.datasets import megatron
 
 RELEASED = Path(__file__).parent.parent / "released/stored"
 
@@ -234,3 +235,11 @@ def test_a_field_that_only_the_id_takes_in_may_be_damaged_too(copy, value):
     path.write_bytes(b'{"later": %b,' % value + path.read_bytes()[1:])
     (fault,) = tl.verify(path.parent).faults
     assert "manifest.json is damaged" in fault
+
+
+def test_a_negative_length_is_not_blamed_on_the_shard_that_it_continues(gpt2, tmp_path):
+    tl.build(tl.Corpus.from_texts(["a b c d e"]), gpt2, tmp_path, shard_tokens=2)
+    first_length = len(megatron.header("uint16", 1))
+    overwrite(tmp_path / "shard-00002.idx", first_length, np.int32(-3).tobytes())
+    faults = tl.verify(tmp_path).faults
+    assert faults and all("shard-00002.idx is damaged" in fault for fault in faults)

@@ -71,7 +71,7 @@ class ShardChecker(Checker):
         self.tallies: Tallies | None = None
 
     def edge_lengths(self) -> tuple[int, int] | None:
-        """Of its first and last sequences."""
+        """Of its first and last sequences, unless its index is too damaged to tell."""
         shard = self._shard
         try:
             check_size(self.folder, shard.idx)
@@ -80,7 +80,8 @@ class ShardChecker(Checker):
             lengths = megatron.read_index(self._whole(shard.idx), shard.sequences)[0]
         except (DamagedError, OSError):
             return None
-        return int(lengths[0]), int(lengths[-1])
+        first, last = int(lengths[0]), int(lengths[-1])
+        return (first, last) if 0 < first <= shard.tokens and 0 < last <= shard.tokens else None
 
     def run(self) -> ShardChecker:
         shard = self._shard

@@ -1,5 +1,6 @@
 """Checks of the values that callers pass."""
 
+import sys
 from typing import Any
 
 from tokenloom.errors import InputError
@@ -17,5 +18,7 @@ def whole_number(
     if is_whole(value) and least <= value and (most is None or value <= most):
         return int(value)
     place = f"{name} (--{name.replace('_', '-')})" if flag else name
-    end = "up" if most is None else f"to {most}"
+    # A bound that only a machine's word sets is worth naming only to one who passed it.
+    is_open = most is None or (most >= sys.maxsize and not (is_whole(value) and value > most))
+    end = "up" if is_open else f"to {most}"
     raise InputError(f"{place} is {value!r:.80}. Give a whole number from {least} {end}.")

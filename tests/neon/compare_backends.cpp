@@ -62,14 +62,16 @@ bool untouched_from(const std::vector<T>& items, size_t first) {
 
 // `beyond_ascii` is the class of all that is not ASCII, or kNone for a random one each.
 Tables random_classes(Random& random, u32 beyond_ascii) {
-  constexpr u32 kAsciiBlocks = 2, kOtherBlocks = 61;
-  std::string values((kAsciiBlocks + kOtherBlocks) * 64, 0);
+  constexpr u32 kAsciiBlocks = 2;
+  // Equal blocks are stored once.
+  const u32 other_blocks = beyond_ascii == kNone ? 61 : 1;
+  std::string values((kAsciiBlocks + other_blocks) * 64, 0);
   for (size_t i = 0; i < values.size(); ++i) {
     values[i] = i < 128 || beyond_ascii == kNone ? random.below(16) : beyond_ascii;
   }
   std::string blocks(kCodePoints / 64 * sizeof(u16), 0);
   for (u32 i = 0; i < kCodePoints / 64; ++i) {
-    store<u16>(&blocks[2 * i], i < kAsciiBlocks ? i : kAsciiBlocks + random.below(kOtherBlocks));
+    store<u16>(&blocks[2 * i], i < kAsciiBlocks ? i : kAsciiBlocks + random.below(other_blocks));
   }
   return Tables({{"beyond_ascii", beyond_ascii}}, {{"blocks", blocks}, {"values", values}});
 }

@@ -49,7 +49,8 @@ SANITIZE_address := -fsanitize=address,undefined -fno-sanitize-recover=all
 SANITIZE_thread := -fsanitize=thread
 # Python itself is not instrumented, so the runtimes are preloaded, and what it never frees is no leak.
 # The test of peak memory is left out, since it would measure the sanitizer's own.
-sanitized = setarch -R env PYTHONPATH=$(CURDIR)/build/$(1)/site \
+# tokenizers panics on some generated pipelines, and its backtraces would bury a finding.
+sanitized = setarch -R env PYTHONPATH=$(CURDIR)/build/$(1)/site RUST_BACKTRACE=0 \
 	LD_PRELOAD="$$(g++ -print-file-name=$(2)) $$(g++ -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 \
 	TSAN_OPTIONS=halt_on_error=1:ignore_noninstrumented_modules=1 \

@@ -56,18 +56,19 @@ sanitized = setarch -R env PYTHONPATH=$(CURDIR)/build/$(1)/site RUST_BACKTRACE=0
 	TSAN_OPTIONS=halt_on_error=1:ignore_noninstrumented_modules=1 \
 	$(BIN)/python -m pytest --capture=sys -k 'not a_memory_limit_holds'
 
-# Needs Linux and clang. Runs each target for SECONDS of processor time; -j runs several at once.
+# Needs glibc 2.35 and clang. Runs each target for SECONDS of processor time; -j runs several at once.
 TARGETS := $(basename $(notdir $(wildcard tests/fuzz/targets/[a-z]*.py)))
 SECONDS := 600
 fuzz: $(TARGETS:%=fuzz-%)
 
 # atheris brings the runtimes. Preloaded, its libFuzzer finds our mutator only if that is preloaded too.
+# LD_PRELOAD would reach the program that names a finding's frames, which cannot start with them.
 fuzz-%: build/fuzzer/installed .venv/installed-fuzz
 	packages=$$($(BIN)/python -c 'import atheris; print(atheris.path())') && \
+	runtimes=$$(echo $$packages/asan_with_fuzzer.so $$packages/atheris/custom_mutator.*.so) && \
 	setarch -R env PYTHONPATH=$(CURDIR)/build/fuzzer/site \
-		LD_PRELOAD="$$(echo $$packages/asan_with_fuzzer.so $$packages/atheris/custom_mutator.*.so) \
-		$$(clang++ -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+		ld.so --preload "$$runtimes $$(clang++ -print-file-name=libstdc++.so)" \
 		$(BIN)/python tests/fuzz/run.py $* --seconds $(SECONDS)
 
 # The two checks left out need a part of the runtime that atheris does not bring.

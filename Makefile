@@ -27,7 +27,7 @@ test-systems: .venv/installed-dev
 test-browser: .venv/installed-browser
 	$(BIN)/python -m pytest tests/browser
 
-# Installs torch, and downloads about 1.5 GB of model weights.
+# Installs torch, and downloads about 1.5 GB of model weights. Needs llama.cpp's programs on the PATH.
 test-ecosystem: .venv/installed-ecosystem
 	$(BIN)/python -m pytest tests/compat/ecosystem
 

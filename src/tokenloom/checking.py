@@ -10,6 +10,7 @@ from tokenloom.models.check import run_checks
 from tokenloom.models.check.files import Files, read_files
 from tokenloom.models.check.model import OwnTokenizer, model_of
 from tokenloom.models.check.results import Check
+from tokenloom.models.check.target import TARGETS, Target
 from tokenloom.models.checkpoints import Checkpoint, open_checkpoint
 from tokenloom.registry.loading import load
 from tokenloom.registry.locations import is_registered
@@ -23,17 +24,20 @@ def check(
     *,
     model: str | os.PathLike[str] | None = None,
     dataset: Dataset | str | os.PathLike[str] | None = None,
+    target: Target | None = None,
     revision: str | None = None,
     model_revision: str | None = None,
 ) -> Check:
     """List what is wrong with a tokenizer, alone and against a model and a dataset.
 
     `tokenizer` is a Tokenizer or, so that its files are checked too, anything that `load` takes.
-    `model` is a folder or a hub id, whose weights are not read. The result is true when there is
-    no error. docs/check.md defines the checks.
+    `model` is a folder or a hub id, whose weights are not read. `target` is an engine that must
+    give the same ids. The result is true when there is no error. docs/check.md defines the checks.
     """
     if model is None and model_revision is not None:
         raise InputError("model_revision (--model-revision) needs a model. Name one.")
+    if target is not None and target not in TARGETS:
+        raise InputError(f"{target!r:.80} is not a target. Choose {', '.join(TARGETS)}.")
     tok, files = _open(tokenizer, revision)
     facts = None
     if model is not None:
@@ -42,7 +46,7 @@ def check(
     if isinstance(dataset, Dataset):
         dataset = dataset.path
     manifest = None if dataset is None else read_manifest(Location(dataset))
-    return run_checks(tok, files, facts, manifest)
+    return run_checks(tok, files, facts, manifest, target)
 
 
 def _open(

@@ -12,6 +12,7 @@ import tokenizers
 from sentencepiece.sentencepiece_model_pb2 import NormalizerSpec
 
 from tokenloom.tokenizer.formats.exporting import export
+from tokenloom.tokenizer.formats.gguf import container
 from tokenloom.tokenizer.formats.reading import read
 from tokenloom.tokenizer.loading import find_files
 from tokenloom.tokenizer.spec.byte_level import ALPHABET
@@ -149,3 +150,17 @@ def settings_files(first_id):
         "chat_template.jinja": "{{ bos_token }}{{ messages[0].content }}",
     }
     return [{"tokenizer_config.json": config, "config.json": {"model_type": "bert"}}, older]
+
+
+def gguf(**changes):
+    """Bytes, "ab", an "abc" that no merge reaches, and a control token."""
+    fields = {
+        "model": "gpt2",
+        "pre": "gpt-2",
+        "tokens": [*ALPHABET, "ab", "abc", "<|end|>"],
+        "token_type": [1] * 258 + [3],
+        "merges": ["a b"],
+        "eos_token_id": 258,
+    }
+    named = {f"tokenizer.ggml.{key}": value for key, value in (fields | changes).items()}
+    return container.header(container.packed(named))

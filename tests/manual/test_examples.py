@@ -18,6 +18,7 @@ EXEMPT = {
     r"make ": "It would run these tests again, or take minutes. test_names.py checks the target.",
     r"pip install ": "It would change the tests' environment. test_names.py checks the extra.",
     r"(\.venv/bin/)?python benchmarks/": "It needs large corpora and a quiet machine.",
+    r"tokenloom convert .*--converter |llama-": "It needs llama.cpp. make test-ecosystem runs it.",
     r"dask ": "It names other machines. The page's build runs on a local cluster instead.",
     r"\w+=1 vllm ": "make test-vllm runs it.",
     r"encoding = tiktoken\.": "It downloads from OpenAI. tests/compat covers the stand-in.",

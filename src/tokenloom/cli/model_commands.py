@@ -18,6 +18,7 @@ from tokenloom.cli.options import (
     ModelRevision,
     OptionalTokenizerSource,
     Threads,
+    given,
     load_if_named,
     option,
 )
@@ -43,16 +44,25 @@ def check(
     dataset: Annotated[
         str | None, Option("--dataset", metavar="DATASET", help="A folder or URL that build wrote.")
     ] = None,
+    target: Annotated[
+        str | None,
+        Option(metavar="llama.cpp|tiktoken|sentencepiece", help="An engine to ship it to."),
+    ] = None,
     revision: options.Revision = None,
     model_revision: options.ModelRevision = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Check that a tokenizer fits a model and a dataset. Only errors exit 1."""
+    """Check that a tokenizer fits a model, a dataset or an engine. Only errors exit 1."""
     # What loading warns of is among the findings.
     for handler in logging.getLogger("tokenloom").handlers:
         handler.setLevel(logging.ERROR)
     found = checking.check(
-        tokenizer, model=model, dataset=dataset, revision=revision, model_revision=model_revision
+        tokenizer,
+        model=model,
+        dataset=dataset,
+        **given(target=target),
+        revision=revision,
+        model_revision=model_revision,
     )
     if as_json:
         print_json(found.to_dict())

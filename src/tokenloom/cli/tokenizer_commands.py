@@ -32,17 +32,31 @@ def convert(
         list[str] | None,
         Option(metavar="CORPUS", help="Your own texts, to compare ids on too. Repeat for more."),
     ] = None,
+    model: Annotated[
+        str | None,
+        Option("--model", metavar="FOLDER", help="Put this model's weights in a GGUF file too."),
+    ] = None,
+    converter: Annotated[
+        str | None, Option(metavar="FILE", help="For --model: llama.cpp's convert_hf_to_gguf.py.")
+    ] = None,
     overwrite: options.Overwrite = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Write a tokenizer in another format, if that keeps its ids."""
     texts = Corpus(samples or [])
     made = converting.convert(
-        loader.load(), out, **given(to=to), samples=texts, overwrite=overwrite
+        loader.load(),
+        out,
+        **given(to=to),
+        samples=texts,
+        model=model,
+        converter=converter,
+        overwrite=overwrite,
     )
     if as_json:
         needs = {"pattern": made.pattern, "special_tokens": made.special_tokens}
-        print_json({"tokenizer": shown(out), **needs, "left_out": made.left_out})
+        lost = {"left_out": made.left_out, "departures": list(map(str, made.departures))}
+        print_json({"tokenizer": shown(out), **needs, **lost})
         return
     tokens = (made.special_tokens or {}).items()
     rows = {

@@ -1,20 +1,30 @@
 """Writing a tokenizer in another format, after checking that the file gives the same ids."""
 
+import logging
 import os
 import random
 import tempfile
 from collections.abc import Iterable, Iterator
 from itertools import chain, zip_longest
 
+import numpy as np
+import regex
+
 from tokenloom.errors import InputError, UnsupportedError
 from tokenloom.io import Location, require_free_file
 from tokenloom.tokenizer import Tokenizer, require_tokenizer
 from tokenloom.tokenizer.formats.exporting import KINDS, Exported, Kind, export
-from tokenloom.tokenizer.formats.locating import Sources
+from tokenloom.tokenizer.formats.gguf.weights import write_model
+from tokenloom.tokenizer.formats.locating import Sources, sources_at
 from tokenloom.tokenizer.formats.reading import read
+from tokenloom.tokenizer.loading import load_files
 from tokenloom.tokenizer.spec.vocabulary import tokens_by_id
 
-_KIND_BY_SUFFIX: dict[str, Kind] = {".json": "tokenizer.json", ".tiktoken": "tiktoken"}
+_KIND_BY_SUFFIX: dict[str, Kind] = {
+    ".json": "tokenizer.json",
+    ".tiktoken": "tiktoken",
+    ".gguf": "gguf",
+}
 _SHUFFLED_TEXTS = 2000
 # Written by a language model, to touch what formats are most apt to disagree on.
 _SAMPLES = (
@@ -42,12 +52,17 @@ def convert(
     *,
     to: Kind | None = None,
     samples: Iterable[str] | None = None,
+    model: str | os.PathLike[str] | None = None,
+    converter: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
 ) -> Exported:
     """Write `tok` to the file `out`, in the format `to` or the one that the file's suffix names.
 
     Nothing is written unless the file gives the same ids on built-in texts, on texts made of the
     vocabulary's tokens and on `samples`. The result has what a rank file must be loaded with.
+
+    A GGUF file also gets the weights of `model`, a folder with `tok` in it, if `converter` is the
+    path of llama.cpp's convert_hf_to_gguf.py.
     """
     require_tokenizer("tok", tok)
     kind = to or _KIND_BY_SUFFIX.get(os.path.splitext(out)[1].lower())
@@ -59,12 +74,46 @@ def convert(
         )
     if isinstance(samples, str):
         raise InputError("samples is one string. Pass a list of texts.")
+    if model is None and converter is None:
+        exported = verified(tok, kind, samples or ())
+        file.write(exported.data)
+    elif model is None or converter is None or kind != "gguf":
+        raise InputError(
+            "Weights need a .gguf file, model= (--model) and converter= (--converter), which is "
+            "llama.cpp's convert_hf_to_gguf.py. Give all three."
+        )
+    else:
+        _require_own_tokenizer(tok, folder := os.path.expanduser(model))
+        exported = verified(tok, kind, samples or ())
+        write_model(tok.spec, folder, os.fspath(converter), file)
+    for departure in exported.departures:
+        logging.getLogger("tokenloom").warning("llama.cpp can give other ids. %s", departure)
+    return exported
+
+
+def verified(tok: Tokenizer, kind: Kind, samples: Iterable[str] = ()) -> Exported:
+    """The file's content, if that gives the tokenizer's ids but for its `departures`."""
     exported = export(tok.spec, kind)
     copy = _read_back(exported)
-    for text in chain(_SAMPLES, samples or (), _vocabulary_texts(tok)):
-        _require_same_ids(tok, copy, text, kind)
-    file.write(exported.data)
+    departures = [regex.compile(departure.pattern) for departure in exported.departures]
+    adds = "framing" not in exported.left_out
+    for text in chain(_SAMPLES, samples, _vocabulary_texts(tok, copy)):
+        for parse_special in (False, True):
+            wanted = tok.encode(text, add_special_tokens=adds, parse_special=parse_special)
+            got = copy.encode(text, add_special_tokens=adds, parse_special=parse_special)
+            if got != wanted and not any(departure.search(text) for departure in departures):
+                raise _changed_ids(kind, text, wanted, got)
     return exported
+
+
+def _require_own_tokenizer(tok: Tokenizer, folder: str) -> None:
+    if not os.path.isdir(folder):
+        raise InputError(f"{folder} is no folder. Give the model's, with its weights and config.")
+    if load_files(sources_at(folder)).fingerprint != tok.fingerprint:
+        raise InputError(
+            f"The model in {folder} has another tokenizer, so its rows stand for other tokens. "
+            "Write a model for this one with `tokenloom resize`, or convert the model's own."
+        )
 
 
 def _read_back(exported: Exported) -> Tokenizer:
@@ -75,9 +124,13 @@ def _read_back(exported: Exported) -> Tokenizer:
     return Tokenizer(spec)
 
 
-def _vocabulary_texts(tok: Tokenizer) -> Iterator[str]:
-    """Every token among its neighbours, each added token in context, then tokens at random."""
+def _vocabulary_texts(tok: Tokenizer, copy: Tokenizer) -> Iterator[str]:
+    """Every token alone and among its neighbours, added tokens in context, and tokens at random."""
     ids = [number for number, token in enumerate(tokens_by_id(tok.spec)) if token is not None]
+    alone = [tok.decode([number]) for number in ids]
+    ours, theirs = (one.encode_batch(alone, add_special_tokens=False) for one in (tok, copy))
+    if not (np.array_equal(ours.ids, theirs.ids) and np.array_equal(ours.bounds, theirs.bounds)):
+        yield from alone
     for start in range(0, len(ids), 64):
         yield tok.decode(ids[start : start + 64])
     for token in tok.spec.added_tokens:
@@ -87,15 +140,10 @@ def _vocabulary_texts(tok: Tokenizer) -> Iterator[str]:
         yield tok.decode(shuffler.choices(ids, k=shuffler.randint(1, 6)))
 
 
-def _require_same_ids(tok: Tokenizer, copy: Tokenizer, text: str, kind: Kind) -> None:
-    adds = kind != "tiktoken"
-    for parse_special in (False, True):
-        wanted = tok.encode(text, add_special_tokens=adds, parse_special=parse_special)
-        got = copy.encode(text, add_special_tokens=adds, parse_special=parse_special)
-        if got != wanted:
-            at = next(n for n, (a, b) in enumerate(zip_longest(wanted, got)) if a != b)
-            raise UnsupportedError(
-                f"As {kind}, this tokenizer would change the ids of {text!r:.200}: from position "
-                f"{at}, {got[at : at + 8]} instead of {wanted[at : at + 8]}. Nothing was written. "
-                "Keep the tokenizer in its own format."
-            )
+def _changed_ids(kind: Kind, text: str, wanted: list[int], got: list[int]) -> UnsupportedError:
+    at = next(n for n, (a, b) in enumerate(zip_longest(wanted, got)) if a != b)
+    return UnsupportedError(
+        f"As {kind}, this tokenizer would change the ids of {text!r:.200}: from position "
+        f"{at}, {got[at : at + 8]} instead of {wanted[at : at + 8]}. "
+        "Keep the tokenizer in its own format."
+    )

@@ -3,15 +3,17 @@
 A warm `load` runs this module, so all that is slow to import waits for its first use.
 """
 
+import hashlib
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from tokenloom.errors import InputError
 from tokenloom.io import Location, is_url, is_web
 from tokenloom.tokenizer import Tokenizer
 from tokenloom.tokenizer.engine import Engine, compile_tables, table_cache
 from tokenloom.tokenizer.engine.table_cache import Tables
+from tokenloom.tokenizer.formats.gguf import container
 from tokenloom.tokenizer.formats.locating import (
     MAIN_NAMES,
     MERGES_ENDINGS,
@@ -22,7 +24,7 @@ from tokenloom.tokenizer.formats.locating import (
     sources_at,
 )
 
-_FILE_ENDINGS = (".json", ".model", ".tiktoken", ".txt")
+_FILE_ENDINGS = (".json", ".model", ".tiktoken", ".txt", ".gguf")
 
 
 @contextmanager
@@ -98,10 +100,12 @@ def _copied(source: Location) -> Iterator[str]:
     names += [f"{NAMED_TEMPLATES}/{name}" for name in (folder / NAMED_TEMPLATES).files()]
     with tempfile.TemporaryDirectory() as scratch:
         for name in names:
-            size = (folder / name).size()
-            with blaming(str(folder / name)):
-                check_size(size)
-            (Location(scratch, synced=False) / name).write((folder / name).read())
+            each = folder / name
+            is_model = name == file and each.read(0, len(container.MAGIC)) == container.MAGIC
+            with blaming(str(each)):
+                check_size(0 if is_model else each.size())
+            data = each.read(0, container.MOST_BYTES if is_model else None)
+            (Location(scratch, synced=False) / name).write(data)
         try:
             yield (Location(scratch) / file).address
         except InputError as error:
@@ -127,16 +131,25 @@ def _tables_of(
     sources: Sources, pattern: str | None, special_tokens: Mapping[str, int] | None
 ) -> Tables:
     named = list(special_tokens.items()) if isinstance(special_tokens, Mapping) else special_tokens
-    key = ([sources.main, *sources.beside], (pattern, named))
-    entry = table_cache.entry_for(*key)
+    entry = _entry_for(sources, (pattern, named))
     if entry and (cached := table_cache.read(entry)):
         _repeat_warnings(bytes(cached["warnings"]).decode())
         return cached
     tables = _compile(sources, pattern, special_tokens)
     # A file that changed while it was read must not be filed under its old content.
-    if entry and entry == table_cache.entry_for(*key):
+    if entry and entry == _entry_for(sources, (pattern, named)):
         table_cache.write(entry, tables)
     return tables
+
+
+def _entry_for(sources: Sources, options: object) -> str | None:
+    if not container.is_gguf(sources.main):
+        return table_cache.entry_for([sources.main, *sources.beside], options)
+    # Its reader reports any damage.
+    with suppress(InputError), container.mapped(sources.main) as data:
+        digest = hashlib.sha256(data[: container.Metadata(data).end]).hexdigest()
+        return table_cache.entry_for((), (digest, options))
+    return None
 
 
 def _compile(

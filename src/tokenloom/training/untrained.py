@@ -36,6 +36,7 @@ _BERT_ROLES = {"pad": "[PAD]", "unk": "[UNK]", "cls": "[CLS]", "sep": "[SEP]", "
 
 _CHATML_TOKENS = ("<|im_start|>", "<|im_end|>")
 
+_BOS_LINE = "{{- bos_token or '' }}\n"
 _CHATML_TEMPLATE = r"""{%- macro text_of(content) %}
     {%- if content is string %}
         {{- content }}
@@ -92,10 +93,15 @@ def untrained_spec(options: TrainingOptions) -> Spec:
         framing=_post_processor({role: specials.index(token) for role, token in roles.items()}),
         decoders=_decoders(options),
         roles=Roles(**roles),
-        chat_template=_CHATML_TEMPLATE
-        if options.chat_template == "chatml"
-        else options.chat_template,
+        chat_template=_chat_template(options.chat_template, has_bos="bos" in roles),
     )
+
+
+def _chat_template(given: str | None, *, has_bos: bool) -> str | None:
+    if given != "chatml":
+        return given
+    # For a vocabulary without BOS, llama.cpp would fill in whatever token has the id 11.
+    return _CHATML_TEMPLATE if has_bos else _CHATML_TEMPLATE.replace(_BOS_LINE, "")
 
 
 def is_byte_level(options: TrainingOptions) -> bool:

@@ -19,6 +19,7 @@ from tokenloom.models.check.model import (
     row_findings,
 )
 from tokenloom.models.check.results import Check, Finding, Outcome, Unchecked, error, some, warning
+from tokenloom.models.check.target import Target, target_findings
 from tokenloom.models.check.template import template_findings
 from tokenloom.tokenizer import Tokenizer
 from tokenloom.tokenizer.spec import Spec, normalizers, pre_tokenizers
@@ -26,13 +27,17 @@ from tokenloom.tokenizer.spec.byte_level import ALPHABET, BYTE_TOKENS, TEXT_BYTE
 
 _MODEL_CHECKS = ("fingerprint", "rows", "special_tokens", "context_length")
 _FILE_CHECKS = ("padding_truncation", "rebuild")
-_CHECKS = (*_MODEL_CHECKS, "dataset", "template", "bytes", *_FILE_CHECKS)
+_CHECKS = (*_MODEL_CHECKS, "dataset", "template", "bytes", *_FILE_CHECKS, "target")
 
 _REMEDY = "Run `tokenloom report` on your corpus to see how much text is lost."
 
 
 def run_checks(
-    tok: Tokenizer, files: Files | None, model: Model | None, dataset: Manifest | None
+    tok: Tokenizer,
+    files: Files | None,
+    model: Model | None,
+    dataset: Manifest | None,
+    target: Target | None = None,
 ) -> Check:
     outcomes = [*_against_model(tok, model), *_in_files(tok, files, model)]
     if dataset is None:
@@ -44,6 +49,9 @@ def run_checks(
     for name in tok.spec.chat_templates:
         outcomes += template_findings(tok, name)
     outcomes += byte_findings(tok.spec)
+    if target is not None:
+        outcomes += target_findings(tok, target)
+    checks = [name for name in _CHECKS if name != "target" or target]
     outcomes.sort(key=lambda outcome: _CHECKS.index(outcome.check))
     findings = [outcome for outcome in outcomes if isinstance(outcome, Finding)]
     findings.sort(key=lambda finding: finding.severity != "error")
@@ -51,7 +59,7 @@ def run_checks(
         ok=all(finding.severity != "error" for finding in findings),
         fingerprint=tok.fingerprint,
         findings=tuple(findings),
-        passed=tuple(name for name in _CHECKS if all(o.check != name for o in outcomes)),
+        passed=tuple(name for name in checks if all(o.check != name for o in outcomes)),
         unchecked=tuple(outcome for outcome in outcomes if isinstance(outcome, Unchecked)),
     )
 

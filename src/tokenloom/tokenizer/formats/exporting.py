@@ -7,6 +7,10 @@ from msgspec import Struct, structs
 
 from tokenloom.errors import InputError, UnsupportedError
 from tokenloom.tokenizer.formats import tokenizer_json
+from tokenloom.tokenizer.formats.gguf import container
+from tokenloom.tokenizer.formats.gguf import writing as gguf
+from tokenloom.tokenizer.formats.gguf.reading import NAMED_TOKENS
+from tokenloom.tokenizer.formats.gguf.writing import Departure
 from tokenloom.tokenizer.formats.ranks import merges_of, missing_byte, skipped_character
 from tokenloom.tokenizer.formats.sentencepiece.translation import as_plain_bpe
 from tokenloom.tokenizer.patterns import published
@@ -22,7 +26,7 @@ from tokenloom.tokenizer.spec import (
 from tokenloom.tokenizer.spec.byte_level import from_byte_level, to_byte_level
 from tokenloom.tokenizer.spec.pattern import Pattern
 
-Kind = Literal["tokenizer.json", "tiktoken"]
+Kind = Literal["tokenizer.json", "tiktoken", "gguf"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
@@ -35,11 +39,15 @@ class Exported(Struct, frozen=True):
     special_tokens: dict[str, int] | None = None
     # What the tokenizer has and the file has no place for. None of it changes a text's own ids.
     left_out: tuple[str, ...] = ()
+    # Where the format's own engine is known to give other ids.
+    departures: tuple[Departure, ...] = ()
 
 
 def export(spec: Spec, kind: Kind) -> Exported:
     if kind not in KINDS:
         raise InputError(f"{kind!r:.80} is not a format to write. Choose {' or '.join(KINDS)}.")
+    if kind == "gguf":
+        return _gguf(spec)
     left_out = {
         "framing": kind == "tiktoken"
         and structs.replace(spec.framing, trims=()) != PostProcessor(),
@@ -56,6 +64,24 @@ def _tokenizer_json(spec: Spec) -> Exported:
     if isinstance(spec.model, models.SentencePiece):
         spec = as_plain_bpe(spec, spec.model)
     return Exported(tokenizer_json.serialize(spec))
+
+
+def _gguf(spec: Spec) -> Exported:
+    fields, departures = gguf.metadata_of(spec)
+    # llama.cpp opens no file without an architecture, even for its vocabulary alone.
+    model: gguf.Values = {"general.architecture": "llama"}
+    if spec.context_length is not None and spec.context_length < 2**32:
+        model["llama.context_length"] = spec.context_length
+    left_out = {
+        "framing": not gguf.keeps_framing(spec),
+        "settings": bool(spec.extra_special_tokens or spec.settings)
+        or any(name not in NAMED_TOKENS for name, _ in spec.named_tokens),
+    }
+    return Exported(
+        container.header(container.packed(model | fields)),
+        left_out=tuple(name for name in left_out if left_out[name]),
+        departures=tuple(departures),
+    )
 
 
 def _rank_file(spec: Spec) -> Exported:

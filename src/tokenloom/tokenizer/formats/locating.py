@@ -7,6 +7,7 @@ import os
 from typing import NamedTuple
 
 from tokenloom.errors import InputError
+from tokenloom.tokenizer.formats.gguf.container import is_gguf
 
 # The files that can hold a folder's vocabulary, best first.
 MAIN_NAMES = (
@@ -109,12 +110,14 @@ def _vocabulary_names(folder: str) -> list[str]:
     for name in MAIN_NAMES:
         if os.path.isfile(os.path.join(folder, name)):
             return [name]
-    endings = (".model", ".tiktoken", "-vocab.json", "-vocab.txt")
+    endings = (".model", ".tiktoken", ".gguf", "-vocab.json", "-vocab.txt")
     names = os.listdir(folder or os.curdir)
     return sorted(name for name in names if name.endswith(endings) and not name.startswith("."))
 
 
 def _with_companions(main: str) -> Sources:
+    if is_gguf(main):
+        return Sources(main)
     folder, name = os.path.split(main)
     try:
         is_folders_choice = _vocabulary_names(folder) == [name]

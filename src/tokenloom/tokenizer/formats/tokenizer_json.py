@@ -23,6 +23,7 @@ from tokenloom.tokenizer.spec import (
 )
 from tokenloom.tokenizer.spec.byte_level import ALPHABET, BYTE_TOKENS, TEXT_BYTES
 from tokenloom.tokenizer.spec.models import BPE, Model, Unigram, WordLevel, WordPiece
+from tokenloom.tokenizer.spec.normalizers import SentencePiece as SentencePieceRules
 from tokenloom.tokenizer.spec.pattern import Pattern
 from tokenloom.tokenizer.spec.validation import check_id, invalid
 from tokenloom.tokenizer.spec.vocabulary import tokens_by_id
@@ -66,6 +67,11 @@ def parse(file: Fields) -> Spec:
 
 
 def serialize(spec: Spec) -> bytes:
+    if isinstance(spec.model, Unigram) and SentencePieceRules in map(type, spec.normalizers):
+        raise UnsupportedError(
+            "Only GGUF can express this Unigram tokenizer, which normalizes as sentencepiece does. "
+            "Convert it to a .gguf file, or load the model's own tokenizer.json."
+        )
     normalizers = _write_steps(spec.normalizers, _NORMALIZERS)
     pre_tokenizers = _write_steps(spec.splitters, _PRE_TOKENIZERS)
     decoders = _write_steps(spec.decoders or (), _DECODERS)

@@ -3,8 +3,8 @@
 _CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 _SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
 _LEAD = r"[^\r\n\p{L}\p{N}]?"
-_UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
-_LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
+LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 _SYMBOLS = r" ?[^\s\p{L}\p{N}]+[\r\n]*"
 _SYMBOLS_THEN_SLASHES = r" ?[^\s\p{L}\p{N}]+[\r\n/]*"
 _SYMBOLS_WITHOUT_MARKS = r" ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*"
@@ -27,8 +27,8 @@ QWEN35 = "|".join(
 
 O200K = "|".join(
     (
-        f"{_LEAD}{_UPPER}*{_LOWER}+{_CONTRACTIONS}?",
-        f"{_LEAD}{_UPPER}+{_LOWER}*{_CONTRACTIONS}?",
+        f"{_LEAD}{UPPER}*{LOWER}+{_CONTRACTIONS}?",
+        f"{_LEAD}{UPPER}+{LOWER}*{_CONTRACTIONS}?",
         r"\p{N}{1,3}",
         _SYMBOLS_THEN_SLASHES,
         _SPACES,
@@ -37,8 +37,8 @@ O200K = "|".join(
 
 TEKKEN = "|".join(
     (
-        f"{_LEAD}{_UPPER}*{_LOWER}+",
-        f"{_LEAD}{_UPPER}+{_LOWER}*",
+        f"{_LEAD}{UPPER}*{LOWER}+",
+        f"{_LEAD}{UPPER}+{LOWER}*",
         r"\p{N}",
         _SYMBOLS_THEN_SLASHES,
         _SPACES,
@@ -72,7 +72,7 @@ _OPERATOR = r"-+*/%=<>!&|^~:?."
 CODE = "|".join(
     (
         r"[ \t]*[\r\n]+[ \t]*",
-        rf" ?_*(?:{_CAPITAL}?{_LOWER}+|{_CAPITAL}+(?!{_LOWER}))(?:\p{{N}}{{1,3}}(?!\p{{N}}))?",
+        rf" ?_*(?:{_CAPITAL}?{LOWER}+|{_CAPITAL}+(?!{LOWER}))(?:\p{{N}}{{1,3}}(?!\p{{N}}))?",
         r" ?\p{N}{1,3}",
         f" ?[{_OPERATOR}]+",
         " ?_+",

@@ -8,7 +8,6 @@ from typing import Literal, cast, get_args
 import numpy as np
 
 from tokenloom import _kernel, unicode
-from tokenloom.errors import UnsupportedError
 from tokenloom.tokenizer.engine.compiling import finders
 from tokenloom.tokenizer.engine.compiling.packing import (
     Section,
@@ -16,10 +15,12 @@ from tokenloom.tokenizer.engine.compiling.packing import (
     class_table,
     code_table,
     sparse_table,
+    trie,
     words,
 )
 from tokenloom.tokenizer.spec import normalizers
 from tokenloom.tokenizer.spec.normalizers import Normalizer
+from tokenloom.tokenizer.spec.vocabulary import SPACE_MARKER
 
 Step = Literal["lowercase", "strip marks", "nmt", "bert clean", "bert chinese", "bert accents"]
 Decomposing = Literal["NFD", "NFKD"]
@@ -116,10 +117,23 @@ def _primitives(step: Normalizer) -> list[_Primitive]:
         case normalizers.Precompiled(charsmap):
             return [_grapheme_map(charsmap)] if charsmap else []
         case normalizers.SentencePiece():
-            raise UnsupportedError(
-                "normalizers: SentencePiece's normalizer works only alone and with SentencePiece's "
-                "own model. Use Precompiled instead."
-            )
+            marking = [mapping({ord(" "): SPACE_MARKER})] if step.escape_whitespaces else []
+            return [sentencepiece_rules(step), *marking]
+
+
+def sentencepiece_rules(rules: normalizers.SentencePiece, protected: Sequence[str] = ()) -> Section:
+    """All but the marking of spaces."""
+    # A damaged map is refused now, and not at the first text that meets the damage.
+    _kernel.charsmap_triggers(rules.charsmap)
+    return {
+        "kind": "sentencepiece",
+        "charsmap": rules.charsmap,
+        "protected": trie(piece.encode() for piece in protected),
+        "marker": SPACE_MARKER if rules.escape_whitespaces else " ",
+        "leading_space": rules.add_dummy_prefix and not rules.whitespace_as_suffix,
+        "trailing_space": rules.add_dummy_prefix and rules.whitespace_as_suffix,
+        "squeezes": rules.remove_extra_whitespaces,
+    }
 
 
 def _grapheme_map(charsmap: bytes) -> Section:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tokenloom import _kernel
 from tokenloom.errors import UnsupportedError
 from tokenloom.tokenizer.engine.compiling import merges
 from tokenloom.tokenizer.engine.compiling.merges import Tokens
@@ -14,7 +13,7 @@ from tokenloom.tokenizer.engine.compiling.models import (
     fallback,
     unigram,
 )
-from tokenloom.tokenizer.engine.compiling.normalizing import mapping
+from tokenloom.tokenizer.engine.compiling.normalizing import mapping, sentencepiece_rules
 from tokenloom.tokenizer.engine.compiling.packing import NONE, Section, sparse_table, trie
 from tokenloom.tokenizer.engine.compiling.spelling import Spelling
 from tokenloom.tokenizer.spec import AddedToken, Spec, models, normalizers
@@ -45,7 +44,8 @@ def compile_sentencepiece(spec: Spec, model: models.SentencePiece) -> Compiled:
     always_known = model.algorithm != "word" and (SPACE_MARKER, PieceKind.NORMAL) in pieces
     respells = rules.escape_whitespaces and always_known
     spelling = Spelling(marker=SPACE_MARKER if respells else None)
-    steps = [_normalizer(rules, [p for p, kind in pieces if kind is PieceKind.USER_DEFINED])]
+    protected = [piece for piece, kind in pieces if kind is PieceKind.USER_DEFINED]
+    steps = [sentencepiece_rules(rules, protected)]
     if rules.escape_whitespaces:
         steps.append(mapping({ord(SPACE_MARKER): " "} if respells else {ord(" "): SPACE_MARKER}))
     tokens = [spelling(piece) if kind in _IN_TEXT else None for piece, kind in pieces]
@@ -55,20 +55,6 @@ def compile_sentencepiece(spec: Spec, model: models.SentencePiece) -> Compiled:
         if token and model.kinds[i] is PieceKind.USER_DEFINED and model.algorithm in ("bpe", "char")
     ]
     return Compiled(steps, _model(model, tokens, spelling, len(tokens_by_id(spec))), frozen)
-
-
-def _normalizer(rules: normalizers.SentencePiece, protected: list[str]) -> Section:
-    # A damaged map is refused now, and not at the first text that meets the damage.
-    _kernel.charsmap_triggers(rules.charsmap)
-    return {
-        "kind": "sentencepiece",
-        "charsmap": rules.charsmap,
-        "protected": trie(piece.encode() for piece in protected),
-        "marker": SPACE_MARKER if rules.escape_whitespaces else " ",
-        "leading_space": rules.add_dummy_prefix and not rules.whitespace_as_suffix,
-        "trailing_space": rules.add_dummy_prefix and rules.whitespace_as_suffix,
-        "squeezes": rules.remove_extra_whitespaces,
-    }
 
 
 def _model(

@@ -63,5 +63,5 @@ def test_byte_level_tokens_are_shown_as_their_text(tokenloom, tmp_path):
     tl.extend(old, terms=["мир"]).save(tmp_path / "new")
     written(tmp_path, [{"text": "ab мир"}])
     word = tl.load(tmp_path / "new").encode(" мир")[0]
-    shown = tokenloom("diff", "old", "new", "prompts.jsonl", cwd=tmp_path)
+    shown = tokenloom("diff", "old", "new", "prompts.jsonl", "--examples", 6, cwd=tmp_path)
     assert f"  {word} ·мир\n" in shown and f"·мир[{word}]" in shown and r"\xd0[" in shown

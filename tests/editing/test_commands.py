@@ -31,8 +31,8 @@ def test_extend_takes_terms_alone_and_writes_nothing_if_one_is_refused(small, tm
     assert not out.exists()
     terms.write_text("HIPAA\n")
     told = json.loads(commands.told("extend", "-t", small, "-o", out, "--terms", terms, "--json"))
-    assert (told["vocab_size"], told["after"]["tokens"]) == (602, 2)
-    assert tl.load(out).encode("HIPAA HIPAA") == [600, 601]
+    assert (told["vocab_size"], told["after"]["tokens"]) == (605, 2)
+    assert tl.load(out).encode("HIPAA HIPAA") == [603, 604]
 
 
 def test_prune_leaves_the_id_map_in_the_folder(small, tmp_path):

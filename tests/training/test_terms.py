@@ -1,3 +1,5 @@
+import random
+
 import pytest
 import tokenizers
 from training.helpers import train
@@ -8,18 +10,39 @@ TERMS = ["OAuth2", "HIPAA", "Rückerstattung", "SSO", "return"]
 
 
 @pytest.mark.parametrize("model", ["bpe", "char-bpe"])
-def test_each_term_is_one_token_and_splits_no_longer_word(model, library, tmp_path):
+def test_each_term_is_one_token_by_merges_alone(model, library, tmp_path):
     tok = train(library, vocab_size=1500, model=model, terms=TERMS)
     tok.save(folder := tmp_path / "saved")
     reference = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
-    assert tok.vocab_size == 1500
+    assert tok.vocab_size == 1500 and not reference.model.ignore_merges
     for text in (form for term in TERMS for form in (term, " " + term)):
         assert tok.count(text) == 1
         assert tok.encode(text) == reference.encode(text).ids
         assert tok.decode(tok.encode(text), skip_special_tokens=True) == text
     text = "LESSON HIPAAS xRückerstattung"
-    assert not {tok.encode(term)[0] for term in TERMS} & set(tok.encode(text))
+    assert tok.encode(text) == reference.encode(text).ids
     assert tok.decode(tok.encode(text)) == text
+
+
+@pytest.mark.parametrize("model", ["bpe", "char-bpe"])
+def test_every_size_is_met_exactly_and_as_if_alone(model):
+    # With so few letters, the corpus's merges both help the terms and undo what they share.
+    rng = random.Random(3)
+    words = ["".join(rng.choices("abcd", k=rng.randint(2, 9))) for _ in range(400)]
+    terms, texts = [*words[:20], "猫ab"], [" ".join(words[15:])]
+    options, sizes = {"model": model, "terms": terms}, range(350, 371)
+    held_out = tl.Corpus.from_texts(texts)
+    results = tl.compare_sizes(tl.Corpus.from_texts(texts), sizes, held_out=held_out, **options)
+    for size, tok in zip(sizes, (result.tokenizer for result in results), strict=True):
+        assert tok.vocab_size == size
+        assert {tok.count(form) for term in terms for form in (term, " " + term)} == {1}
+        assert all(
+            tok.encode(tok.decode([i])) == [i]
+            for i in range(257, size)
+            if tok.token_bytes(i).isascii()
+        )
+        if size % 10 == 0:
+            assert tok.spec == train(texts, vocab_size=size, **options).spec
 
 
 @pytest.mark.parametrize(
@@ -30,9 +53,11 @@ def test_each_term_is_one_token_and_splits_no_longer_word(model, library, tmp_pa
         ({"terms": ["HIPAA"], "normalization": "lowercase"}, "not survive decoding"),
         ({"terms": ["EOS"], "special_tokens": ["EOS"]}, "holds the special token"),
         ({"terms": [" a"]}, "white space"),
+        ({"terms": ["a" * 1025]}, "over 1,024 bytes"),
+        ({"terms": ["<0x41>"], "model": "char-bpe", "pattern": r" ?\S+|\s"}, "a byte's token"),
         ({"terms": "HIPAA"}, "not a list"),
         ({"terms": ["a"], "model": "char-bpe", "end_of_word": "</w>"}, "end-of-word"),
-        ({"terms": TERMS, "vocab_size": 260}, "from 267"),
+        ({"terms": TERMS, "vocab_size": 260}, "from 291"),
     ],
 )
 def test_a_term_that_cannot_be_honoured_is_refused(options, message):

@@ -85,6 +85,16 @@ def codebooks(provenance: Mapping[str, Any], modality: str) -> Iterator[dict[str
             yield found
 
 
+def terms(provenance: Mapping[str, Any]) -> Iterator[str]:
+    """Those that training and each extension were given. Any shape passes here too."""
+    for record in _records(provenance):
+        found: Any = record.get("trained") or record.get("extended")
+        for key in ("options", "terms"):
+            found = found.get(key) if isinstance(found, dict) else None
+        if isinstance(found, list):
+            yield from (term for term in found if isinstance(term, str))
+
+
 def followed_by(provenance: Mapping[str, Any], kind: str, facts: dict[str, Any]) -> dict[str, Any]:
     *earlier, last = _records(provenance)
     last.pop("saved_by", None)

@@ -22,9 +22,10 @@ from tokenloom.training.counting import (
     word_reader,
 )
 from tokenloom.training.fairness import FairPairs
-from tokenloom.training.merging import PairSource, Trace, merges_from
+from tokenloom.training.merging import PairSource, Trace, merges_from, reported, with_merges
 from tokenloom.training.mixing import mixed
 from tokenloom.training.options import TrainingOptions
+from tokenloom.training.reaching import merges_for_sizes, merges_to, missing_characters
 from tokenloom.training.untrained import CONTINUING, is_byte_level
 
 # Of the vocabulary's free places, so that some are left for merges.
@@ -63,6 +64,15 @@ def learn(inputs: TrainingInputs) -> list[Learned]:
     return [(model, facts | ({"mix": mix} if mix else {})) for model, facts in learned]
 
 
+def tokens_for(entries: Sequence[str], untrained: Spec) -> int:
+    """How many the terms take with no help from a corpus."""
+    start = untrained.model
+    assert isinstance(start, models.BPE)
+    characters = missing_characters(start, entries)
+    start = structs.replace(start, tokens=(*start.tokens, *characters))
+    return len(characters) + len(merges_to(entries, start, untrained))
+
+
 def _unfilled_error(inputs: TrainingInputs, reached: int, size: int) -> InputError:
     return InputError(
         f"The corpus can fill only {reached:,} of the {size:,} tokens asked for. "
@@ -76,40 +86,32 @@ def _by_merging(inputs: TrainingInputs, words: _kernel.WordCounts | None) -> Ite
     assert isinstance(start, models.BPE)
     facts: dict[str, Any] = {}
     if not is_byte_level(options):
-        room = inputs.sizes[0] - len(start.tokens) - len(inputs.entries)
+        room = inputs.sizes[0] - len(start.tokens) - tokens_for(inputs.entries, inputs.untrained)
         groups = inputs.counted.words.values() if words is None else [words]
         characters = characters_of(groups, inputs.counted)
-        start, facts["characters_left_out"] = _with_alphabet(start, characters, options, room)
+        needed = missing_characters(start, inputs.entries)
+        start, facts["characters_left_out"] = _with_alphabet(
+            start, characters, needed, options, room
+        )
     pairs = _pair_source(inputs, start, words)
     # As in tokenizers, a byte-level merge that spells a special token takes that token's id.
     unused = [t.content for t in inputs.untrained.added_tokens] if is_byte_level(options) else []
-    found = merges_from(
-        pairs, start, max_length=options.max_token_length, unused=unused, trace=inputs.trace
-    )
-    tokens = list(start.tokens)
-    merges: list[tuple[int, int]] = []
-    # The entries that no merge has made yet. They take the last ids.
-    unmade = dict.fromkeys(entry for entry in inputs.entries if entry not in start.tokens)
-    first = len(tokens) + len(unmade)
-    for size in inputs.sizes:
-        while (reached := len(tokens) + len(unmade)) < size:
-            if len(merges) % 256 == 0:
-                inputs.progress("merging", reached - first, inputs.sizes[-1] - first)
-            if (merge := next(found, None)) is None:
-                raise _unfilled_error(inputs, reached, size)
-            merges.append((merge.left, merge.right))
-            tokens[merge.product : merge.product + 1] = [merge.token]
-            unmade.pop(merge.token, None)
-        vocabulary = (*tokens, *unmade)
-        model: models.Model = (
-            models.WordPiece(vocabulary, start.unk_id)
-            if options.model == "wordpiece"
-            else structs.replace(
-                start, tokens=vocabulary, merges=tuple(merges), ignore_merges=bool(inputs.entries)
-            )
-        )
+    found = merges_from(pairs, start, max_length=options.max_token_length, unused=unused)
+    most = inputs.sizes[-1] - len(start.tokens)
+    found = reported(found, most, inputs.progress)
+    each = merges_for_sizes(found, start, inputs.sizes, inputs.entries, inputs.untrained)
+    for size, merges in zip(inputs.sizes, each, strict=True):
+        model: models.Model = with_merges(start, merges)
+        if len(model.tokens) < size:
+            raise _unfilled_error(inputs, len(model.tokens), size)
+        if inputs.trace and size == inputs.sizes[-1]:
+            names = [token or "" for token in model.tokens]
+            for merge in merges:
+                inputs.trace(names[merge.left], names[merge.right], merge.count)
+        if options.model == "wordpiece":
+            model = models.WordPiece(model.tokens, start.unk_id)
         yield model, facts | ({"fairness": pairs.report()} if isinstance(pairs, FairPairs) else {})
-    inputs.progress("merging", inputs.sizes[-1] - first, inputs.sizes[-1] - first)
+    inputs.progress("merging", most, most)
 
 
 def _pair_source(
@@ -165,9 +167,16 @@ def _by_frequency(inputs: TrainingInputs, words: _kernel.WordCounts) -> Iterator
 
 
 def _with_alphabet(
-    start: models.BPE, characters: Characters, options: TrainingOptions, room: int
+    start: models.BPE,
+    characters: Characters,
+    needed: Sequence[str],
+    options: TrainingOptions,
+    room: int,
 ) -> tuple[models.BPE, int]:
-    """The model with its characters, and how many of the rarest found no place in `room` tokens."""
+    """The model with its characters, and how many of the rarest found no place in `room` tokens.
+
+    The `needed` ones have places of their own.
+    """
     prefix = CONTINUING if options.model == "wordpiece" else ""
     suffix = options.end_of_word or ""
     falls_back = start.unk_id is None
@@ -177,7 +186,7 @@ def _with_alphabet(
         # A character that is seen at all may yet start a word.
         for form in {chr(code), prefix * continues + chr(code) + suffix * finishes}:
             counts[form] += count
-    kept = _commonest(counts, start.tokens, room - len(bytes_))
+    kept = [*needed, *_commonest(counts, [*start.tokens, *needed], room - len(bytes_))]
     model = structs.replace(
         start,
         tokens=(*start.tokens, *bytes_, *sorted(kept, key=lambda form: (len(form), form))),
@@ -185,7 +194,7 @@ def _with_alphabet(
         continuing_prefix=prefix,
         end_suffix=suffix,
     )
-    return model, len(counts) - len(kept)
+    return model, len(counts.keys() - kept)
 
 
 def _commonest(counts: Counter[str], taken: Collection[str | None], room: int) -> list[str]:

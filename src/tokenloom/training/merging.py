@@ -1,10 +1,13 @@
 """The loop of BPE training: take the best pair, if its product is allowed, and merge it."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from msgspec import structs
+
+from tokenloom.pipeline import Progress
 from tokenloom.tokenizer.spec import models
 
 # Called with the two tokens of each merge, and their count.
@@ -25,26 +28,38 @@ class Merge:
     right: int
     product: int
     token: str
+    count: int
+
+
+def with_merges(model: models.BPE, merges: Sequence[Merge]) -> models.BPE:
+    tokens = list(model.tokens)
+    for merge in merges:
+        tokens[merge.product : merge.product + 1] = [merge.token]
+    pairs = ((merge.left, merge.right) for merge in merges)
+    return structs.replace(model, tokens=tuple(tokens), merges=(*model.merges, *pairs))
+
+
+def reported(merges: Iterator[Merge], most: int, progress: Progress) -> Iterator[Merge]:
+    for done, merge in enumerate(merges):
+        if done % 256 == 0 and done < most:
+            progress("merging", done, most)
+        yield merge
 
 
 def merges_from(
     pairs: PairSource,
     start: models.BPE,
     *,
-    first_id: int | None = None,
     max_length: int | None = None,
     unused: Collection[str] = (),
-    barred: Collection[str] = (),
-    trace: Trace | None = None,
 ) -> Iterator[Merge]:
-    """Carry on from `start` until no pair is left, numbering new tokens from `first_id`.
+    """Carry on from `start` until no pair is left.
 
     A merge that spells a token of `start` is passed over, unless that token is `unused` by any
-    word; then it takes its id. So is one that spells a `barred` text.
+    word; then it takes its id.
     """
     tokens = [token or "" for token in start.tokens]
     ids = {token: i for i, token in enumerate(tokens)}
-    tokens += [""] * ((first_id or 0) - len(tokens))
     prefix, suffix, free = start.continuing_prefix, start.end_suffix, set(unused)
     while best := pairs.best():
         left, right, count = best
@@ -52,7 +67,6 @@ def merges_from(
         text = token.removeprefix(prefix).removesuffix(suffix)
         if (
             (token in ids and token not in free)
-            or token in barred
             or (max_length is not None and len(text) > max_length)
             # The word's own text must not pass for a marker.
             or (prefix and token.startswith(prefix) != tokens[left].startswith(prefix))
@@ -69,6 +83,4 @@ def merges_from(
         if product == len(tokens):
             tokens.append(token)
         pairs.merge(left, right, product)
-        if trace:
-            trace(tokens[left], tokens[right], count)
-        yield Merge(left, right, product, token)
+        yield Merge(left, right, product, token, count)

@@ -1,4 +1,4 @@
-"""Glossary terms as whole-word entries, which `ignore_merges` makes single tokens."""
+"""Glossary terms as the vocabulary of a new tokenizer spells them."""
 
 from collections.abc import Iterable
 
@@ -8,6 +8,9 @@ from tokenloom.tokenizer.spec import Spec, pre_tokenizers
 from tokenloom.tokenizer.spec.byte_level import to_byte_level
 from tokenloom.training.counting import without_added_tokens
 
+# In bytes. Merges make a term through a chain of ever longer tokens, which grows as its square.
+LONGEST_TERM = 1024
+
 
 def entries_for(terms: Iterable[str], spec: Spec) -> list[str]:
     """Each term's entries, bare and after a space, under a pipeline that we train."""
@@ -15,7 +18,7 @@ def entries_for(terms: Iterable[str], spec: Spec) -> list[str]:
     byte_level = isinstance(spec.splitters[-1], pre_tokenizers.ByteLevel)
     entries = []
     for term in terms:
-        require_trimmed(term)
+        require_well_formed(term)
         if special := [t.content for t in spec.added_tokens if t.content in term]:
             raise InputError(
                 f"The term {term!r:.80} holds the special token {special[0]!r:.80}. "
@@ -31,15 +34,12 @@ def entries_for(terms: Iterable[str], spec: Spec) -> list[str]:
                     f"{normalized.strip()!r:.80}. Give that as the term, or drop the normalization."
                 )
             entries.append(to_byte_level(pieces[0]) if byte_level else normalized)
-    if entries and not byte_level and len(engine.pre_tokenize("<0x41>")) == 1:
-        raise InputError(
-            "With terms, the text '<0x41>' would become a byte, as this pattern leaves it whole. "
-            "Use a pattern that cuts it, or the model 'bpe'."
-        )
     return list(dict.fromkeys(entries))
 
 
-def require_trimmed(term: str) -> None:
+def require_well_formed(term: str) -> None:
+    if len(term.encode()) > LONGEST_TERM:
+        raise InputError(f"The term {term!r:.80} has over {LONGEST_TERM:,} bytes. Leave it out.")
     if term != term.strip():
         raise InputError(f"The term {term!r:.80} starts or ends with white space. Remove that.")
 

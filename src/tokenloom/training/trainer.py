@@ -15,7 +15,7 @@ from tokenloom.tokenizer.spec import Spec, models
 from tokenloom.tokenizer.spec.validation import ID_LIMIT
 from tokenloom.training import terms as glossary
 from tokenloom.training.counting import NO_LIMIT, Trainable, count_words, without_added_tokens
-from tokenloom.training.learners import TrainingInputs, learn
+from tokenloom.training.learners import TrainingInputs, learn, tokens_for
 from tokenloom.training.merging import Trace
 from tokenloom.training.options import TrainingOptions
 from tokenloom.training.untrained import needs_unknown, untrained_spec
@@ -95,7 +95,7 @@ def train_sizes(
     plain = without_added_tokens(spec if spec.model.tokens else _with_a_token(spec))
     entries = glossary.entries_for(options.terms, structs.replace(spec, model=plain.model))
     falls_back = options.model == "char-bpe" and not needs_unknown(options)
-    least = len({*spec.model.tokens, *entries}) + 256 * falls_back
+    least = len(spec.model.tokens) + tokens_for(entries, spec) + 256 * falls_back
     sizes = sorted({whole_number("vocab_size", size, least, ID_LIMIT) for size in sizes})
     count = partial(
         count_words, executor=executor, learn_private=options.learn_private, label=options.label

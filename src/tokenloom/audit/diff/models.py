@@ -9,7 +9,7 @@ from msgspec import structs
 
 from tokenloom.audit.diff.describing import described, lines_between
 from tokenloom.audit.diff.results import Change, Ids
-from tokenloom.errors import InputError, UnsupportedError
+from tokenloom.errors import UnsupportedError
 from tokenloom.tokenizer.spec import AddedToken, Spec, normalizers
 from tokenloom.tokenizer.spec.models import BPE, Model, PieceKind, SentencePiece, Unigram, WordPiece
 from tokenloom.tokenizer.spec.vocabulary import control_ids, tokens_by_id
@@ -148,19 +148,14 @@ def _lookup(now: bool, harmless: bool) -> Change:
 
 
 def _reaches_all(spec: Spec) -> bool:
-    """Whether merging alone makes every entry that can be a word, as `extend` requires."""
-    from tokenloom.training.editing.glossary import require_harmless_lookup
-    from tokenloom.training.editing.new_tokens import model_alone
+    """Whether merging alone makes every entry that can be a word."""
+    from tokenloom.training.editing.glossary import merges_make_every_word
 
     # After these, a word may come from other text than its own, which is all that is tried.
     rewriting = normalizers.Prepend | normalizers.Replace | normalizers.ByteLevel
     if any(isinstance(step, rewriting) for step in spec.normalizers):
         return False
-    try:
-        require_harmless_lookup(spec, model_alone(spec))
-    except InputError:
-        return False
-    return True
+    return merges_make_every_word(spec)
 
 
 def _scores(

@@ -75,7 +75,7 @@ class Assembler:
             settings.width,
             settings.threads,
         )
-        self._extendable = term_test(tok, bool(self._vocabulary.unreachable))
+        self._extendable = term_test(tok)
 
     def report(self, alignment: Alignment | None) -> TokenizerReport:
         evidence, subject, terms = self._evidence, self._subject, self._settings.terms

@@ -13,11 +13,12 @@ from tokenloom.training.editing.parents import subword_model
 _Pair = tuple[int, int]
 
 
-def dropping_order(spec: Spec, uses: Sequence[int]) -> list[int]:
+def dropping_order(spec: Spec, uses: Sequence[int], kept: Collection[int]) -> list[int]:
     """Any text that the model can encode, it still can without any first part of these ids."""
     model = subword_model(spec)
     named = {*spec.special_tokens_map.values(), *spec.extra_special_tokens}
     needed = {
+        *kept,
         model.unk_id,
         *byte_fallback_ids(model),
         *(token.id for token in spec.added_tokens),

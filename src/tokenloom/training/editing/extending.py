@@ -81,7 +81,15 @@ def extend(
     ):
         if corpus is not None:
             growth, facts["corpus"] = _learn(
-                spec, growth, text, new_tokens, memory_mb, learn_private, executor, progress
+                spec,
+                growth,
+                entries,
+                text,
+                new_tokens,
+                memory_mb,
+                learn_private,
+                executor,
+                progress,
             )
         model = growth.model
         if isinstance(model, models.Unigram):
@@ -98,6 +106,7 @@ def extend(
 def _learn(
     old: Spec,
     terms: Extension,
+    entries: Sequence[str],
     corpus: Corpus,
     new_tokens: int,
     memory_mb: int | None,
@@ -106,6 +115,13 @@ def _learn(
     progress: Progress | None,
 ) -> tuple[Extension, dict[str, Any]]:
     """The terms' tokens, then characters, then longer pieces; and the record of the corpus."""
+    free, unmade = (
+        new_tokens - len(terms.parts),
+        entries if isinstance(old.model, models.BPE) else (),
+    )
+    if unmade:
+        # Their merges wait for the corpus's, which may do some of the work.
+        terms = glossary.add_alphabet(old, entries)
     spec = for_learning(structs.replace(old, model=terms.model))
     is_unigram = isinstance(spec.model, models.Unigram)
     limit: dict[str, Any] = {"longest_word": _kernel.LONGEST_UNIGRAM_WORD} if is_unigram else {}
@@ -119,15 +135,13 @@ def _learn(
         **limit,
     )
     words, report = counted.words[""], progress or (lambda stage, done, total: None)
-    characters = add_characters(
-        spec, characters_of([words], counted), new_tokens - len(terms.parts)
-    )
+    characters = add_characters(spec, characters_of([words], counted), free)
     spec = structs.replace(spec, model=characters.model)
     room = new_tokens - len(terms.parts) - len(characters.parts)
     pieces = (
         add_pieces(spec, words, room, len(old.model.tokens), executor.threads, report)
         if is_unigram
-        else add_merges(spec, words, room, report)
+        else add_merges(spec, words, room, unmade, report)
     )
     if len(pieces.parts) < room:
         raise shortfall_error(room - len(pieces.parts), new_tokens, withheld_hint(counted))

@@ -5,19 +5,22 @@ from collections.abc import Iterable, Sequence
 from msgspec import structs
 
 from tokenloom.errors import InputError
-from tokenloom.tokenizer import Tokenizer
+from tokenloom.tokenizer import Tokenizer, history
 from tokenloom.tokenizer.spec import PostProcessor, Spec, models
 from tokenloom.tokenizer.spec.byte_level import from_byte_level
 from tokenloom.training.editing.new_tokens import (
     Extension,
     affixes_of,
+    merged,
     model_alone,
     space_marker,
     split_at_marker,
+    with_characters,
     with_tokens,
 )
 from tokenloom.training.editing.parents import subword_model
-from tokenloom.training.terms import require_trimmed
+from tokenloom.training.reaching import merges_to, missing_characters
+from tokenloom.training.terms import require_well_formed
 
 
 class TermCutter:
@@ -25,8 +28,8 @@ class TermCutter:
 
     def __init__(self, spec: Spec) -> None:
         model = subword_model(spec)
-        is_unigram = isinstance(model, models.Unigram)
-        self._cutter = _word_cutter(split_at_marker(spec) if is_unigram else spec)
+        is_wordpiece = isinstance(model, models.WordPiece)
+        self._cutter = _word_cutter(spec if is_wordpiece else split_at_marker(spec))
         self._lead = len(_cut_words(self._cutter, "a"))
         cuts_at_spaces = len(_cut_words(self._cutter, "a a")) > self._lead
         self.sees_words = cuts_at_spaces and not affixes_of(model)[1]
@@ -42,11 +45,11 @@ def entries_for(terms: Sequence[str], spec: Spec) -> list[str]:
         return []
     cutter, entries = TermCutter(spec), []
     for term in terms:
-        require_trimmed(term)
+        require_well_formed(term)
         if not cutter.sees_words:
             raise InputError(
                 f"The term {term!r:.80} cannot be one token: this tokenizer's model is not given "
-                "plain words to look up. Extend it with a corpus that uses the term."
+                "plain words. Extend it with a corpus that uses the term."
             )
         for words in cutter.forms(term):
             entries.append(_only_word(term, words, spec))
@@ -57,13 +60,19 @@ def add_entries(spec: Spec, entries: Sequence[str]) -> Extension:
     model = subword_model(spec)
     if not entries:
         return Extension(model, [])
-    alone, known = model_alone(spec), set(model.tokens)
-    needs_lookup = any(e not in known or alone.count(e) > 1 for e in entries)
-    if isinstance(model, models.BPE) and needs_lookup and not model.ignore_merges:
-        require_harmless_lookup(spec, alone)
-        model = structs.replace(model, ignore_merges=True)
+    if isinstance(model, models.BPE):
+        alphabet = add_alphabet(spec, entries)
+        assert isinstance(alphabet.model, models.BPE)
+        rest = merged(alphabet.model, merges_to(entries, alphabet.model, spec))
+        return Extension(rest.model, [*alphabet.parts, *rest.parts])
+    known = set(model.tokens)
     new = [entry for entry in entries if entry not in known]
-    return Extension(with_tokens(model, new), list(map(alone.encode, new)))
+    return Extension(with_tokens(model, new), list(map(model_alone(spec).encode, new)))
+
+
+def add_alphabet(spec: Spec, entries: Sequence[str]) -> Extension:
+    assert isinstance(spec.model, models.BPE)
+    return with_characters(spec.model, missing_characters(spec.model, entries))
 
 
 def require_honoured(terms: Iterable[str], parent: Tokenizer, tok: Tokenizer) -> None:
@@ -76,6 +85,14 @@ def require_honoured(terms: Iterable[str], parent: Tokenizer, tok: Tokenizer) ->
                 f"The term {term!r:.80} cannot be one token that decodes to itself: it would be "
                 f"{[tok.id_to_token(i) for i in after]!r:.200}. Leave it out."
             )
+
+
+def term_ids(tok: Tokenizer) -> set[int]:
+    """The tokens of all the terms that a BPE has been given, bare and after a space."""
+    if not isinstance(tok.spec.model, models.BPE):
+        return set()
+    texts = (text for term in history.terms(tok.history) for text in (term, "a " + term))
+    return {i for text in texts for i in tok.encode(text, add_special_tokens=False)[-1:]}
 
 
 def _word_cutter(spec: Spec) -> Tokenizer:
@@ -114,26 +131,15 @@ def _text_of(entry: str, spec: Spec) -> bytes:
     return entry.replace(space_marker(spec) or " ", " ").encode()
 
 
-def require_harmless_lookup(spec: Spec, alone: Tokenizer) -> None:
-    """ignore_merges also wakes each old entry that can be a word, but that merging never makes."""
+def merges_make_every_word(spec: Spec) -> bool:
+    """If not, `ignore_merges` wakes an entry that can be a word, but that merging never makes."""
     entries = {i: entry for i, entry in enumerate(spec.model.tokens) if entry}
-    batch = alone.encode_batch(entries.values())
+    batch = model_alone(spec).encode_batch(entries.values())
     cutter = _word_cutter(spec)
-    neighbours = [
-        b"",
-        b"a",
-        b"1",
-        b".",
-        b"\n",
-        *(t.content.encode() for t in spec.added_tokens[:1]),
-    ]
-    for row, (token_id, entry) in enumerate(entries.items()):
-        if batch[row].tolist() != [token_id] and any(
-            entry in _cut_words(cutter, side + _text_of(entry, spec) + side) for side in neighbours
-        ):
-            raise InputError(
-                "Terms need whole words to be looked up (ignore_merges), and that would change "
-                f"how this tokenizer encodes {_text_of(entry, spec).decode(errors='replace')!r:.80}"
-                ", an entry that its merges do not reach. Extend it with a corpus that uses the "
-                "terms instead."
-            )
+    sides = [b"", b"a", b"1", b".", b"\n", *(t.content.encode() for t in spec.added_tokens[:1])]
+    return not any(
+        entry in _cut_words(cutter, side + _text_of(entry, spec) + side)
+        for row, (token_id, entry) in enumerate(entries.items())
+        if batch[row].tolist() != [token_id]
+        for side in sides
+    )

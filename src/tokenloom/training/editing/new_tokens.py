@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 from msgspec import structs
@@ -19,7 +18,8 @@ from tokenloom.tokenizer.spec.pattern import Pattern
 from tokenloom.tokenizer.spec.vocabulary import byte_fallback_ids
 from tokenloom.training.counting import Characters, word_reader
 from tokenloom.training.editing.parents import Subwords, require_literal_decoding, subword_model
-from tokenloom.training.merging import LIKE_A_BYTE, merges_from
+from tokenloom.training.merging import LIKE_A_BYTE, Merge, merges_from, reported, with_merges
+from tokenloom.training.reaching import merges_for_sizes
 from tokenloom.training.unigram import (
     DECIMALS,
     SEEDS_PER_TOKEN,
@@ -141,21 +141,39 @@ def add_characters(spec: Spec, characters: Characters, room: int) -> Extension:
     counts: Counter[str] = Counter()
     for (code, continues, finishes), count in characters.items():
         counts[prefix * continues + chr(code) + suffix * finishes] += count
-    byte_ids = byte_fallback_ids(model)
     spare = counts.total() * _RARE_SHARE
-    chosen: dict[str, list[int]] = {}
-    for form in sorted(counts.keys() - set(model.tokens), key=lambda form: (counts[form], form)):
-        data = form.encode()
-        ids = [i for byte in data if (i := byte_ids[byte]) is not None]
-        if len(ids) < len(data):
-            chosen[form] = [] if model.unk_id is None else [model.unk_id]
-        elif len(ids) > 1 and (spare := spare - counts[form]) < 0:
-            chosen[form] = ids
-    forms = list(reversed(chosen))[: math.ceil(room * _MOST_SHARE)]
-    return Extension(with_tokens(model, forms), [chosen[form] for form in forms])
+    missing = sorted(counts.keys() - set(model.tokens), key=lambda form: (counts[form], form))
+    chosen = [
+        form
+        for form, ids in zip(missing, _as_bytes(model, missing), strict=True)
+        if not ids or (len(ids) > 1 and (spare := spare - counts[form]) < 0)
+    ]
+    return with_characters(model, chosen[::-1][: math.ceil(room * _MOST_SHARE)])
 
 
-def add_merges(spec: Spec, words: _kernel.WordCounts, room: int, progress: Progress) -> Extension:
+def with_characters(model: Subwords, forms: Sequence[str]) -> Extension:
+    unknown = [] if model.unk_id is None else [model.unk_id]
+    return Extension(with_tokens(model, forms), [ids or unknown for ids in _as_bytes(model, forms)])
+
+
+def _as_bytes(model: Subwords, forms: Sequence[str]) -> list[list[int]]:
+    """The byte tokens of each, or none if the model lacks any of them."""
+    byte_ids = byte_fallback_ids(model)
+    found = ([byte_ids[byte] for byte in form.encode()] for form in forms)
+    return [[] if None in ids else [i for i in ids if i is not None] for ids in found]
+
+
+def merged(model: models.BPE | models.WordPiece, merges: Sequence[Merge]) -> Extension:
+    new = [merge for merge in merges if merge.product >= len(model.tokens)]
+    parts = [(merge.left, merge.right) for merge in new]
+    if isinstance(model, models.BPE):
+        return Extension(with_merges(model, merges), parts)
+    return Extension(with_tokens(model, [merge.token for merge in new]), parts)
+
+
+def add_merges(
+    spec: Spec, words: _kernel.WordCounts, room: int, entries: Sequence[str], progress: Progress
+) -> Extension:
     """New merges run after all the old ones, so they only ever join what those leave."""
     model = spec.model
     assert isinstance(model, models.BPE | models.WordPiece)
@@ -168,16 +186,10 @@ def add_merges(spec: Spec, words: _kernel.WordCounts, room: int, progress: Progr
         if isinstance(model, models.BPE)
         else models.BPE(model.tokens, (), continuing_prefix=model.continuing_prefix)
     )
-    tokens, merges = [], []
-    for merge in islice(merges_from(pairs, start), room):
-        tokens.append(merge.token)
-        merges.append((merge.left, merge.right))
-        if len(merges) % 256 == 0 or len(merges) == room:
-            progress("merging", len(merges), room)
-    grown = with_tokens(model, tokens)
-    if isinstance(grown, models.BPE):
-        grown = structs.replace(grown, merges=(*grown.merges, *merges))
-    return Extension(grown, merges)
+    found = reported(merges_from(pairs, start), room, progress)
+    (merges,) = merges_for_sizes(found, start, [size + room], entries, spec)
+    progress("merging", room, room)
+    return merged(model, merges)
 
 
 def add_pieces(

@@ -13,6 +13,7 @@ from tokenloom.tokenizer.edits import edited
 from tokenloom.tokenizer.spec import Slot, Spec, models
 from tokenloom.tokenizer.spec.vocabulary import tokens_by_id
 from tokenloom.training.editing.dropping import dropping_order, product_ids
+from tokenloom.training.editing.glossary import term_ids
 from tokenloom.training.editing.parents import Subwords, editable_spec, subword_model
 from tokenloom.training.editing.usage import cost_of, count_uses
 
@@ -28,8 +29,8 @@ def prune(
 ) -> Tokenizer:
     """Keep the `vocab_size` tokens that serve the corpus best, in their old order.
 
-    Bytes, characters and added tokens always stay. `provenance["pruned"]["new_ids"]` gives each
-    old id's new one, or None.
+    Bytes, characters, added tokens and a BPE's terms always stay.
+    `provenance["pruned"]["new_ids"]` gives each old id's new one, or None.
     """
     spec = editable_spec(tok)
     model = subword_model(spec)
@@ -40,10 +41,10 @@ def prune(
         as_corpus(corpus).replayable(tempfile.gettempdir()) as text,
     ):
         uses, record = count_uses(text, tok, "counting", executor, progress)
-        order = dropping_order(spec, uses.tolist())
+        order = dropping_order(spec, uses.tolist(), term_ids(tok))
         if vocab_size < (least := len(ids) - len(order)):
             raise InputError(
-                f"This tokenizer needs {least:,} tokens for its bytes, characters and added "
+                f"This tokenizer needs {least:,} tokens for its bytes, characters, terms and added "
                 f"tokens. Give a vocab_size (--vocab-size) of at least {least}."
             )
         dropped = set(order[: len(ids) - vocab_size])

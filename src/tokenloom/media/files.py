@@ -10,25 +10,16 @@ from importlib import import_module
 from typing import IO, Any, Literal
 
 from tokenloom.errors import InputError, UnsupportedError
+from tokenloom.io.signatures import IMAGES, SOUNDS
 from tokenloom.pipeline.sources import cannot_read
 
 Modality = Literal["image", "audio"]
 Source = bytes | str | os.PathLike[str]
 
-# Only these reach a decoder. Images have the names of Pillow's plugins.
+# Only these reach a decoder.
 _SIGNATURES: dict[tuple[Modality, str], bytes] = {
-    ("image", "Png"): rb"\x89PNG",
-    ("image", "Jpeg"): rb"\xff\xd8\xff",
-    ("image", "WebP"): rb"RIFF....WEBP",
-    ("image", "Gif"): rb"GIF8[79]a",
-    ("image", "Bmp"): rb"BM.{13}\0\0\0",
-    ("image", "Tiff"): rb"II[*+]\0|MM\0[*+]",
-    ("image", "Avif"): rb"....ftypavi[fs]",
-    ("audio", "WAV"): rb"(RIF[FX]|RF64)....WAVE",
-    ("audio", "FLAC"): rb"fLaC",
-    ("audio", "Ogg"): rb"OggS",
-    ("audio", "AIFF"): rb"FORM....AIF[FC]",
-    ("audio", "MP3"): rb"ID3[\2-\4]|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]",
+    **{("image", name): signature for name, signature in IMAGES.items()},
+    **{("audio", name): signature for name, signature in SOUNDS.items()},
 }
 NOUNS = {"image": "an image", "audio": "a sound"}
 

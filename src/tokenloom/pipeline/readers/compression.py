@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
+from tokenloom.io import signatures
 from tokenloom.pipeline.readers.streams import BLOCK, as_stream, as_utf8, blocks_of, damaged
 from tokenloom.pipeline.sources import Source
 
@@ -20,12 +21,7 @@ else:
     from backports import zstd
 
 COMPRESSED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz")
-_MAGIC = re.compile(
-    rb"(?P<gzip>\x1f\x8b\x08)"
-    rb"|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"
-    rb"|(?P<bzip2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))"
-    rb"|(?P<xz>\xfd7zXZ\x00)"
-)
+_MAGIC = re.compile(signatures.COMPRESSED)
 _LONGEST_MAGIC = 10
 # Public dumps are often packed with --long=31, which the default limit refuses.
 _WINDOW = zstd.DecompressionParameter.window_log_max

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
+from tokenloom.io import signatures
 from tokenloom.pipeline.readers.compression import COMPRESSED_SUFFIXES, decompressed
 from tokenloom.pipeline.readers.formats import Format, chosen_format, formats
 from tokenloom.pipeline.readers.reading import Reading
@@ -22,9 +23,9 @@ _DESCRIPTION = re.compile(r"(?:readme|licen[cs]e)(?:\.(?:md|rst|txt))?|_success"
 _UNPACK = "Unpack it (gzip, zstd, bzip2 and xz need no unpacking)"
 _AS_IT_IS = "pass format='text' (--format text) to take the whole of it, markup and all"
 _ARCHIVES = [
-    (rb"PK\x03\x04", "a zip archive or an Office file", "Unpack it, or save the sheet as CSV"),
-    (rb"(?s:.{257})ustar(?:\x0000|  \0)", "a tar archive", "Unpack it"),
-    (rb"7z\xbc\xaf\x27\x1c|Rar!\x1a\x07", "a 7z or RAR archive", "Unpack it"),
+    (signatures.ZIP, "a zip archive or an Office file", "Unpack it, or save the sheet as CSV"),
+    (signatures.TAR, "a tar archive", "Unpack it"),
+    (signatures.SEVEN_ZIP_OR_RAR, "a 7z or RAR archive", "Unpack it"),
     (rb"\x04\x22\x4d\x18", "LZ4 data", _UNPACK),
     (rb"%PDF-\d\.\d\s*%", "a PDF file", "Extract its text, as pdftotext does"),
 ]

@@ -97,7 +97,7 @@ def test_each_fault_of_vocab_json_and_merges_is_named(tmp_path):
     with pytest.raises(InputError, match="not byte-level"):
         spec_of(write_json(vocab, {"model": 0, "a</w>": 1}))
     write_json(tmp_path / "tokenizer_config.json", {"tokenizer_class": "CLIPTokenizer"})
-    with pytest.raises(InputError, match="CLIPTokenizer has rules of its own"):
+    with pytest.raises(InputError, match="not byte-level in CLIP's way"):
         spec_of(vocab)
 
 

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import huggingface_hub
 import pytest
-from formats.examples import sentencepiece_model
+from formats.examples import BYTE_RANKS, sentencepiece_model, write_ranks
 from huggingface_hub import constants
 from huggingface_hub.hf_api import api
 from huggingface_hub.utils import _http
@@ -137,3 +137,18 @@ def test_a_file_that_a_mirror_gains_is_no_longer_absent(hub):
     assert tl.load("me/model").encode("") == []
     hub.files[CONFIG] = config
     assert_whole(("tool_use",))
+
+
+@pytest.mark.parametrize("name", ["tiktoken.model", "cl100k_base.tiktoken"])
+def test_a_rank_file_is_fetched_with_its_config(name, hub, tmp_path):
+    del hub.files["tokenizer.model"]
+    hub.files[name] = write_ranks(tmp_path / name, BYTE_RANKS).read_bytes()
+    hub.files[CONFIG] = b'{"added_tokens_decoder": {"256": {"content": "<a>"}}}'
+    assert tl.load("me/model", pattern="gpt2").encode("<a>") == [256]
+
+
+def test_marians_model_is_fetched_with_its_ids(hub):
+    hub.files["source.spm"] = hub.files.pop("tokenizer.model")
+    hub.files["vocab.json"] = b'{"<unk>": 0}'
+    with pytest.raises(TokenloomError, match=r"vocab\.json lacks .* of the model's pieces"):
+        tl.load("me/model")

@@ -116,7 +116,7 @@ def test_t5_gets_the_sentinels_and_framing_of_its_tokenizer_json(read_model):
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        ({"tokenizer_class": "XLMRobertaTokenizer"}, "XLMRobertaTokenizer has rules of its own"),
+        ({"tokenizer_class": "M2M100Tokenizer"}, "M2M100Tokenizer has rules of its own"),
         ({"added_tokens_decoder": {0: {"content": "<s>"}}}, "the vocabulary gives it 1"),
         ({"added_tokens_decoder": {9: {"content": "<new>"}}}, "its id 9 belongs to"),
         ({"add_bos_token": True, "bos_token": None}, "bos_token"),

@@ -55,8 +55,8 @@ Pattern = Annotated[
     str | None,
     option(
         takes="NAME|REGEX",
-        help="How text is split, for a new tokenizer or an unfamiliar rank file: a name such as "
-        "gpt2, or a regular expression.",
+        help="How text is split, for a new tokenizer, an unfamiliar rank file or a vocab.json: "
+        "a name such as gpt2, or a regular expression.",
     ),
 ]
 SpecialTokens = Annotated[

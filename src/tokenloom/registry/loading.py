@@ -27,7 +27,7 @@ def load(
 
     "name@3" and "name@alias" are looked up in `registry`, or else in the default one.
     `revision` picks a hub commit, branch or tag. `pattern` and `special_tokens` supply what a
-    tiktoken rank file does not record.
+    tiktoken rank file does not record, and `pattern` also serves a vocab.json.
     """
     if not is_registered(source):
         with find_files(source, revision) as sources:

@@ -7,6 +7,7 @@ import hashlib
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from tokenloom.errors import InputError
 from tokenloom.io import Location, is_url, is_web
@@ -15,12 +16,13 @@ from tokenloom.tokenizer.engine import Engine, compile_tables, table_cache
 from tokenloom.tokenizer.engine.table_cache import Tables
 from tokenloom.tokenizer.formats.gguf import container
 from tokenloom.tokenizer.formats.locating import (
-    MAIN_NAMES,
     MERGES_ENDINGS,
     NAMED_TEMPLATES,
     RECORD,
+    REMOTE_NAMES,
     SETTINGS_NAMES,
     Sources,
+    partner_names,
     sources_at,
 )
 
@@ -95,7 +97,7 @@ def _copied(source: Location) -> Iterator[str]:
     if not (names := folder.names()):
         raise InputError(f"{folder}: there is no such file or folder. Check the URL.")
     # A model's weights beside it are not fetched.
-    wanted = {file, RECORD, *MAIN_NAMES, *SETTINGS_NAMES}
+    wanted = {file, RECORD, *partner_names(file), *REMOTE_NAMES, *SETTINGS_NAMES}
     names = [name for name in names if name in wanted or name.endswith(MERGES_ENDINGS)]
     names += [f"{NAMED_TEMPLATES}/{name}" for name in (folder / NAMED_TEMPLATES).files()]
     with tempfile.TemporaryDirectory() as scratch:
@@ -103,13 +105,18 @@ def _copied(source: Location) -> Iterator[str]:
             each = folder / name
             is_model = name == file and each.read(0, len(container.MAGIC)) == container.MAGIC
             with blaming(str(each)):
-                check_size(0 if is_model else each.size())
+                check_size(0 if is_model else each.size(), partial(_head, each))
             data = each.read(0, container.MOST_BYTES if is_model else None)
             (Location(scratch, synced=False) / name).write(data)
         try:
             yield (Location(scratch) / file).address
         except InputError as error:
             raise type(error)(str(error).replace(scratch, str(folder))) from error
+
+
+def _head(source: Location, size: int) -> bytes:
+    with source.open(seekable=False) as file, source.explained():
+        return file.read(size)
 
 
 def _could_be_name(source: str) -> bool:

@@ -15,6 +15,7 @@ BERT_ROLES = Roles(unk="[UNK]", pad="[PAD]", sep="[SEP]", cls="[CLS]", mask="[MA
 ROBERTA_ROLES = Roles("<s>", "</s>", "<unk>", "<pad>", sep="</s>", cls="<s>", mask="<mask>")
 _END = "<|endoftext|>"
 GPT2_ROLES = Roles(bos=_END, eos=_END, unk=_END)
+CLIP_ROLES = Roles(bos="<|startoftext|>", eos=_END, unk=_END, pad=_END)
 LLAMA_ROLES = Roles(bos="<s>", eos="</s>", unk="<unk>")
 T5_ROLES = Roles(eos="</s>", unk="<unk>", pad="<pad>")
 # Older configs leave the roles to their class's defaults. The tokens give the class away.
@@ -27,6 +28,11 @@ ROLES = {
     "DebertaV2Tokenizer": structs.replace(BERT_ROLES, bos="[CLS]", eos="[SEP]"),
     "GemmaTokenizer": Roles("<bos>", "<eos>", "<unk>", "<pad>", mask="<mask>"),
     "Qwen2Tokenizer": Roles(eos=_END, unk=_END, pad=_END),
+    "CLIPTokenizer": CLIP_ROLES,
+    "MarianTokenizer": T5_ROLES,
+    **dict.fromkeys(("XLMRobertaTokenizer", "CamembertTokenizer"), ROBERTA_ROLES),
+    **dict.fromkeys(("MBartTokenizer", "NllbTokenizer"), ROBERTA_ROLES),
+    "MBart50Tokenizer": structs.replace(ROBERTA_ROLES, bos=None),
 }
 # Each class, without "Tokenizer", and the values of model_type that lead to it.
 _MODEL_TYPES = """
@@ -89,7 +95,16 @@ OVERRULING_TYPES = (
     *("qwen2", "qwen3_5", "qwen3_5_moe", "qwen3_5_moe_text", "qwen4_exp"),
     *("hyperclovax_vision_v2", "siglip2"),
 )
-_PADDED_ON_THE_LEFT = ("CodeLlama", "Cohere", "Ergo", "Gemma", "Llama", "Siglip2", "XLNet")
+_PADDED_ON_THE_LEFT = (
+    "CodeLlama",
+    "Cohere",
+    "Ergo",
+    "Gemma",
+    "Llama",
+    "Phi3Small",
+    "Siglip2",
+    "XLNet",
+)
 _WITH_TYPE_IDS = (
     *("Bert", "Canine", "ConvBert", "Deberta", "DPRContextEncoder", "DPRQuestionEncoder"),
     *("Electra", "LayoutLM", "LayoutLMv2", "Lxmert", "MarkupLM", "MobileBert", "SqueezeBert"),

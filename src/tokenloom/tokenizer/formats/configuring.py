@@ -38,6 +38,7 @@ _PIPELINE = (
 # The class that a .model is saved for would act on these, and give other ids than sentencepiece.
 _SENTENCEPIECE_PIPELINE = (
     *("legacy", "sp_model_kwargs", "special_tokens_pattern", "add_bos_token", "add_eos_token"),
+    *("prefix_tokens", "suffix_tokens", "keeps_added_pieces"),
 )
 
 
@@ -84,7 +85,8 @@ def with_tokens(spec: Spec, listed: Iterable[AddedToken]) -> Spec:
 def listed_tokens(settings: Settings, roles: Roles) -> list[AddedToken]:
     """All that a bare vocabulary gets, in the order in which transformers numbers them."""
     numbered = [token for token in settings.tokens if token.id != UNNUMBERED]
-    stated = {token.content: token for token in reversed(settings.tokens)}
+    # A token that plays several parts has the flags of the last.
+    stated = {token.content: token for token in settings.tokens}
     names = (getattr(roles, key.removesuffix("_token")) for key in ROLE_KEYS)
     of_roles = [stated.get(n, AddedToken(UNNUMBERED, n, special=True)) for n in names if n]
     return [*numbered, *of_roles, *settings.tokens]
@@ -117,6 +119,12 @@ def roberta_post_processor(spec: Spec) -> PostProcessor:
     sep = marker(spec, "sep")
     single = (marker(spec, "cls"), Slot(0), sep)
     return PostProcessor(single, (*single, sep, Slot(1), sep))
+
+
+def prefix_suffix_post_processor(prefix: Iterable[int], suffix: Iterable[int]) -> PostProcessor:
+    """As translation models have it: nothing parts the texts of a pair."""
+    before, after = ([Slot(ids=(number,)) for number in ids] for ids in (prefix, suffix))
+    return PostProcessor((*before, Slot(0), *after), (*before, Slot(0), Slot(1), *after))
 
 
 def require_class(settings: Settings, known: Iterable[str]) -> None:

@@ -3,18 +3,21 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from tokenloom.errors import InputError
 from tokenloom.io.text import decode, utf8_start
+from tokenloom.tokenizer.formats import mistakes
 from tokenloom.tokenizer.spec.validation import SURROGATE
 
 # The largest published vocabulary files are a tenth of this; a model's weights are more.
 _LARGEST = 512 * 2**20
 _BLOCK = 2**20
 LINE_END = re.compile(r"\r\n?|\n")
+# UTF-16 or UTF-32 without a mark, of a text that starts in ASCII.
+_WIDE_TEXT = re.compile(rb"\0{0,3}(?:[\t-\r -~]\0(?:\0\0)?){4}")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -27,28 +30,21 @@ def blaming(path: str) -> Iterator[None]:
         raise type(error)(f"{path}: {error}") from None
 
 
-def check_size(size: int) -> None:
+def check_size(size: int, read_head: Callable[[int], bytes]) -> None:
+    """Of a file that is too large, only enough is read to say what it is."""
     if size > _LARGEST:
+        mistakes.refuse_other_file(head := read_head(mistakes.HEAD_SIZE))
+        mistakes.refuse_other_text(head)
         raise InputError("it is too large to be a tokenizer. Give the tokenizer's file.")
 
 
 def read_content(path: str) -> bytes:
-    """A vocabulary's or a config's bytes, unless a download has plainly saved something else."""
+    """A vocabulary's or a config's bytes, unless the file is plainly something else."""
     data = _read_bytes(path)
     # Formats are told apart, and parsed, as UTF-8 with no mark.
     if utf8_start(data) != 0:
         data = decode_text(data).encode()
-    start = data[:200].lstrip().lower()
-    if start.startswith(b"version https://git-lfs"):
-        raise InputError(
-            "this is a Git LFS pointer, not the file itself. Run `git lfs pull` in its repository."
-        )
-    if start.startswith((b"<!doctype html", b"<html", b"<?xml")):
-        raise InputError(
-            "this is a web page, probably an error or a login form. Download the raw file again."
-        )
-    if data.startswith((b"\x1f\x8b", b"PK\x03\x04", b"\x28\xb5\x2f\xfd")):
-        raise InputError("this is a compressed file or an archive. Unpack it first.")
+    mistakes.refuse_other_file(data)
     return data
 
 
@@ -59,14 +55,17 @@ def read_text(path: str) -> str:
 def decode_text(data: bytes) -> str:
     try:
         text = decode(data)
+        if "\0" not in text[:2]:
+            return text
+        problem = "it is UTF-32, or UTF-16 without a byte-order mark"
     except UnicodeDecodeError as error:
+        problem = f"byte {error.start} is not UTF-8"
+    if utf8_start(data) == 0 and mistakes.is_binary(data) and not _WIDE_TEXT.match(data):
         raise InputError(
-            f"byte {error.start} is not UTF-8, so this is no text that a tokenizer is kept in. "
-            "Check that it is the right file, and save it as UTF-8."
-        ) from None
-    if "\0" in text[:2]:
-        raise InputError("it is UTF-32, or UTF-16 without a byte-order mark. Save it as UTF-8.")
-    return text
+            "this is binary data, in no format that a tokenizer is kept in. Check that it is the "
+            "right file, or give the model's folder."
+        )
+    raise InputError(f"{problem}. Check that it is the right file, and save it as UTF-8.")
 
 
 def reads_back(text: str) -> bool:
@@ -103,11 +102,11 @@ def not_json(error: Exception) -> InputError:
 def _read_bytes(path: str) -> bytes:
     try:
         with open(path, "rb") as file:
-            check_size(size := os.fstat(file.fileno()).st_size)
+            check_size(size := os.fstat(file.fileno()).st_size, file.read)
             blocks = [file.read(size)]
             # A pipe states no size.
             while block := file.read(_BLOCK):
-                check_size(size := size + len(block))
+                check_size(size := size + len(block), lambda _: b"".join(blocks[:2]))
                 blocks.append(block)
     except OSError as error:
         raise InputError(f"{error.strerror}. Check the path and its permissions.") from None

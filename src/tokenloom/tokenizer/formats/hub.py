@@ -17,15 +17,15 @@ from huggingface_hub.file_download import repo_folder_name
 from tokenloom.errors import InputError, TokenloomError
 from tokenloom.tokenizer.formats.locating import (
     CONFIG,
-    MAIN_NAMES,
     MODEL_CONFIG,
     NAMED_TEMPLATES,
     RECORD,
+    REMOTE_NAMES,
     SETTINGS_NAMES,
     TEMPLATE_ENDING,
     NoTokenizerError,
     Sources,
-    merges_name,
+    partner_names,
     sources_at,
 )
 
@@ -38,7 +38,7 @@ def fetch(repository: str, revision: str | None) -> Sources:
     """The vocabulary's file and its companions, downloaded."""
     # The cache names the folder after the commit. Pinning it keeps the files of one version.
     try:
-        first = _first(repository, (CONFIG, MODEL_CONFIG, *MAIN_NAMES), revision)
+        first = _first(repository, (CONFIG, MODEL_CONFIG, *REMOTE_NAMES), revision)
     except InputError:
         raise
     except TokenloomError as outage:
@@ -50,9 +50,9 @@ def fetch(repository: str, revision: str | None) -> Sources:
         download(repository, name, commit)
     for name in _template_files(repository, commit):
         download(repository, name, commit)
-    main = _first(repository, MAIN_NAMES, commit)
-    if merges := merges_name(name := os.path.basename(main)):
-        download(repository, merges, commit)
+    main = _first(repository, REMOTE_NAMES, commit)
+    for partner in partner_names(name := os.path.basename(main)):
+        download(repository, partner, commit)
     # The ids of a bare vocabulary depend on its config, so a cache must at least know of that.
     is_bare = name not in ("tokenizer.json", "tekken.json")
     if is_bare and constants.HF_HUB_OFFLINE and not _is_settled(repository, CONFIG, commit):

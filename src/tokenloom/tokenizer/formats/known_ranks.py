@@ -1,9 +1,10 @@
-"""Published rank files, by their SHA-256, with what their publishers keep in code."""
+"""Published rank files, by SHA-256 or by class, with what their publishers keep in code."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from tokenloom.tokenizer.formats.openai_encodings import DIGESTS
+from tokenloom.tokenizer.formats.settings import Settings
 from tokenloom.tokenizer.patterns import published
 from tokenloom.tokenizer.spec import Roles
 
@@ -15,6 +16,7 @@ class Known(NamedTuple):
 
 
 _END = "<|endoftext|>"
+_KIMI_DIGEST = "b6c497a7469b33ced9c38afb1ad6e47f03f5e5dc05f15930799210ec050c5103"
 _WHISPER_LANGUAGES = (
     "en zh de es ru ko fr ja pt tr pl ca nl ar sv it id hi fi vi he uk el ms cs ro da hu ta no th "
     "ur hr bg lt la mi ml cy sk te fa lv bn sr az sl kn et mk br eu is hy ne mn bs kk sq sw gl mr "
@@ -23,8 +25,16 @@ _WHISPER_LANGUAGES = (
 )
 
 
-def recognise(digest: str) -> Known | None:
-    describe = _BY_DIGEST.get(digest)
+def recognise(digest: str, size: int, settings: Settings) -> Known | None:
+    """None also for a published file under code that may split or number it otherwise."""
+    code = str(settings.config.values.get("auto_map", ""))
+    if settings.class_name == "Phi3SmallTokenizer" or "Phi3SmallTokenizer" in code:
+        return _phi3_small()
+    # Other publishers have a TikTokenTokenizer too, so the module tells.
+    is_moonshots = "tokenization_kimi." in code or "tokenization_moonshot." in code
+    if is_moonshots or (digest == _KIMI_DIGEST and not code):
+        return _kimi(size)
+    describe = None if code else _BY_DIGEST.get(digest)
     return describe() if describe else None
 
 
@@ -43,6 +53,21 @@ def _gpt2() -> Known:
 def _cl100k() -> Known:
     tokens = _numbered(100257, ["endoftext", "fim_prefix", "fim_middle", "fim_suffix"])
     return Known(published.CL100K, tokens | {"<|endofprompt|>": 100276}, Roles(eos=_END))
+
+
+def _phi3_small() -> Known:
+    dummies = [f"dummy_id_{number}" for number in range(87)]
+    names = [
+        *(dummies[2], "endoftext", "fim_prefix", "fim_middle", "fim_suffix", "system", "user"),
+        *("assistant", *dummies[:2], "end", *dummies[3:12], "endofprompt", *dummies[12:]),
+    ]
+    return Known(published.CL100K, _numbered(100256, names), Roles(bos=_END, eos=_END))
+
+
+def _kimi(size: int) -> Known:
+    """Each model's config names those of the 256 that it uses."""
+    names = (f"reserved_token_{number}" for number in range(size, size + 256))
+    return Known(published.KIMI, _numbered(size, names), Roles(bos="[BOS]", eos="[EOS]"))
 
 
 def _o200k() -> Known:

@@ -17,10 +17,14 @@ MAIN_NAMES = (
     "spiece.model",
     "sentencepiece.bpe.model",
     "spm.model",
+    "source.spm",
     "vocab.json",
     "encoder.json",
     "vocab.txt",
+    "tiktoken.model",
 )
+# To ask a hub or a store for. On a disk, the last may be one among several of OpenAI's files.
+REMOTE_NAMES = (*MAIN_NAMES, "cl100k_base.tiktoken")
 CONFIG = "tokenizer_config.json"
 SPECIAL_TOKENS_MAP = "special_tokens_map.json"
 ADDED_TOKENS = "added_tokens.json"
@@ -65,13 +69,15 @@ def sources_at(path: str) -> Sources:
     return _with_companions(_main_of_folder(path) if os.path.isdir(path) else path)
 
 
-def merges_name(name: str) -> str | None:
-    """What the merges are called, if the file `name` turns out to be a vocab.json."""
+def partner_names(name: str) -> tuple[str, ...]:
+    """Where the rest may be, best first: a vocab.json's merges, or the ids of Marian's pieces."""
+    if name.endswith(".spm"):
+        return ("target_vocab.json", "vocab.json") if name == "target.spm" else ("vocab.json",)
     if name in ("tokenizer.json", "tekken.json") or not name.endswith(".json"):
-        return None
+        return ()
     if name.endswith("vocab.json"):
-        return name.removesuffix("vocab.json") + "merges.txt"
-    return "vocab.bpe" if name == "encoder.json" else "merges.txt"
+        return (name.removesuffix("vocab.json") + "merges.txt",)
+    return ("vocab.bpe" if name == "encoder.json" else "merges.txt",)
 
 
 def named_template_files(folder: str | os.PathLike[str]) -> list[str]:
@@ -123,11 +129,11 @@ def _with_companions(main: str) -> Sources:
         is_folders_choice = _vocabulary_names(folder) == [name]
     except OSError:
         is_folders_choice = False
-    names = [merges_name(name)]
+    names = list(partner_names(name))
     # Any other file may merely have been dropped beside some other tokenizer's settings.
-    if is_folders_choice or name in MAIN_NAMES:
+    if is_folders_choice or name in (*MAIN_NAMES, "target.spm"):
         names += (*SETTINGS_NAMES, *named_template_files(folder))
     if is_folders_choice:
         names.append(RECORD)
-    paths = (os.path.join(folder, name) for name in names if name)
+    paths = (os.path.join(folder, name) for name in names)
     return Sources(main, tuple(path for path in paths if os.path.isfile(path)))

@@ -11,6 +11,7 @@ from tokenloom._kernel import derive_merges
 from tokenloom.errors import InputError, UnsupportedError
 from tokenloom.tokenizer.formats.fields import Fields
 from tokenloom.tokenizer.formats.known_ranks import recognise
+from tokenloom.tokenizer.formats.settings import UNNUMBERED, Settings
 from tokenloom.tokenizer.formats.token_table import token_table
 from tokenloom.tokenizer.patterns import published
 from tokenloom.tokenizer.patterns.backtracking import compile_finder
@@ -27,6 +28,7 @@ _PROBES = "".join(map(chr, range(128))) + "\x85\xa0éÉǅʰж猫\u0301\u093e٣�
 
 def parse(
     data: bytes,
+    settings: Settings,
     *,
     pattern: str | None,
     special_tokens: Mapping[str, int] | None,
@@ -34,23 +36,36 @@ def parse(
 ) -> Spec:
     """`additions` are an OpenAI encoding's special tokens beyond those of its rank file."""
     ranks, digest = _read_lines(data)
-    known = recognise(digest)
+    known = recognise(digest, len(ranks), settings)
+    has_code = settings.config.has("auto_map")
+    usual = _extended(known.special_tokens, additions) if known else {}
     if pattern is not None:
-        pattern = _chosen_pattern(pattern)
+        pattern = published.NAMED.get(check_pattern(pattern)) or from_tiktoken(pattern)
+        # The caller's pattern makes it another encoding, but not another model.
+        usual = usual if has_code else {}
     elif known is None:
+        reason = f"auto_map in {settings.path} names code with rules of its own"
         raise InputError(
-            "this rank file is not a published one, and rank files do not record how text is "
-            "split. Pass pattern= (--pattern) with a regular expression or one of "
-            f"{', '.join(published.NAMED)}. If it should be a published one, download it again."
+            f"{reason if has_code else 'this rank file is not a published one'}, and rank files do "
+            "not record how text is split. Pass pattern= (--pattern) with a regular expression or "
+            f"one of {', '.join(published.NAMED)}."
+            + ("" if has_code else " If it should be a published one, download it again.")
         )
     else:
         pattern = known.pattern
-        if special_tokens is None:
-            special_tokens = _extended(known.special_tokens, additions)
-    special_tokens = special_tokens or {}
+    stated = []
+    if special_tokens is None:
+        stated = _stated_tokens(settings, ranks)
+        taken = {token.id for token in stated}
+        special_tokens = {text: number for text, number in usual.items() if number not in taken}
+        special_tokens |= {token.content: token.id for token in stated}
     roles = structs.asdict(known.roles) if known else {}
     kept = {role: token for role, token in roles.items() if token in special_tokens}
-    return assemble(ranks, pattern, special_tokens, Roles(**kept))
+    spec = assemble(ranks, pattern, special_tokens, Roles(**kept))
+    # tiktoken knows none of the other flags.
+    plain = {token.id for token in stated if not token.special}
+    added = (structs.replace(token, special=token.id not in plain) for token in spec.added_tokens)
+    return structs.replace(spec, added_tokens=tuple(added))
 
 
 def assemble(
@@ -128,16 +143,28 @@ def _read_lines(data: bytes) -> tuple[dict[bytes, int], str]:
     return ranks, hashlib.sha256(canonical).hexdigest()
 
 
-def _chosen_pattern(pattern: str) -> str:
-    if isinstance(pattern, str) and pattern in published.NAMED:
-        return published.NAMED[pattern]
+def check_pattern(pattern: str) -> str:
+    """A caller's pattern is a published one's name, or a regular expression."""
     # A misspelt name is a valid regular expression too, but never the one that was meant.
-    if not isinstance(pattern, str) or re.fullmatch(r"[\w-]*", pattern):
+    if not isinstance(pattern, str) or (
+        pattern not in published.NAMED and re.fullmatch(r"[\w-]*", pattern)
+    ):
         raise InputError(
             f"pattern: {pattern!r:.80} is not one of {', '.join(published.NAMED)}. "
             "Give one of those names, or a regular expression as a string."
         )
-    return from_tiktoken(pattern)
+    return pattern
+
+
+def _stated_tokens(settings: Settings, ranks: Mapping[bytes, int]) -> list[AddedToken]:
+    """Those that a config numbers. tiktoken has no special token with the id of a rank."""
+    stated = [token for token in settings.tokens if token.id != UNNUMBERED and token.content]
+    taken = set(ranks.values()) if stated else set()
+    for token in stated:
+        if token.id in taken:
+            place = f"the added token {token.content!r:.80} in {settings.path}"
+            raise invalid(place, f"its id {token.id} belongs to a token of the rank file")
+    return stated
 
 
 def _extended(special_tokens: dict[str, int], additions: Fields | None) -> dict[str, int]:

@@ -9,6 +9,7 @@ from tokenloom.errors import InputError
 from tokenloom.tokenizer.formats import (
     bert_vocab,
     configuring,
+    mistakes,
     openai_encodings,
     ranks,
     settings,
@@ -36,7 +37,7 @@ def read(
     pattern: str | None = None,
     special_tokens: Mapping[str, int] | None = None,
 ) -> Spec:
-    """`pattern` and `special_tokens` supply what a rank file does not record."""
+    """`pattern` and `special_tokens` supply what a rank file or a vocab.json does not record."""
     if container.is_gguf(sources.main):
         with blaming(sources.main), container.mapped(sources.main) as whole:
             if pattern is not None or special_tokens is not None:
@@ -49,54 +50,68 @@ def read(
         data = read_content(sources.main)
         if not data.strip():
             raise InputError("the file is empty. Download or export it again.")
+        mistakes.refuse_other_text(data)
         if _RANKS.match(data):
-            spec = _read_ranks(data, sources, pattern, special_tokens)
-            spec = configuring.with_roles(spec, beside)
-        elif pattern is not None or special_tokens is not None:
-            raise InputError(
-                "pattern and special_tokens are only for tiktoken rank files, and this is not "
-                "one. Leave them out."
-            )
+            spec = _read_ranks(data, sources, beside, pattern, special_tokens)
         else:
-            spec = _read_other(data, sources, beside)
+            _refuse_option("special_tokens", special_tokens)
+            spec = _read_other(data, sources, beside, pattern)
         validate(spec)
     return configuring.with_settings(spec, beside)
 
 
+def _refuse_option(name: str, value: object) -> None:
+    if value is not None:
+        also = " and for vocab.json with merges.txt" if name == "pattern" else ""
+        raise InputError(f"{name} is only for tiktoken rank files{also}. Leave it out.")
+
+
 def _read_ranks(
-    data: bytes, sources: Sources, pattern: str | None, special_tokens: Mapping[str, int] | None
+    data: bytes,
+    sources: Sources,
+    beside: settings.Settings,
+    pattern: str | None,
+    special_tokens: Mapping[str, int] | None,
 ) -> Spec:
     path = sources.find_ending(openai_encodings.ADDITIONS_ENDING)
     additions = Fields(read_json_object(path)) if path else None
-    return ranks.parse(data, pattern=pattern, special_tokens=special_tokens, additions=additions)
+    spec = ranks.parse(
+        data, beside, pattern=pattern, special_tokens=special_tokens, additions=additions
+    )
+    return configuring.with_roles(spec, beside)
 
 
-def _read_other(data: bytes, sources: Sources, beside: settings.Settings) -> Spec:
+def _read_other(
+    data: bytes, sources: Sources, beside: settings.Settings, pattern: str | None
+) -> Spec:
+    if _JSON_OBJECT.match(data) and not _SENTENCEPIECE.match(data):
+        try:
+            return _read_json(data, sources, beside, pattern)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise not_json(error) from None
+    _refuse_option("pattern", pattern)
     if _SENTENCEPIECE.match(data):
         # protobuf is slow to import.
         from tokenloom.tokenizer.formats.sentencepiece import config, model_file
 
-        return config.apply(model_file.parse(data), beside)
-    if _JSON_OBJECT.match(data):
-        try:
-            return _read_json(data, sources, beside)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise not_json(error) from None
-    if data.startswith(b"#version"):
-        raise InputError("these are only the merges. Give the vocab.json that goes with them.")
-
+        return config.apply(model_file.parse(data), beside, sources.find_ending("vocab.json"))
     return bert_vocab.parse(data, beside)
 
 
-def _read_json(data: bytes, sources: Sources, beside: settings.Settings) -> Spec:
+def _read_json(
+    data: bytes, sources: Sources, beside: settings.Settings, pattern: str | None
+) -> Spec:
     file = Fields(msgspec.json.decode(data, type=dict[str, msgspec.Raw]))
     # A vocab.json may well have a token "model" or "config", but with a number for its value.
     if _holds_object(file, "model"):
+        _refuse_option("pattern", pattern)
         spec = configuring.with_roles(tokenizer_json.parse(file), beside)
         return configuring.with_saved_calls(spec, file, beside)
     if _holds_object(file, "config") and file.has("vocab"):
+        _refuse_option("pattern", pattern)
         return configuring.with_roles(tekken.parse(file), beside)
     not_ids = [key for key, value in file.values.items() if not bytes(value).isdigit()]
+    mistakes.refuse_settings(not_ids)
     if len(not_ids) * 4 >= len(file.values):
         raise InputError(
             'this JSON is not a tokenizer.json (it has no "model" object), a tekken.json or a '
@@ -106,7 +121,7 @@ def _read_json(data: bytes, sources: Sources, beside: settings.Settings) -> Spec
         raise invalid(f"the token {not_ids[0]!r:.80}", "its id is not a whole number")
 
     ids = msgspec.json.decode(data, type=dict[str, int])
-    return vocab_and_merges.parse(ids, sources.find_ending(MERGES_ENDINGS), beside)
+    return vocab_and_merges.parse(ids, sources.find_ending(MERGES_ENDINGS), beside, pattern)
 
 
 def _holds_object(file: Fields, key: str) -> bool:

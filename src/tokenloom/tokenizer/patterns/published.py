@@ -45,6 +45,25 @@ TEKKEN = "|".join(
     )
 )
 
+_UPPER_NOT_HAN = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]"
+_LOWER_NOT_HAN = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]"
+
+KIMI = "|".join(
+    (
+        r"[\p{Han}]+",
+        f"{_LEAD}{_UPPER_NOT_HAN}*{_LOWER_NOT_HAN}+{_CONTRACTIONS}?",
+        f"{_LEAD}{_UPPER_NOT_HAN}+{_LOWER_NOT_HAN}*{_CONTRACTIONS}?",
+        r"\p{N}{1,3}",
+        _SYMBOLS,
+        _SPACES,
+    )
+)
+
+# It keeps only what it matches, so it drops white space.
+CLIP = (
+    r"<\|startoftext\|>|<\|endoftext\|>|'s|'t|'re|'ve|'m|'ll|'d|[\p{L}]+|[\p{N}]|[^\s\p{L}\p{N}]+"
+)
+
 # Three splits in a row, spelled as DeepSeek's file has them: with real line breaks, not escapes.
 DEEPSEEK = (
     r"\p{N}{1,3}",

@@ -61,6 +61,15 @@ class SentencePiece(_Decoder, frozen=True):
     unk_surface: str
 
 
+class Denormalize(_Decoder, frozen=True):
+    """A .model file's second normalizer, which rewrites the text that its decoding gives."""
+
+    charsmap: bytes
+    add_dummy_prefix: bool
+    remove_extra_whitespaces: bool
+    escape_whitespaces: bool
+
+
 Decoder = (
     ByteLevel
     | ByteFallback
@@ -72,4 +81,5 @@ Decoder = (
     | Replace
     | Strip
     | SentencePiece
+    | Denormalize
 )

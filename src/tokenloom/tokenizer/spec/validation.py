@@ -41,7 +41,7 @@ def validate(spec: Spec) -> None:
     _check_post_processor(spec.framing, tokens)
     for stage in ("normalizers", "splitters", "decoders"):
         for number, step in enumerate(getattr(spec, stage) or ()):
-            _check_step(step, f"{stage}[{number}]")
+            check_step(step, f"{stage}[{number}]")
     if spec.context_length is not None and spec.context_length < 1:
         raise invalid("context_length", f"{spec.context_length} is not a positive number")
     check_settings(spec)
@@ -152,7 +152,7 @@ def _check_post_processor(processor: PostProcessor, tokens: Sequence[str | None]
         raise invalid("framing.single", "the template must hold the text exactly once")
 
 
-def _check_step(step: object, field: str) -> None:
+def check_step(step: object, field: str) -> None:
     match step:
         case pre_tokenizers.Split():
             _check_text(step.pattern.source, f"{field}.pattern")
@@ -166,7 +166,7 @@ def _check_step(step: object, field: str) -> None:
             _check_character(step.content, f"{field}.content")
             _check_count(step.start, 0, f"{field}.start")
             _check_count(step.stop, 0, f"{field}.stop")
-        case normalizers.Precompiled() | normalizers.SentencePiece() if step.charsmap:
+        case normalizers.Precompiled() | normalizers.SentencePiece() | decoders.Denormalize() if step.charsmap:
             # The map is its trie's size in bytes, the trie in 32-bit units, then the replacements.
             trie_size = int.from_bytes(step.charsmap[:4], "little")
             if trie_size % 4 or not 0 < trie_size <= len(step.charsmap) - 4:

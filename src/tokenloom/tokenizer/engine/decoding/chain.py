@@ -1,6 +1,5 @@
 """Any chain of decoders, run step by step. Tables are far faster, where they apply."""
 
-import re
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -8,13 +7,11 @@ from tokenloom.tokenizer.engine.decoding import rewriting, utf8
 from tokenloom.tokenizer.engine.decoding.ids import checked_ids
 from tokenloom.tokenizer.engine.decoding.layout import SPECIAL
 from tokenloom.tokenizer.engine.decoding.rewriting import decodable_tokens, steps_of
-from tokenloom.tokenizer.engine.decoding.stream import shared_length
+from tokenloom.tokenizer.engine.decoding.stream import Echo
 from tokenloom.tokenizer.spec import Spec, decoders
 
 # Stands for the text around a token. It is a noncharacter, which no decoder should mention.
 _NEIGHBOUR = "\U0010ffff"
-
-_STRAY_BYTE = re.compile("([\udc80-\udcff])")
 
 
 class Stage(Protocol):
@@ -74,25 +71,21 @@ class ChainSource:
         context = [tokens[i] for i in prompt]
         released = _feed(self._stages, context, final=False)
         # The stages may still hold some of the prompt's text, which the caller has already.
-        self._echo = _decode(steps, context, keep_bytes=False)[len(released) :]
+        echo = _decode(steps, context, keep_bytes=False)[len(released) :]
         ending = _decode(steps, context, keep_bytes=True)[-1:]
         if ending and ord(ending) in utf8.ESCAPES:
-            self._echo = self._echo.rstrip(utf8.REPLACEMENT)
+            echo = echo.rstrip(utf8.REPLACEMENT)
+        self._echo = Echo(echo)
 
     def push(self, token_id: int) -> str:
         text = _feed(self._stages, [self._tokens[token_id]], final=False)
         is_holding = any(stage.is_holding() for stage in self._stages)
         self.waiting_ids = self.waiting_ids + 1 if is_holding else 0
-        return self._without_echo(text)
+        return self._echo.remove(text)
 
     def finish(self) -> str:
         self.waiting_ids = 0
-        return self._without_echo(_feed(self._stages, [], final=True))
-
-    def _without_echo(self, text: str) -> str:
-        shared = shared_length(text, self._echo)
-        self._echo = self._echo[shared:] if shared == len(text) else ""
-        return text[shared:]
+        return self._echo.remove(_feed(self._stages, [], final=True))
 
 
 def _decode(steps: Sequence[decoders.Decoder], tokens: list[str], keep_bytes: bool) -> str:
@@ -130,7 +123,7 @@ def _stage(step: decoders.Decoder, keep_bytes: bool) -> Stage:
             return _Ctc(step)
         case decoders.EndOfWord():
             return _EndOfWord(step)
-    assert isinstance(step, rewriting.Rewrite), "Fuse and SentencePiece have no stage"
+    assert isinstance(step, rewriting.Rewrite), "Fuse and SentencePiece's steps have no stage"
     return _Rewriting(step)
 
 
@@ -232,7 +225,7 @@ class _ByteFallback:
     def _end_run(self) -> list[str]:
         if not self._run:
             return []
-        parts = _STRAY_BYTE.split(utf8.escaping(bytes(self._run), True)[0])
+        parts = utf8.STRAY_BYTE.split(utf8.escaping(bytes(self._run), True)[0])
         self._run.clear()
         if not self._keep_bytes:
             parts[1::2] = utf8.REPLACEMENT * (len(parts) // 2)

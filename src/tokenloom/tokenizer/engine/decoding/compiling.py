@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tokenloom import _kernel
 from tokenloom.errors import UnsupportedError
 from tokenloom.tokenizer.engine.decoding import layout, rewriting
 from tokenloom.tokenizer.engine.decoding.rewriting import Rewrite, decodable_tokens, steps_of
@@ -42,8 +43,13 @@ def compile_decoding(spec: Spec) -> dict[str, bytes | int]:
             f"decoders: together they could make a text over {_MOST_GROWTH:,} times as long. "
             "Remove the replacements that multiply it."
         )
-    if any(isinstance(step, decoders.SentencePiece) for step in steps):
-        return _pack(_spell_sentencepiece(spec))
+    if any(isinstance(step, decoders.SentencePiece | decoders.Denormalize) for step in steps):
+        tables = _pack(_spell_sentencepiece(spec))
+        if isinstance(last := steps[-1], decoders.Denormalize):
+            # A damaged map is refused now, and not at the first text that meets the damage.
+            _kernel.charsmap_triggers(last.charsmap)
+            tables[layout.DENORMALIZES] = 1
+        return tables
     tokens, flags = decodable_tokens(spec)
     plan = _plan(steps)
     if plan is None:
@@ -108,7 +114,8 @@ def _spell_sentencepiece(spec: Spec) -> _Spelled:
         case Spec(
             model=models.SentencePiece() as model,
             normalizers=(normalizers.SentencePiece() as rules,),
-            decoders=(decoders.SentencePiece() as decoder,),
+            decoders=(decoders.SentencePiece() as decoder,)
+            | (decoders.SentencePiece() as decoder, decoders.Denormalize()),
         ):
             size = len(tokens_by_id(spec))
         case _:

@@ -13,6 +13,7 @@ from tokenloom.tokenizer.engine.table_cache import Tables
 
 if TYPE_CHECKING:
     from tokenloom.tokenizer.engine.decoding.chain import Chain
+    from tokenloom.tokenizer.engine.decoding.denormalizing import Denormalizer
     from tokenloom.tokenizer.spec import Spec
 
 Ids = Iterable[SupportsIndex]
@@ -31,20 +32,25 @@ class Decoder:
             self._engine = chain.Chain(get_spec(), self._flags)
         else:
             self._engine = _open_table(tables)
+        self._rules: Denormalizer | None = None
+        if layout.DENORMALIZES in tables:
+            from tokenloom.tokenizer.engine.decoding import denormalizing
+
+            self._rules = denormalizing.Denormalizer(get_spec())
 
     def decode(self, ids: Ids, skip_special_tokens: bool, skip_unknown: bool) -> str:
         text = self._engine.decode(ids, bool(skip_special_tokens), bool(skip_unknown))
         if text is None:  # The kernel takes only lists, tuples and arrays of known ids.
             ids = checked_ids(ids, self._flags, skip_unknown)
             return self.decode(ids, skip_special_tokens, skip_unknown)
-        return text
+        return text if self._rules is None else self._rules.rewrite(text)
 
     def decode_bytes(self, ids: Ids, skip_special_tokens: bool, skip_unknown: bool) -> bytes:
         data = self._engine.decode_bytes(ids, bool(skip_special_tokens), bool(skip_unknown))
         if data is None:
             ids = checked_ids(ids, self._flags, skip_unknown)
             return self.decode_bytes(ids, skip_special_tokens, skip_unknown)
-        return data
+        return data if self._rules is None else self._rules.rewrite_bytes(data)
 
     def checked(self, ids: Ids) -> list[int]:
         """As plain integers, each of which is in the vocabulary."""
@@ -80,7 +86,9 @@ class Decoder:
         if skip_special_tokens:
             prompt = [i for i in prompt if not self._flags[i] & layout.SPECIAL]
         source: TextSource
-        if isinstance(self._engine, _kernel.DecodeTable):
+        if self._rules is not None:
+            source = self._rules.source(TableSource(self._tables, []), prompt)
+        elif isinstance(self._engine, _kernel.DecodeTable):
             source = TableSource(self._tables, prompt)
         else:
             source = self._engine.source(prompt)

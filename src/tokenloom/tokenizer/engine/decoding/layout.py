@@ -21,6 +21,8 @@ BOUNDS = ".bounds"
 BYTE_FALLBACK = "decode.byte_fallback"
 # Present where tables cannot express the decoders. There are then only the flags.
 STEPWISE = "decode.stepwise"
+# Present where the last decoder rewrites the text that the tables give.
+DENORMALIZES = "decode.denormalizes"
 
 UNUSED, SPECIAL, KEEPS_OPENING = 1, 2, 4
 ROW_SIZE = 16

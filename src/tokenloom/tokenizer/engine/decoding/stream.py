@@ -141,6 +141,18 @@ class TableSource:
         self.waiting_ids = max(len(self._ends), bool(self._if_last))
 
 
+class Echo:
+    """The end of a prompt's text, which a source still holds and the caller has already."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def remove(self, text: str) -> str:
+        shared = shared_length(text, self._text)
+        self._text = self._text[shared:] if shared == len(text) else ""
+        return text[shared:]
+
+
 def shared_length(one: Sequence[object], other: Sequence[object]) -> int:
     """How far two texts agree."""
     limit = min(len(one), len(other))

@@ -1,10 +1,12 @@
 """What becomes of bytes that are not UTF-8."""
 
 import codecs
+import re
 from collections.abc import Callable
 
 REPLACEMENT = "\ufffd"
 ESCAPES = range(0xDC80, 0xDD00)
+STRAY_BYTE = re.compile("([\udc80-\udcff])")
 _REPLACE_ESCAPES = dict.fromkeys(ESCAPES, REPLACEMENT)
 
 # From bytes, and whether they are the last, to text and the bytes of an unfinished character.

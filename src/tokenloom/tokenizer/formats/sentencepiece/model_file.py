@@ -10,7 +10,7 @@ from tokenloom.errors import InputError, UnsupportedError
 from tokenloom.tokenizer.spec import Spec, decoders, normalizers
 from tokenloom.tokenizer.spec.byte_level import BYTE_TOKENS
 from tokenloom.tokenizer.spec.models import PieceKind, SentencePiece
-from tokenloom.tokenizer.spec.validation import invalid
+from tokenloom.tokenizer.spec.validation import check_step, invalid
 
 _ALGORITHMS: tuple[Literal["unigram", "bpe", "word", "char"], ...]
 _ALGORITHMS = ("unigram", "bpe", "word", "char")
@@ -59,19 +59,18 @@ def parse(data: bytes) -> Spec:
     # The settings follow the pieces, so a file that is cut between two pieces lacks them.
     if not (message.HasField("trainer_spec") and message.HasField("normalizer_spec")):
         raise InputError("this SentencePiece model is cut short or damaged. Download it again.")
-    if message.denormalizer_spec.precompiled_charsmap:
-        raise UnsupportedError(
-            "denormalizer_spec: tokenloom does not apply rules that rewrite decoded text. "
-            "Clear this field, which changes no id."
-        )
-    trainer, rules = message.trainer_spec, message.normalizer_spec
+    trainer = message.trainer_spec
     normalizer = normalizers.SentencePiece(
-        charsmap=rules.precompiled_charsmap,
+        **_read_rules(message.normalizer_spec),
         whitespace_as_suffix=trainer.treat_whitespace_as_suffix,
-        **{flag: getattr(rules, flag) for flag in _NORMALIZER_FLAGS},
     )
-    decoder = decoders.SentencePiece(trainer.unk_surface.decode(errors="replace"))
-    return Spec(model=_read_model(message), normalizers=(normalizer,), decoders=(decoder,))
+    steps: list[decoders.Decoder]
+    steps = [decoders.SentencePiece(trainer.unk_surface.decode(errors="replace"))]
+    # Without a map, sentencepiece ignores the denormalizer's flags too.
+    if message.denormalizer_spec.precompiled_charsmap:
+        steps.append(decoders.Denormalize(**_read_rules(message.denormalizer_spec)))
+        check_step(steps[-1], "denormalizer_spec")
+    return Spec(model=_read_model(message), normalizers=(normalizer,), decoders=tuple(steps))
 
 
 def serialize(spec: Spec) -> bytes:
@@ -80,7 +79,8 @@ def serialize(spec: Spec) -> bytes:
             model=SentencePiece() as model,
             normalizers=(normalizers.SentencePiece() as normalizer,),
             splitters=(),
-            decoders=(decoders.SentencePiece() as decoder,),
+            decoders=(decoders.SentencePiece() as decoder,)
+            | (decoders.SentencePiece() as decoder, decoders.Denormalize()),
         ):
             message = ModelMessage()
         case _:
@@ -98,10 +98,22 @@ def serialize(spec: Spec) -> bytes:
     trainer.byte_fallback = model.byte_fallback
     trainer.unk_surface = decoder.unk_surface.encode()
     _write_roles(spec, model, trainer)
-    message.normalizer_spec.precompiled_charsmap = normalizer.charsmap
-    for flag in _NORMALIZER_FLAGS:
-        setattr(message.normalizer_spec, flag, getattr(normalizer, flag))
+    _write_rules(normalizer, message.normalizer_spec)
+    for step in spec.decoders or ():
+        if isinstance(step, decoders.Denormalize):
+            _write_rules(step, message.denormalizer_spec)
     return bytes(message.SerializeToString(deterministic=True))
+
+
+def _read_rules(message: Any) -> dict[str, Any]:
+    flags = {flag: getattr(message, flag) for flag in _NORMALIZER_FLAGS}
+    return {"charsmap": message.precompiled_charsmap, **flags}
+
+
+def _write_rules(rules: normalizers.SentencePiece | decoders.Denormalize, message: Any) -> None:
+    message.precompiled_charsmap = rules.charsmap
+    for flag in _NORMALIZER_FLAGS:
+        setattr(message, flag, getattr(rules, flag))
 
 
 def _write_roles(spec: Spec, model: SentencePiece, trainer: Any) -> None:

@@ -5,6 +5,7 @@ import random
 
 import published
 import pytest
+from formats.examples import small_charsmap
 from sentencepiece import SentencePieceProcessor
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
@@ -59,6 +60,40 @@ def test_every_setting_gives_the_reference_text(tmp_path, flags, unk_surface):
 @pytest.mark.parametrize(("name", "size"), [("t5-spm", 32000), ("mistral-spm", 32768)])
 def test_published_models_give_the_reference_text(name, size):
     assert_decodes_alike(published.path(name), [range(size), range(1100), range(5)], rounds=2000)
+
+
+def with_rules(path, flags=(False, False, False)):
+    """Among them are 123 to 0, e with an accent to é, T to t, and 猫 to nothing."""
+    model = ModelProto.FromString(write_model(path).read_bytes())
+    for piece in ("1", "12", "23", "3▁T", "e", "\u0301"):
+        model.pieces.add(piece=piece, score=-1)
+    rules = model.denormalizer_spec
+    rules.precompiled_charsmap = small_charsmap()
+    rules.add_dummy_prefix, rules.remove_extra_whitespaces, rules.escape_whitespaces = flags
+    path.write_bytes(model.SerializeToString())
+    return path
+
+
+@pytest.mark.parametrize("flags", list(itertools.product([False, True], repeat=3)))
+def test_denormalization_rules_give_the_reference_text(tmp_path, flags):
+    tokenloom.load(with_rules(tmp_path / "in.model", flags)).save(tmp_path / "saved")
+    size = len(PIECES) + 256
+    choices = [range(len(PIECES)), range(size, size + 6), range(size, size + 6)]
+    choices.append([len(PIECES) + byte for byte in b"2\t\xcc\x81"])
+    assert_decodes_alike(tmp_path / "in.model", choices, rounds=300)
+    saved = ModelProto.FromString((tmp_path / "saved" / "tokenizer.model").read_bytes())
+    original = ModelProto.FromString((tmp_path / "in.model").read_bytes())
+    assert saved.denormalizer_spec == original.denormalizer_spec
+
+
+def test_a_stream_holds_only_what_may_start_a_rule(tmp_path):
+    tok = tokenloom.load(with_rules(tmp_path / "tokenizer.model"))
+    one, rest, word, stray = map(tok.token_to_id, ("1", "23", "▁a", "<0xFF>"))
+    stream = tok.decode_stream(prompt_ids=[word, one])
+    steps = [(stream.push(i), stream.released_ids) for i in (word, one, rest, one, one)]
+    assert steps == [(" a", 1), ("", 1), ("0", 3), ("", 3), ("1", 4)]
+    assert (stream.finish(), stream.released_ids) == ("1", 5)
+    assert tok.decode_bytes([one, rest, stray, one]) == b"0\xff1"
 
 
 def test_a_control_piece_parts_the_bytes_of_a_character(tmp_path):

@@ -28,6 +28,11 @@ def test_the_history_of_an_edited_folder(name):
     assert provenance["earlier"]["extended"]["parent_vocab_size"] == 300
 
 
+def test_a_folder_with_denormalization_rules():
+    tok = tl.load(STORED / "tokenizer-2-denormalizing")
+    assert tok.decode(tok.encode("The red 1123")) == "the red 10"
+
+
 def test_the_settings_of_a_folder():
     spec = tl.load(STORED / "tokenizer-2-edited").spec
     assert spec.chat_templates == {"default": "{{ messages }}", "tool_use": "{{ tools }}<|end|>"}

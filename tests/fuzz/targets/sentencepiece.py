@@ -44,6 +44,7 @@ def seeds():
 def _with_charsmap(content):
     model = ModelProto.FromString(content)
     model.normalizer_spec.precompiled_charsmap = small_charsmap()
+    model.denormalizer_spec.precompiled_charsmap = small_charsmap()
     return model.SerializeToString()
 
 
@@ -76,12 +77,13 @@ def _change_piece(model, random):
 
 
 def _change_settings(model, random):
-    charsmap = bytearray(model.normalizer_spec.precompiled_charsmap)
+    rules = random.choice([model.normalizer_spec, model.denormalizer_spec])
+    charsmap = bytearray(rules.precompiled_charsmap)
     if charsmap and random.random() < 0.6:
         # Several bits, since the trie's units that are in use lie among hundreds that are not.
         for _ in range(random.choice([1, 4, 32])):
             charsmap[random.randrange(len(charsmap))] ^= 1 << random.randrange(8)
-        model.normalizer_spec.precompiled_charsmap = bytes(charsmap)
+        rules.precompiled_charsmap = bytes(charsmap)
     elif random.random() < 0.3:
         model.trainer_spec.model_type = random.randint(1, 4)
     else:

@@ -26,7 +26,10 @@ def convert(
     loader: TokenizerOptions,
     to: Annotated[
         str | None,
-        Option(metavar="tokenizer.json|tiktoken", help="Default: told from the name of FILE."),
+        Option(
+            metavar="tokenizer.json|tiktoken|sentencepiece",
+            help="Default: told from the name of FILE.",
+        ),
     ] = None,
     samples: Annotated[
         list[str] | None,

@@ -24,6 +24,7 @@ _KIND_BY_SUFFIX: dict[str, Kind] = {
     ".json": "tokenizer.json",
     ".tiktoken": "tiktoken",
     ".gguf": "gguf",
+    ".model": "sentencepiece",
 }
 _SHUFFLED_TEXTS = 2000
 # Written by a language model, to touch what formats are most apt to disagree on.

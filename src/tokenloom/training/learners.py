@@ -186,6 +186,8 @@ def _with_alphabet(
         # A character that is seen at all may yet start a word.
         for form in {chr(code), prefix * continues + chr(code) + suffix * finishes}:
             counts[form] += count
+    if falls_back and options.pattern == "sentencepiece":
+        del counts["\0"]  # A .model file can have no such piece, so it stays a byte.
     kept = [*needed, *_commonest(counts, [*start.tokens, *needed], room - len(bytes_))]
     model = structs.replace(
         start,

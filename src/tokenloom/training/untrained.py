@@ -21,7 +21,7 @@ from tokenloom.tokenizer.spec.pattern import Pattern
 from tokenloom.training.options import TrainingOptions, checked_texts
 
 CONTINUING = "##"
-PATTERNS = published.NAMED | {"code": published.CODE}
+PATTERNS = published.NAMED | {"code": published.CODE, "sentencepiece": published.SENTENCEPIECE}
 NORMALIZATIONS: dict[str, tuple[normalizers.Normalizer, ...]] = {
     "nfc": (normalizers.UnicodeForm("NFC"),),
     "nfd": (normalizers.UnicodeForm("NFD"),),

@@ -12,6 +12,7 @@ from tokenloom.tokenizer.formats.gguf import writing as gguf
 from tokenloom.tokenizer.formats.gguf.reading import NAMED_TOKENS
 from tokenloom.tokenizer.formats.gguf.writing import Departure
 from tokenloom.tokenizer.formats.ranks import merges_of, missing_byte, skipped_character
+from tokenloom.tokenizer.formats.sentencepiece import writing
 from tokenloom.tokenizer.formats.sentencepiece.translation import as_plain_bpe
 from tokenloom.tokenizer.patterns import published
 from tokenloom.tokenizer.patterns.dialects import to_tiktoken
@@ -26,7 +27,7 @@ from tokenloom.tokenizer.spec import (
 from tokenloom.tokenizer.spec.byte_level import from_byte_level, to_byte_level
 from tokenloom.tokenizer.spec.pattern import Pattern
 
-Kind = Literal["tokenizer.json", "tiktoken", "gguf"]
+Kind = Literal["tokenizer.json", "tiktoken", "sentencepiece", "gguf"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
@@ -49,14 +50,18 @@ def export(spec: Spec, kind: Kind) -> Exported:
     if kind == "gguf":
         return _gguf(spec)
     left_out = {
-        "framing": kind == "tiktoken"
+        "framing": kind != "tokenizer.json"
         and structs.replace(spec.framing, trims=()) != PostProcessor(),
         "roles": any(structs.astuple(spec.roles)),
         "context length": spec.context_length is not None,
         "chat template": bool(spec.chat_templates),
         "settings": bool(spec.named_tokens or spec.extra_special_tokens or spec.settings),
     }
-    exported = _rank_file(spec) if kind == "tiktoken" else _tokenizer_json(spec)
+    if kind == "sentencepiece":
+        exported = Exported(writing.serialize(spec))
+        left_out |= writing.left_out(spec)
+    else:
+        exported = _rank_file(spec) if kind == "tiktoken" else _tokenizer_json(spec)
     return structs.replace(exported, left_out=tuple(name for name in left_out if left_out[name]))
 
 

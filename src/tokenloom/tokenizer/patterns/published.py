@@ -100,6 +100,10 @@ CODE = "|".join(
     )
 )
 
+# Two neighbouring characters decide each cut, so no token that is learned under it can cross one.
+# The ids are then the same without it, and a .model file has no pre-tokenizer.
+SENTENCEPIECE = r" *[\p{L}\p{M}]+| *\p{N}| *[^ \p{L}\p{M}\p{N}]+| +"
+
 NAMED = {
     "default": DEFAULT,
     "gpt2": GPT2,

@@ -166,7 +166,9 @@ def check_step(step: object, field: str) -> None:
             _check_character(step.content, f"{field}.content")
             _check_count(step.start, 0, f"{field}.start")
             _check_count(step.stop, 0, f"{field}.stop")
-        case normalizers.Precompiled() | normalizers.SentencePiece() | decoders.Denormalize() if step.charsmap:
+        case normalizers.Precompiled() | normalizers.SentencePiece() | decoders.Denormalize() if (
+            step.charsmap
+        ):
             # The map is its trie's size in bytes, the trie in 32-bit units, then the replacements.
             trie_size = int.from_bytes(step.charsmap[:4], "little")
             if trie_size % 4 or not 0 < trie_size <= len(step.charsmap) - 4:

@@ -143,8 +143,6 @@ def test_too_little_text_is_an_error(name):
 
 def test_what_cannot_be_extended_says_what_to_do():
     text = corpus(["a b"])
-    with pytest.raises(tl.TokenloomError, match=r"Load the tokenizer\.json"):
-        tl.extend(parent("t5-spm"), text)
     with pytest.raises(tl.TokenloomError, match="word-level"):
         tl.extend(tl.train(corpus(library("a*.py")), model="word", vocab_size=50), text)
     with pytest.raises(tl.TokenloomError, match="Give a corpus or terms"):

@@ -178,7 +178,7 @@ def test_extend_takes_exactly_the_worst_words_that_are_marked(name):
     text = "a Zorblax tokenloom überschrift किताबें cafe\u0301s ꮎꮝꭹ переписка"
     worst = tl.report(tl.Corpus.from_texts([text, text]), tok).tokenizers[0].overall.words.worst
     taken = [word.text for word in worst if word.extendable]
-    assert bool(taken) == (name != "t5-spm")
+    assert taken
     if taken:
         extended = tl.extend(tok, terms=taken)
         assert {extended.count(word, add_special_tokens=False) for word in taken} == {1}

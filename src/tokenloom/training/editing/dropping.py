@@ -2,15 +2,13 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Collection, Sequence
 
 from tokenloom.tokenizer.spec import Spec, models
+from tokenloom.tokenizer.spec.merges import Pair, merged_to_a_pair, product_ids
 from tokenloom.tokenizer.spec.vocabulary import byte_fallback_ids
 from tokenloom.training.editing.new_tokens import affixes_of
 from tokenloom.training.editing.parents import subword_model
-
-_Pair = tuple[int, int]
 
 
 def dropping_order(spec: Spec, uses: Sequence[int], kept: Collection[int]) -> list[int]:
@@ -31,13 +29,6 @@ def dropping_order(spec: Spec, uses: Sequence[int], kept: Collection[int]) -> li
     if isinstance(model, models.Unigram):
         return sorted(spare, key=lambda i: (uses[i], model.scores[i], -i))
     return sorted(spare, key=lambda i: (uses[i], -len(model.tokens[i] or ""), -i))
-
-
-def product_ids(model: models.BPE) -> list[int]:
-    """What each merge makes."""
-    tokens = [token or "" for token in model.tokens]
-    ids, cut = {token: i for i, token in enumerate(tokens)}, len(model.continuing_prefix)
-    return [ids[tokens[left] + tokens[right][cut:]] for left, right in model.merges]
 
 
 def _characters_of(token: str, prefix: str, suffix: str) -> list[str]:
@@ -75,12 +66,12 @@ def _leaves_first(model: models.BPE, uses: list[int], needed: Collection[int | N
     return order
 
 
-def _parts_of_products(model: models.BPE) -> dict[int, _Pair]:
+def _parts_of_products(model: models.BPE) -> dict[int, Pair]:
     """Of several merges that spell one token, only the one that ends its own encoding ever runs."""
     products = product_ids(model)
     ranks = {pair: rank for rank, pair in enumerate(model.merges)}
     ids = {token: i for i, token in enumerate(model.tokens)}
-    ways: dict[int, list[_Pair]] = defaultdict(list)
+    ways: dict[int, list[Pair]] = defaultdict(list)
     for pair, product in zip(model.merges, products, strict=True):
         ways[product].append(pair)
     parts = {}
@@ -88,19 +79,7 @@ def _parts_of_products(model: models.BPE) -> dict[int, _Pair]:
         parts[product] = pairs[0]
         if len(pairs) > 1:
             forms = _characters_of(model.tokens[product] or "", *affixes_of(model))
-            last = _merged_to_a_pair([ids.get(form, -1) for form in forms], ranks, products)
+            last = merged_to_a_pair([ids.get(form, -1) for form in forms], ranks, products)
             if last in pairs:
                 parts[product] = last
     return parts
-
-
-def _merged_to_a_pair(
-    symbols: list[int], ranks: Mapping[_Pair, int], products: Sequence[int]
-) -> _Pair | None:
-    while len(symbols) > 2:
-        found = [(ranks[pair], at) for at, pair in enumerate(pairwise(symbols)) if pair in ranks]
-        if not found:
-            return None
-        rank, at = min(found)
-        symbols[at : at + 2] = [products[rank]]
-    return next(pairwise(symbols), None)

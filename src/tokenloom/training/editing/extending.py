@@ -28,7 +28,7 @@ from tokenloom.training.editing.new_tokens import (
     with_reachable,
     with_whole_words,
 )
-from tokenloom.training.editing.parents import editable_spec
+from tokenloom.training.editing.parents import editable_spec, finished
 from tokenloom.training.editing.usage import cost_of, count_uses
 from tokenloom.training.options import LEAST_MEMORY_MB, checked_switch, checked_texts
 
@@ -94,7 +94,7 @@ def extend(
         model = growth.model
         if isinstance(model, models.Unigram):
             model = with_reachable(model, {*entries, *model.tokens[tok.vocab_size :]})
-        grown = Tokenizer(structs.replace(spec, model=model))
+        grown = finished(tok, structs.replace(spec, model=model))
         glossary.require_honoured(terms, tok, grown)
         for when, one in (("before", tok), ("after", grown)):
             uses, _ = count_uses(text, one, f"measuring {when}", executor, progress)

@@ -141,6 +141,8 @@ def add_characters(spec: Spec, characters: Characters, room: int) -> Extension:
     counts: Counter[str] = Counter()
     for (code, continues, finishes), count in characters.items():
         counts[prefix * continues + chr(code) + suffix * finishes] += count
+    if space_marker(spec):
+        del counts["\0"]  # A .model file can have no such piece.
     spare = counts.total() * _RARE_SHARE
     missing = sorted(counts.keys() - set(model.tokens), key=lambda form: (counts[form], form))
     chosen = [

@@ -1,28 +1,52 @@
 """What every edit takes from the tokenizer that it starts from."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+
+from msgspec import structs
+
 from tokenloom.errors import UnsupportedError
 from tokenloom.tokenizer import Tokenizer, require_tokenizer
-from tokenloom.tokenizer.formats.sentencepiece.translation import as_plain_bpe
+from tokenloom.tokenizer.formats.sentencepiece import translation
 from tokenloom.tokenizer.spec import AddedToken, Spec, decoders, models
 from tokenloom.tokenizer.spec.byte_level import from_byte_level
+from tokenloom.tokenizer.spec.validation import ID_LIMIT
+from tokenloom.training.editing import pieces
 
 Subwords = models.BPE | models.WordPiece | models.Unigram
 
 
 def editable_spec(tok: Tokenizer) -> Spec:
-    """The tokenizer in tokenizer.json's components, with the same ids."""
+    """The tokenizer in tokenizer.json's components. Give what is made of it to `finished`."""
     require_tokenizer("tok", tok)
     spec = tok.spec
     if not isinstance(spec.model, models.SentencePiece):
         return spec
+    return _exact_spec(spec) or pieces.likeness(spec, spec.model)
+
+
+def finished(parent: Tokenizer, spec: Spec, old_ids: Sequence[int] | None = None) -> Tokenizer:
+    """`old_ids` has the parent's id for each of the Spec's, if they have moved."""
+    if (exact := _exact_spec(parent.spec)) is None:
+        return Tokenizer(pieces.restored(parent.spec, spec, old_ids or range(ID_LIMIT)))
+    whole, bare = translation.without_user_defined(exact)
+    if whole:
+        # The splits that go with user-defined pieces depend on all the tokens and merges.
+        with suppress(UnsupportedError):
+            fresh = structs.replace(spec, splitters=bare.splitters)
+            spec = translation.with_user_defined(
+                fresh, [t for t in whole if t in spec.model.tokens]
+            )
+    return Tokenizer(spec)
+
+
+def _exact_spec(spec: Spec) -> Spec | None:
+    if not isinstance(spec.model, models.SentencePiece):
+        return spec
     try:
-        return as_plain_bpe(spec, spec.model)
-    except UnsupportedError as error:
-        raise UnsupportedError(
-            "Editing needs a tokenizer.json, and none gives exactly the ids of this SentencePiece "
-            f"{spec.model.algorithm} model. Load the tokenizer.json that is published with it, "
-            "or save one with transformers, and edit that."
-        ) from error
+        return translation.as_plain_bpe(spec, spec.model)
+    except UnsupportedError:
+        return None
 
 
 def subword_model(spec: Spec) -> Subwords:

@@ -11,10 +11,11 @@ from tokenloom.pipeline import CorpusLike, Progress, as_corpus, open_executor
 from tokenloom.tokenizer import Tokenizer
 from tokenloom.tokenizer.edits import edited
 from tokenloom.tokenizer.spec import Slot, Spec, models
+from tokenloom.tokenizer.spec.merges import product_ids
 from tokenloom.tokenizer.spec.vocabulary import tokens_by_id
-from tokenloom.training.editing.dropping import dropping_order, product_ids
+from tokenloom.training.editing.dropping import dropping_order
+from tokenloom.training.editing.parents import Subwords, editable_spec, finished, subword_model
 from tokenloom.training.editing.glossary import term_ids
-from tokenloom.training.editing.parents import Subwords, editable_spec, subword_model
 from tokenloom.training.editing.usage import cost_of, count_uses
 
 
@@ -49,7 +50,7 @@ def prune(
             )
         dropped = set(order[: len(ids) - vocab_size])
         new_ids = {old: new for new, old in enumerate(i for i in ids if i not in dropped)}
-        pruned = Tokenizer(_renumbered(spec, model, new_ids))
+        pruned = finished(tok, _renumbered(spec, model, new_ids), list(new_ids))
         later_uses, _ = count_uses(text, pruned, "measuring", executor, progress)
     facts = {
         "options": {"vocab_size": vocab_size},

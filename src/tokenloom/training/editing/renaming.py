@@ -11,8 +11,8 @@ from tokenloom.tokenizer import Tokenizer
 from tokenloom.tokenizer.edits import edited
 from tokenloom.tokenizer.formats.configuring import with_templates
 from tokenloom.tokenizer.spec import AddedToken, Roles, Spec, models
-from tokenloom.training.editing.dropping import product_ids
-from tokenloom.training.editing.parents import editable_spec, require_literal_decoding
+from tokenloom.tokenizer.spec.merges import product_ids
+from tokenloom.training.editing.parents import editable_spec, finished, require_literal_decoding
 from tokenloom.training.options import checked_texts
 
 # What could end a string or start a tag, if it were written into a chat template.
@@ -49,8 +49,10 @@ def rename(tok: Tokenizer, old: str, new: str) -> Tokenizer:
         settings_json=json.dumps(_renamed_in_settings(spec, old, new)),
     )
     spec = with_templates(spec, templates)
-    result = edited(tok, Tokenizer(spec), "renamed", {"id": token.id, "old": old, "new": new})
-    # Two names may become one in the normalizer.
+    result = edited(tok, finished(tok, spec), "renamed", {"id": token.id, "old": old, "new": new})
+    if isinstance(result.spec.model, models.SentencePiece):
+        return result
+    # Two names may become one in the normalizer. A .model file's leaves them alone.
     for other in spec.added_tokens:
         before = [token.id] if other is renamed else _ids_of(other.content, tok)
         if _ids_of(other.content, result) != before:

@@ -100,6 +100,7 @@ def _as_sentencepiece(spec: Spec) -> Spec:
     at_marker = all(isinstance(step, pre_tokenizers.Metaspace) for step in cuts)
     if cuts and not (model.byte_fallback or (at_marker and SPACE_MARKER in tokens)):
         raise _unsupported("it joins unknown characters across the pre-tokenizer's cuts", _TRAIN)
+    _require_uncut(whole, cuts)
     if isinstance(model, models.Unigram):
         scores = _unigram_scores(model, kinds)
         _require_uncut(

@@ -44,6 +44,7 @@ def test_it_is_extended_pruned_and_renamed(name, tmp_path):
     assert grown.spec.model.tokens[: old.vocab_size] == old.spec.model.tokens
     assert grown.vocab_size == old.vocab_size + 80
     assert grown.decode(plain_ids(grown, UNSEEN[0])) == UNSEEN[0]
+    assert tl.diff(old, grown).verdict == "compatible"
     assert cost(grown, UNSEEN) < 0.75 * cost(old, UNSEEN)
     pruned = tl.prune(grown, corpus(SEEN), vocab_size=grown.vocab_size - 40)
     assert pruned.vocab_size == grown.vocab_size - 40

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+from msgspec import structs
+
 from tokenloom.arguments import whole_number
 from tokenloom.audit.diff.models import gained_ids, model_changes
 from tokenloom.audit.diff.replaying import replay
@@ -14,7 +16,7 @@ from tokenloom.pipeline import CorpusLike, Progress, as_corpus
 from tokenloom.pipeline.redaction.quoting import Quoter
 from tokenloom.tokenizer import Tokenizer, require_tokenizer
 from tokenloom.tokenizer.engine.settings import thread_count
-from tokenloom.tokenizer.formats.sentencepiece.translation import as_plain_bpe
+from tokenloom.tokenizer.formats.sentencepiece.translation import as_plain_bpe, without_user_defined
 from tokenloom.tokenizer.spec import Spec, decoders
 from tokenloom.tokenizer.spec.models import BPE, SentencePiece
 
@@ -43,7 +45,7 @@ def diff(
         *id_changes(ids),
         *model_changes(old, new, ids),
         *special_token_changes(a, old, new),
-        *setting_changes(old, new),
+        *setting_changes(old, _split_like(new, old)),
     ]
     if old is not a.spec or new is not b.spec:
         summary = (
@@ -80,6 +82,15 @@ def _beside(spec: Spec, other: Spec) -> Spec:
     if usual and isinstance(spec.model, SentencePiece) and isinstance(other.model, BPE):
         with suppress(UnsupportedError):
             return as_plain_bpe(spec, spec.model)
+    return spec
+
+
+def _split_like(spec: Spec, other: Spec) -> Spec:
+    """The splits for the same user-defined pieces follow the vocabulary, and are no setting."""
+    if spec.splitters != other.splitters:
+        (whole, bare), (others, other_bare) = map(without_user_defined, (spec, other))
+        if (whole, bare.splitters) == (others, other_bare.splitters):
+            return structs.replace(spec, splitters=other.splitters)
     return spec
 
 

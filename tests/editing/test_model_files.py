@@ -1,5 +1,6 @@
 """Edits of .model files, against sentencepiece."""
 
+import published
 import pytest
 from editing.material import ODD_TEXTS, corpus, cost, invented, plain_ids
 from formats.examples import sentencepiece_model, write_json
@@ -67,6 +68,14 @@ def test_tokens_beyond_the_model_keep_their_ids_and_text(tmp_path):
     assert last.decode(last.encode("<gap><extra_id_1>", parse_special=True)) == "<gap><extra_id_1>"
     assert_works_in_sentencepiece(grown, tmp_path / "grown")
     assert_works_in_sentencepiece(last, tmp_path / "last")
+
+
+def test_a_term_that_is_a_piece_already_gets_the_score_to_win(tmp_path):
+    old = published.load("t5-spm")
+    new = tl.extend(old, terms=["Its"])
+    assert (len(plain_ids(old, "Its")), len(plain_ids(new, "Its"))) == (2, 1)
+    assert tl.diff(old, new).verdict == "compatible"
+    assert_works_in_sentencepiece(new, tmp_path)
 
 
 @pytest.mark.parametrize(

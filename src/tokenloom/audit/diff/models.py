@@ -169,7 +169,8 @@ def _scores(
         for i, was in zip(places, a.scores, strict=False)
         if i is not None and b.scores[i] != was
     }
-    if changed and in_place and isinstance(b, Unigram) and _only_made_reachable(b, changed):
+    is_unigram = isinstance(b, Unigram) or b.algorithm == "unigram"
+    if changed and in_place and is_unigram and _only_made_reachable(b, changed):
         summary = "Old pieces whose scores rose just enough to beat their own parts"
         yield Change("scores", False, f"{summary}: {len(changed):,}.")
     elif changed:
@@ -207,7 +208,7 @@ def _outrank_old_merges(model: SentencePiece, first_new_id: int) -> bool:
     return any(score >= last for i, score in scores if i >= first_new_id)
 
 
-def _only_made_reachable(model: Unigram, old_scores: dict[int, float]) -> bool:
+def _only_made_reachable(model: Unigram | SentencePiece, old_scores: dict[int, float]) -> bool:
     """Whether each rose as `extend` raises a term that the vocabulary already has."""
     if any(model.scores[i] < was for i, was in old_scores.items()):
         return False

@@ -82,7 +82,7 @@ def test_an_existing_file_is_replaced_only_on_request(small, tmp_path):
     ("name", "options", "message"),
     [
         ("t.bin", {}, "does not say which format"),
-        ("t.json", {"to": "gguf"}, "'gguf' is not a format"),
+        ("t.json", {"to": "onnx"}, "'onnx' is not a format"),
         ("t.json", {"samples": "text"}, "list of texts"),
         ("", {"overwrite": True}, "is a folder"),
     ],

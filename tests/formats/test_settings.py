@@ -139,7 +139,8 @@ def test_a_rename_reaches_every_place_that_quotes_the_token(folder_with, tmp_pat
 def test_ids_in_settings_follow_a_pruning(folder_with):
     tok = tl.extend(tl.load(folder_with({})), terms=["heddle"])
     last = tok.vocab_size - 1
-    tok = tl.Tokenizer(structs.replace(tok.spec, settings_json=f'{{"loom_token_id": {last}}}'))
+    spec = structs.replace(tok.spec, settings_json=f'{{"loom_token_id": {last}}}')
+    tok = tl.Tokenizer(spec, tok.history)
     pruned = tl.prune(tok, tl.Corpus.from_texts(CORPUS), vocab_size=270)
     assert pruned.id_to_token(pruned.spec.settings["loom_token_id"]) == tok.id_to_token(last)
 

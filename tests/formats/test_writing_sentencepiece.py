@@ -117,7 +117,8 @@ def test_what_it_cannot_express_is_refused_by_name(document, message, loaded, tm
 
 def test_an_unknown_token_that_text_can_spell_is_reported(loaded, tmp_path):
     tok = loaded(bpe(added_tokens=[added(0, "<unk>", special=True)]))
-    assert "unknown token in text" in tl.convert(tok, tmp_path / "out.model").left_out
+    (departure,) = tl.convert(tok, tmp_path / "out.model").departures
+    assert "'<unk>' as plain text" in str(departure)
 
 
 def test_the_training_options_that_a_refusal_names(tmp_path):

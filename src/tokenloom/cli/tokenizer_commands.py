@@ -27,8 +27,8 @@ def convert(
     to: Annotated[
         str | None,
         Option(
-            metavar="tokenizer.json|tiktoken|sentencepiece",
-            help="Default: told from the name of FILE.",
+            metavar="FORMAT",
+            help="tokenizer.json, tiktoken, sentencepiece or gguf. Default: by the name of FILE.",
         ),
     ] = None,
     samples: Annotated[

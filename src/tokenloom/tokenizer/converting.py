@@ -88,7 +88,8 @@ def convert(
         exported = verified(tok, kind, samples or ())
         write_model(tok.spec, folder, os.fspath(converter), file)
     for departure in exported.departures:
-        logging.getLogger("tokenloom").warning("llama.cpp can give other ids. %s", departure)
+        engine = "llama.cpp" if kind == "gguf" else kind
+        logging.getLogger("tokenloom").warning("%s can give other ids. %s", engine, departure)
     return exported
 
 
@@ -99,7 +100,8 @@ def verified(tok: Tokenizer, kind: Kind, samples: Iterable[str] = ()) -> Exporte
     departures = [regex.compile(departure.pattern) for departure in exported.departures]
     adds = "framing" not in exported.left_out
     for text in chain(_SAMPLES, samples, _vocabulary_texts(tok, copy)):
-        for parse_special in (False, True):
+        # sentencepiece finds no special token in text.
+        for parse_special in (False,) if kind == "sentencepiece" else (False, True):
             wanted = tok.encode(text, add_special_tokens=adds, parse_special=parse_special)
             got = copy.encode(text, add_special_tokens=adds, parse_special=parse_special)
             if got != wanted and not any(departure.search(text) for departure in departures):

@@ -7,10 +7,10 @@ from msgspec import Struct, structs
 
 from tokenloom.errors import InputError, UnsupportedError
 from tokenloom.tokenizer.formats import tokenizer_json
+from tokenloom.tokenizer.formats.departures import Departure
 from tokenloom.tokenizer.formats.gguf import container
 from tokenloom.tokenizer.formats.gguf import writing as gguf
 from tokenloom.tokenizer.formats.gguf.reading import NAMED_TOKENS
-from tokenloom.tokenizer.formats.gguf.writing import Departure
 from tokenloom.tokenizer.formats.ranks import merges_of, missing_byte, skipped_character
 from tokenloom.tokenizer.formats.sentencepiece import writing
 from tokenloom.tokenizer.formats.sentencepiece.translation import as_plain_bpe
@@ -58,8 +58,8 @@ def export(spec: Spec, kind: Kind) -> Exported:
         "settings": bool(spec.named_tokens or spec.extra_special_tokens or spec.settings),
     }
     if kind == "sentencepiece":
-        exported = Exported(writing.serialize(spec))
-        left_out |= writing.left_out(spec)
+        exported = Exported(writing.serialize(spec), departures=writing.departures(spec))
+        left_out["decoders"] = writing.leaves_out_decoders(spec)
     else:
         exported = _rank_file(spec) if kind == "tiktoken" else _tokenizer_json(spec)
     return structs.replace(exported, left_out=tuple(name for name in left_out if left_out[name]))

@@ -14,8 +14,8 @@ from tokenloom.tokenizer.spec import Slot, Spec, models
 from tokenloom.tokenizer.spec.merges import product_ids
 from tokenloom.tokenizer.spec.vocabulary import tokens_by_id
 from tokenloom.training.editing.dropping import dropping_order
-from tokenloom.training.editing.parents import Subwords, editable_spec, finished, subword_model
 from tokenloom.training.editing.glossary import term_ids
+from tokenloom.training.editing.parents import Subwords, editable_spec, finished, subword_model
 from tokenloom.training.editing.usage import cost_of, count_uses
 
 

@@ -70,6 +70,7 @@ FAMILIES = (
         "inkling2 granite-embed-multi-97m",
     ),
     _cased(published.TEKKEN, "", "tekken pixtral"),
+    Family((published.KIMI,), "kimi-k2"),
     Family(published.DEEPSEEK, "deepseek-v3 hunyuan-dense hy_v4 joyai-llm"),
     Family((QWEN2.replace(r"\p{N}]+[\r\n]*", r"\p{N}]+"),), "seed-coder"),
     Family((r"\p{N}{1,3}", LLAMA3.replace("{1,3}", "+")), "", "minicpm5"),

@@ -1,12 +1,10 @@
 """A Spec as GGUF metadata, with the ways in which llama.cpp is known to depart from it."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from msgspec import Struct
-
 from tokenloom.errors import UnsupportedError
+from tokenloom.tokenizer.formats.departures import Departure, any_of
 from tokenloom.tokenizer.formats.gguf import splitting
 from tokenloom.tokenizer.formats.gguf.reading import (
     CONTROL_SPELLINGS,
@@ -18,6 +16,7 @@ from tokenloom.tokenizer.formats.gguf.reading import (
 from tokenloom.tokenizer.patterns import published
 from tokenloom.tokenizer.spec import Spec, models, normalizers, pre_tokenizers
 from tokenloom.tokenizer.spec.byte_level import ALPHABET, BYTE_TOKENS, TEXT_BYTES
+from tokenloom.tokenizer.spec.merges import product_ids
 from tokenloom.tokenizer.spec.models import PieceKind
 from tokenloom.tokenizer.spec.pattern import Pattern
 from tokenloom.tokenizer.spec.vocabulary import (
@@ -26,18 +25,6 @@ from tokenloom.tokenizer.spec.vocabulary import (
     byte_fallback_ids,
     ids_around_text,
 )
-
-
-class Departure(Struct, frozen=True):
-    """What llama.cpp does otherwise, for the published models of the same kind too."""
-
-    description: str
-    # Finds something in every text whose ids this can change. In the regex package's dialect.
-    pattern: str
-
-    def __str__(self) -> str:
-        return self.description
-
 
 Values = dict[str, Any]
 Written = tuple[Values, list[Departure]]
@@ -186,15 +173,14 @@ def _character_bpe(spec: Spec, model: models.BPE) -> Written:
         kind, name = ("gemma4", "gemma4") if ids_around_text(spec)[0] else ("gpt2", "sarvam-moe")
         return {"model": kind, "pre": name, "merges": _merges(model)}, []
     # Only the kind that goes by scores puts a space before a text.
-    ids = {token: i for i, token in enumerate(model.tokens)}
     scores = [0.0] * len(model.tokens)
-    for rank, (left, right) in reversed(list(enumerate(model.merges, 1))):
-        scores[ids[f"{model.tokens[left]}{model.tokens[right]}"]] = -float(rank)
+    for rank, product in reversed(list(enumerate(product_ids(model), 1))):
+        scores[product] = -float(rank)
     fields: Values = {"model": "llama", "pre": "default", "scores": scores}
     spaced = Departure(
         "It puts a space before the text after every added token, and before a text that starts "
         "with one already.",
-        _any_of([token.content for token in spec.added_tokens]) + rf"|\A[ {SPACE_MARKER}]",
+        any_of([token.content for token in spec.added_tokens]) + rf"|\A[ {SPACE_MARKER}]",
     )
     return fields | {"add_space_prefix": True}, [spaced] * by_metaspace
 
@@ -215,7 +201,7 @@ def _sentencepiece(spec: Spec, model: models.SentencePiece) -> Written:
     own = [piece.replace(SPACE_MARKER, " ") for piece, k in pieces if k is PieceKind.USER_DEFINED]
     if own and rules.add_dummy_prefix:
         description = f"It starts a new word after user-defined pieces such as {own[0]!r:.60}."
-        departures.append(Departure(description, _any_of(own)))
+        departures.append(Departure(description, any_of(own)))
     return fields | _rule_fields(rules), departures
 
 
@@ -252,7 +238,7 @@ def _unigram(spec: Spec, model: models.Unigram) -> Written:
     departures = [_BY_LONGEST_MATCH] * bool(charsmap)
     if pre_tokenizers.WhitespaceSplit() not in spec.splitters:
         outer = "It follows sentencepiece on white space at either end of a text."
-        ends = _any_of([token.content for token in spec.added_tokens]) + r"|\A[\s\p{C}]|[\s\p{C}]\Z"
+        ends = any_of([token.content for token in spec.added_tokens]) + r"|\A[\s\p{C}]|[\s\p{C}]\Z"
         departures.append(Departure(outer, ends))
     return fields | _rule_fields(rules), departures
 
@@ -276,6 +262,9 @@ def _wordpiece(
         if kind is PieceKind.NORMAL:
             rest = token.removeprefix(model.continuing_prefix)
             tokens[i] = rest if rest and rest != token else SPACE_MARKER + token
+            if rest != token and rest.startswith(SPACE_MARKER):
+                # It would pass for the start of a word.
+                tokens[i], kinds[i] = f"[PAD{i}]", PieceKind.UNUSED
     fields: Values = {"model": "bert", "pre": "default", "token_type_count": 2}
     fields |= {"normalizer.lowercase": lowercase, "normalizer.strip_accents": strip_accents}
     return fields, [_OWN_BERT, *([] if lowercase and strip_accents else [_CASED_BERT])]
@@ -287,18 +276,14 @@ def _added_token_departures(
     flagged = [t.content for t in spec.added_tokens if t.lstrip or t.rstrip or t.single_word]
     if flagged:
         description = f"It ignores what is around added tokens such as {flagged[0]!r:.60}."
-        yield Departure(description, _any_of(flagged))
+        yield Departure(description, any_of(flagged))
     if spec.normalizers and (normalized := [t.content for t in spec.added_tokens if t.normalized]):
         description = f"It finds added tokens such as {normalized[0]!r:.60} before normalizing."
-        yield Departure(description, f"(?i){_any_of(normalized)}")
+        yield Departure(description, f"(?i){any_of(normalized)}")
     own = (t for t, kind in zip(tokens, kinds, strict=True) if kind is PieceKind.USER_DEFINED)
     if control := list(filter(CONTROL_SPELLINGS.fullmatch, own)):
         description = f"It takes tokens such as {control[0]!r:.60} for control tokens."
-        yield Departure(description, _any_of(control))
-
-
-def _any_of(texts: Iterable[str]) -> str:
-    return "|".join(map(re.escape, texts)) or "(?!)"
+        yield Departure(description, any_of(control))
 
 
 def _unsupported(reason: str, remedy: str = "Keep it in its own format.") -> UnsupportedError:

@@ -11,6 +11,7 @@ from msgspec import structs
 
 from tokenloom.errors import UnsupportedError
 from tokenloom.tokenizer.engine import compile_engine
+from tokenloom.tokenizer.formats.departures import Departure, any_of
 from tokenloom.tokenizer.formats.sentencepiece import translation
 from tokenloom.tokenizer.patterns import published
 from tokenloom.tokenizer.spec import AddedToken, Spec, decoders, models, normalizers, pre_tokenizers
@@ -44,21 +45,18 @@ def serialize(spec: Spec) -> bytes:
     return model_file.serialize(spec)
 
 
-def left_out(spec: Spec) -> dict[str, bool]:
-    """What only this format has no place for."""
+def leaves_out_decoders(spec: Spec) -> bool:
     steps = (step for step in spec.decoders or () if step not in translation.JOINS)
-    return {
-        "decoders": spec.decoders is None or not all(isinstance(s, _USUAL_DECODERS) for s in steps),
-        "unknown token in text": unknown_in_text(spec) is not None,
-    }
+    return spec.decoders is None or not all(isinstance(step, _USUAL_DECODERS) for step in steps)
 
 
-def unknown_in_text(spec: Spec) -> str | None:
-    """The unknown token, if text can spell it. It is the one special token that always parses."""
+def departures(spec: Spec) -> tuple[Departure, ...]:
+    """The unknown token is the one special token that text can always spell."""
     model = spec.model
+    spelled = [token.content for token in spec.added_tokens if token.id == model.unk_id]
     if isinstance(model, models.Unigram) and model.unk_id is not None:
-        return model.tokens[model.unk_id]
-    return next((token.content for token in spec.added_tokens if token.id == model.unk_id), None)
+        spelled = [model.tokens[model.unk_id]]
+    return tuple(Departure(f"It reads {t!r:.60} as plain text.", any_of([t])) for t in spelled)
 
 
 def _with_added_pieces(spec: Spec, model: models.SentencePiece) -> Spec:
@@ -291,7 +289,7 @@ def _bpe_scores(spec: Spec, kinds: Sequence[PieceKind]) -> Sequence[float]:
         others = [t for number, t in enumerate(tokens) if len(t) > 1 and number not in taken]
         if words := _uncut(others, spec.splitters):
             reason = f"it looks up no whole words (ignore_merges), as {words[0]!r:.80} needs"
-            raise _unsupported(reason, f"{_KEEP}, or make it again without terms")
+            raise _unsupported(reason, f"{_KEEP}, or extend it with that word as a term")
     order = {number: place for place, number in enumerate(sorted(made, key=made.__getitem__), 1)}
     # As in sentencepiece's own models, characters come after all that merging makes.
     return [

@@ -85,3 +85,10 @@ def test_a_term_that_is_a_piece_already_gets_the_score_to_win(tmp_path):
 def test_what_cannot_be_edited_says_what_to_do(options, message, tmp_path):
     with pytest.raises(tl.TokenloomError, match=f"{message}.*Train a new"):
         tl.extend(loaded(tmp_path, **options, **IDENTITY), corpus(SEEN))
+
+
+@pytest.mark.parametrize("name", ["unigram", "mapped bpe"])
+def test_pruning_keeps_a_term_that_the_corpus_lacks(name, tmp_path):
+    grown = tl.extend(loaded(tmp_path, **MODELS[name][0]), terms=["setik"])
+    pruned = tl.prune(grown, corpus(["the red kite"]), vocab_size=grown.vocab_size - 8)
+    assert len(plain_ids(pruned, "setik")) == 1

@@ -88,9 +88,7 @@ def require_honoured(terms: Iterable[str], parent: Tokenizer, tok: Tokenizer) ->
 
 
 def term_ids(tok: Tokenizer) -> set[int]:
-    """The tokens of all the terms that a BPE has been given, bare and after a space."""
-    if not isinstance(tok.spec.model, models.BPE):
-        return set()
+    """The tokens of all the terms that it has been given, bare and after a space."""
     texts = (text for term in history.terms(tok.history) for text in (term, "a " + term))
     return {i for text in texts for i in tok.encode(text, add_special_tokens=False)[-1:]}
 

@@ -30,7 +30,7 @@ def prune(
 ) -> Tokenizer:
     """Keep the `vocab_size` tokens that serve the corpus best, in their old order.
 
-    Bytes, characters, added tokens and a BPE's terms always stay.
+    Bytes, characters, added tokens and terms always stay.
     `provenance["pruned"]["new_ids"]` gives each old id's new one, or None.
     """
     spec = editable_spec(tok)

@@ -163,4 +163,4 @@ def gguf(**changes):
         "eos_token_id": 258,
     }
     named = {f"tokenizer.ggml.{key}": value for key, value in (fields | changes).items()}
-    return container.header(container.packed(named))
+    return container.header(container.packed({"general.architecture": "llama"} | named))

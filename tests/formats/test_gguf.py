@@ -2,13 +2,18 @@
 
 import os
 import struct
+from pathlib import Path
 
 import fsspec
 import pytest
-from formats.examples import TEXTS, gguf
+from formats.examples import TEXTS, gguf, sentencepiece_model
+from msgspec import structs
 
 import tokenloom as tl
 from tokenloom.errors import InputError, UnsupportedError
+from tokenloom.tokenizer.formats.exporting import export
+from tokenloom.tokenizer.patterns.published import KIMI
+from tokenloom.tokenizer.spec.byte_level import BYTE_TOKENS
 
 
 def train(**options):
@@ -157,3 +162,72 @@ def test_weights_need_the_converter_and_the_models_own_tokenizer(trained, tmp_pa
         with pytest.raises(tl.TokenloomError, match=message):
             tl.convert(trained, out, **options)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["broken.py", "other", "own"]
+
+
+def test_kimis_name_splits_as_llama_cpp_does_and_not_as_kimi(tmp_path):
+    tok = tl.train(tl.Corpus.from_texts(["aB e\u0301"]), vocab_size=259, pattern=KIMI)
+    (departure,) = tl.convert(tok, tmp_path / "v.gguf").departures
+    assert "camelCase" in departure.description
+    words = tl.load(tmp_path / "v.gguf").engine.pre_tokenize
+    assert [len(words(text)) for text in ("aB's", "e\u0301", "漢々", "漢字")] == [1, 2, 2, 1]
+
+
+def bare_model(folder, **options):
+    (folder / "bare.model").write_bytes(sentencepiece_model(**options))
+    return tl.load(folder / "bare.model")
+
+
+def test_a_bare_model_stops_at_its_own_eos_and_is_refused_with_a_true_remedy(tmp_path):
+    tl.convert(bare_model(tmp_path, model_type="unigram"), tmp_path / "v.gguf")
+    back = tl.load(tmp_path / "v.gguf")
+    assert (back.spec.roles.bos, back.spec.roles.eos) == ("<s>", "</s>")
+    with pytest.raises(UnsupportedError, match="Keep it as a GGUF file"):
+        tl.convert(back, tmp_path / "back.model")
+
+
+@pytest.mark.parametrize(
+    ("prefix", "pieces"), [(True, "<sep>"), (False, "<sep>,▁▁")], ids=["as Mistral", "as Gemma"]
+)
+def test_user_defined_pieces_are_written_after_an_edit(prefix, pieces, tmp_path):
+    options = {"model_type": "bpe", "byte_fallback": True, "normalization_rule_name": "identity"}
+    options |= {"remove_extra_whitespaces": False, "add_dummy_prefix": prefix}
+    old = bare_model(tmp_path, user_defined_symbols=pieces, **options)
+    tl.convert(new := tl.extend(old, terms=["HIPAA"]), tmp_path / "v.gguf")
+    back = tl.load(tmp_path / "v.gguf")
+    assert back.encode("a HIPAA") == new.encode("a HIPAA")
+    assert old.token_to_id("<sep>") in back.encode("a<sep>b")
+
+
+def test_denormalization_rules_are_not_left_out_in_silence():
+    tok = tl.load(Path(__file__).parents[1] / "released/stored/tokenizer-2-denormalizing")
+    model = structs.replace(tok.spec.model, algorithm="unigram", byte_fallback=False)
+    assert "decoders" in export(structs.replace(tok.spec, model=model), "gguf").left_out
+
+
+def test_a_model_gets_a_token_for_each_row_and_its_ids_for_open_roles(trained, tmp_path):
+    trained.save(tmp_path / "own")
+
+    def convert(rows):
+        draft = bytearray(gguf(bos_token_id=7, eos_token_id=8))
+        draft[8] = 1
+        draft += struct.pack("<Q17sIQQIQ", 17, b"token_embd.weight", 2, 4, rows, 0, 0)
+        (script := tmp_path / f"converter{rows}.py").write_text(
+            "import sys\nclass ModelBase: pass\n"
+            f"def main(): open(sys.argv[-1], 'wb').write({draft!r})"
+        )
+        tl.convert(trained, tmp_path / "m.gguf", model=tmp_path / "own", converter=script)
+        return tl.load(tmp_path / "m.gguf")
+
+    with pytest.raises(InputError, match="329 rows for 330 tokens"):
+        convert(329)
+    back = convert(384)
+    assert back.vocab_size == 384
+    roles = back.spec.roles
+    assert (roles.bos, roles.eos) == (trained.id_to_token(7), trained.spec.roles.eos)
+
+
+def test_a_very_long_piece_is_not_cut_at_every_place(tmp_path):
+    tokens = ["<unk>", "<s>", "</s>", *BYTE_TOKENS, "a", "aa", "a" * 2**18]
+    kinds = [2, 3, 3, *[6] * 256, 1, 1, 1]
+    (tmp_path / "v.gguf").write_bytes(gguf(model="llama", tokens=tokens, token_type=kinds))
+    assert tl.load(tmp_path / "v.gguf").encode("aaa")[-2:] == [260, 259]

@@ -16,12 +16,14 @@ from tokenloom.tokenizer.engine import Engine, compile_tables, table_cache
 from tokenloom.tokenizer.engine.table_cache import Tables
 from tokenloom.tokenizer.formats.gguf import container
 from tokenloom.tokenizer.formats.locating import (
+    GGUF_MAGIC,
     MERGES_ENDINGS,
     NAMED_TEMPLATES,
     RECORD,
     REMOTE_NAMES,
     SETTINGS_NAMES,
     Sources,
+    is_gguf,
     partner_names,
     sources_at,
 )
@@ -103,7 +105,7 @@ def _copied(source: Location) -> Iterator[str]:
     with tempfile.TemporaryDirectory() as scratch:
         for name in names:
             each = folder / name
-            is_model = name == file and each.read(0, len(container.MAGIC)) == container.MAGIC
+            is_model = name == file and each.read(0, len(GGUF_MAGIC)) == GGUF_MAGIC
             with blaming(str(each)):
                 check_size(0 if is_model else each.size(), partial(_head, each))
             data = each.read(0, container.MOST_BYTES if is_model else None)
@@ -150,7 +152,7 @@ def _tables_of(
 
 
 def _entry_for(sources: Sources, options: object) -> str | None:
-    if not container.is_gguf(sources.main):
+    if not is_gguf(sources.main):
         return table_cache.entry_for([sources.main, *sources.beside], options)
     # Its reader reports any damage.
     with suppress(InputError), container.mapped(sources.main) as data:

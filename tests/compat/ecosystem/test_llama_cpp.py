@@ -14,7 +14,7 @@ import pytest
 import regex
 import torch
 import transformers
-from formats.examples import TEXTS
+from formats.examples import TEXTS, gguf
 
 import tokenloom as tl
 
@@ -125,6 +125,18 @@ def test_it_reads_what_we_train(pattern, tmp_path):
     written = tl.convert(tok, tmp_path / "out.gguf")
     assert bool(written.departures) == (pattern in ("o200k", "tekken"))
     assert_same_ids(tok, tmp_path / "out.gguf", tmp_path, written.departures)
+
+
+@pytest.mark.parametrize("name", ["kimi-k2", "seed-coder", "bloom", "viking"])
+def test_names_without_a_vocabulary_there_split_as_it_does(name, tmp_path):
+    """These merges cross every cut, so any other cut gives other ids."""
+    scraps = [a + b for a in SCRAPS for b in SCRAPS]
+    tok = tl.train(tl.Corpus.from_texts(scraps * 2), vocab_size=900, pattern=r"[\s\S]+")
+    model, file = tok.spec.model, tmp_path / "v.gguf"
+    merges = [f"{model.tokens[left]} {model.tokens[right]}" for left, right in model.merges]
+    fields = {"tokens": list(model.tokens), "token_type": [3] + [1] * 899, "merges": merges}
+    file.write_bytes(gguf(pre=name, eos_token_id=0, **fields))
+    assert_same_ids(tl.load(file), file, tmp_path)
 
 
 def test_an_extended_model_generates_there_as_in_transformers(checkout, tmp_path):

@@ -79,6 +79,7 @@ def _gguf(spec: Spec) -> Exported:
         model["llama.context_length"] = spec.context_length
     left_out = {
         "framing": not gguf.keeps_framing(spec),
+        "decoders": decoders.Denormalize in map(type, spec.decoders or ()),
         "settings": bool(spec.extra_special_tokens or spec.settings)
         or any(name not in NAMED_TOKENS for name, _ in spec.named_tokens),
     }

@@ -7,8 +7,8 @@ import os
 from typing import NamedTuple
 
 from tokenloom.errors import InputError
-from tokenloom.tokenizer.formats.gguf.container import is_gguf
 
+GGUF_MAGIC = b"GGUF"
 # The files that can hold a folder's vocabulary, best first.
 MAIN_NAMES = (
     "tokenizer.json",
@@ -67,6 +67,16 @@ class NoTokenizerError(InputError):
 def sources_at(path: str) -> Sources:
     """Those of a local file or folder."""
     return _with_companions(_main_of_folder(path) if os.path.isdir(path) else path)
+
+
+def is_gguf(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    try:
+        with open(path, "rb") as file:
+            return file.read(len(GGUF_MAGIC)) == GGUF_MAGIC
+    except OSError:
+        return False
 
 
 def partner_names(name: str) -> tuple[str, ...]:

@@ -21,7 +21,7 @@ from tokenloom.tokenizer.formats.fields import Fields
 from tokenloom.tokenizer.formats.files import blaming, not_json, read_content, read_json_object
 from tokenloom.tokenizer.formats.gguf import container
 from tokenloom.tokenizer.formats.gguf import reading as gguf
-from tokenloom.tokenizer.formats.locating import MERGES_ENDINGS, Sources
+from tokenloom.tokenizer.formats.locating import MERGES_ENDINGS, Sources, is_gguf
 from tokenloom.tokenizer.spec import Spec
 from tokenloom.tokenizer.spec.validation import invalid, validate
 
@@ -38,7 +38,7 @@ def read(
     special_tokens: Mapping[str, int] | None = None,
 ) -> Spec:
     """`pattern` and `special_tokens` supply what a rank file or a vocab.json does not record."""
-    if container.is_gguf(sources.main):
+    if is_gguf(sources.main):
         with blaming(sources.main), container.mapped(sources.main) as whole:
             if pattern is not None or special_tokens is not None:
                 raise InputError(

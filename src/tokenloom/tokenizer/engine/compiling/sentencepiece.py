@@ -1,5 +1,6 @@
 """A .model file's normalizer, model and special pieces to the kernel's tables."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 
 import numpy as np
@@ -87,11 +88,13 @@ def _bpe(model: models.SentencePiece, tokens: list[bytes | None]) -> CompiledMod
     # Positive zero goes before negative zero there, since it compares the scores' bits.
     order = {i: (-model.scores[i], bool(np.signbit(model.scores[i]))) for i in products.values()}
     ranks = {key: rank for rank, key in enumerate(sorted(set(order.values())))}
+    # Trying every place would cost the square of a long piece's length.
+    lengths = sorted(set(map(len, ids)))
     rows = merges.as_rows(
         [
             (ids[piece[:cut]], ids[piece[cut:]], ranks[order[i]], i)
             for piece, i in products.items()
-            for cut in range(1, len(piece))
+            for cut in lengths[: bisect_left(lengths, len(piece))]
             if piece[:cut] in ids and piece[cut:] in ids
         ]
     )

@@ -5,15 +5,14 @@ A warm `load` runs this module, so it must import nothing slow.
 """
 
 import mmap
-import os
 import struct
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from tokenloom.errors import InputError, UnsupportedError
+from tokenloom.tokenizer.formats.locating import GGUF_MAGIC
 
-MAGIC = b"GGUF"
 # Gemma 4's metadata, the largest known, has 16 MB and 780,000 strings.
 MOST_BYTES = 64 * 2**20
 _MOST_VALUES = 2**22
@@ -27,16 +26,6 @@ _ARRAY_CODES = {str: "s", int: "i", float: "f"}
 _SCALAR_CODES = {str: "s", int: "I", bool: "?"}
 
 Value = str | int | bool | bytes | list[str] | list[int] | list[float]
-
-
-def is_gguf(path: str) -> bool:
-    if not os.path.isfile(path):
-        return False
-    try:
-        with open(path, "rb") as file:
-            return file.read(len(MAGIC)) == MAGIC
-    except OSError:
-        return False
 
 
 @contextmanager
@@ -81,15 +70,15 @@ class Metadata:
     def entries(self) -> dict[str, bytes]:
         return {key: self._data[start:end] for key, (start, _, end) in self._places.items()}
 
-    def tensor_list(self) -> bytes:
-        """The tensors' names, shapes and places, which follow the metadata."""
-        start = self.end
+    def tensor_list(self) -> tuple[bytes, dict[bytes, tuple[int, ...]]]:
+        """The list of tensors that follows the metadata, and each one's shape, rows last."""
+        start, shapes = self.end, {}
         for _ in range(self.tensor_count):
-            self._skip("s", 1)
-            self._skip("Q", *self._take("<I"))
+            (name,) = self._take(f"<{self._take('<Q')[0]}s")
+            shapes[name] = self._take(f"<{self._take('<I')[0]}Q")
             self._take("<IQ")
         listed, self.end = self._data[start : self.end], start
-        return listed
+        return listed, shapes
 
     def _value(self, key: str) -> Any:
         data, at = self._data, self._places[key][1]
@@ -146,7 +135,7 @@ class Metadata:
 
 
 def header(entries: Mapping[str, bytes], tensor_count: int = 0) -> bytes:
-    return b"".join([_HEAD.pack(MAGIC, 3, tensor_count, len(entries)), *entries.values()])
+    return b"".join([_HEAD.pack(GGUF_MAGIC, 3, tensor_count, len(entries)), *entries.values()])
 
 
 def packed(values: Mapping[str, Value]) -> dict[str, bytes]:

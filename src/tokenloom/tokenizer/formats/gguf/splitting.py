@@ -43,6 +43,18 @@ _LATER_LETTERS = (
     "\U00010d50-\U00010d85\U00016e40-\U0001df2a"
 )
 _LISTED_LETTERS = rf"[\p{{Lu}}\p{{Ll}}\p{{Lt}}&&[^{_LATER_LETTERS}]]"
+# For Kimi, llama.cpp has code of its own, which knows neither capitals nor combining marks.
+_HAN = (
+    "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0002a6df\U0002a700-\U0002ebef"
+    "\U0002f800-\U0002fa1f"
+)
+_KIMI = "|".join(
+    (
+        f"[{_HAN}]+",
+        rf"[^\r\n\p{{L}}\p{{N}}]?[\p{{L}}&&[^{_HAN}]]+(?i:'s|'t|'re|'ve|'m|'ll|'d)?",
+        published.KIMI[published.KIMI.index(r"\p{N}{1,3}") :],
+    )
+)
 _BLOOM = r" ?[^(\s|.,!?…。，、।۔،)]+"
 _FALCON_SYMBOLS = r"\p{P}$+<=>^~|"
 
@@ -70,7 +82,7 @@ FAMILIES = (
         "inkling2 granite-embed-multi-97m",
     ),
     _cased(published.TEKKEN, "", "tekken pixtral"),
-    Family((published.KIMI,), "kimi-k2"),
+    Family((_KIMI,), "kimi-k2", original=(published.KIMI,)),
     Family(published.DEEPSEEK, "deepseek-v3 hunyuan-dense hy_v4 joyai-llm"),
     Family((QWEN2.replace(r"\p{N}]+[\r\n]*", r"\p{N}]+"),), "seed-coder"),
     Family((r"\p{N}{1,3}", LLAMA3.replace("{1,3}", "+")), "", "minicpm5"),

@@ -10,11 +10,11 @@ from typing import BinaryIO
 from tokenloom.errors import InputError, TokenloomError
 from tokenloom.io import Location
 from tokenloom.tokenizer.formats.gguf import container, writing
-from tokenloom.tokenizer.formats.gguf.reading import PREFIX, TEMPLATE
+from tokenloom.tokenizer.formats.gguf.reading import PREFIX, ROLE_KEYS, TEMPLATE
 from tokenloom.tokenizer.spec import Spec
 
 # The converter names a split pattern by a hash of ids, so it stops at any new vocabulary. This
-# runs it without that step. All that it writes of the tokenizer is replaced afterwards.
+# runs it without that step. The vocabulary that it writes is replaced afterwards.
 _RUNNER = """
 import importlib.util, os, sys
 del sys.argv[0]
@@ -26,8 +26,12 @@ for kind in (converter.ModelBase, *converter.ModelBase.__subclasses__()):
     kind.get_vocab_base_pre = lambda *_: "default"
 converter.main()
 """
-# These describe the model, or are found by the converter alone.
-_KEPT = tuple(f"{PREFIX}.{key}" for key in ("token_type_count", "eot_", "eom_", "fim_", "suppress"))
+# The converter finds these in the model's config too, so they stay unless the tokenizer has them.
+_KEPT = tuple(
+    f"{PREFIX}.{key}" for key in (*ROLE_KEYS.values(), "eot_", "eom_", "fim_", "suppress")
+)
+# This describes the model alone.
+_TYPE_COUNT = f"{PREFIX}.token_type_count"
 
 
 def write_model(spec: Spec, model: str, converter: str, out: Location) -> None:
@@ -53,12 +57,21 @@ def _copy_with_vocabulary(path: str, spec: Spec, out: BinaryIO) -> None:
     with container.mapped(path) as data:
         old = container.Metadata(data)
         stated = old.values((f"{PREFIX}.tokens", "general.alignment"))
-        entries, tensors = old.entries(), old.tensor_list()
+        entries, (tensors, shapes) = old.entries(), old.tensor_list()
     for key in list(entries):
-        if key.startswith((PREFIX, TEMPLATE)) and not key.startswith(_KEPT):
+        if key.startswith((PREFIX, TEMPLATE)) and not key.startswith((*_KEPT, _TYPE_COUNT)):
             del entries[key]
-    ours, _ = writing.metadata_of(spec, len(stated[f"{PREFIX}.tokens"]))
-    start = container.header(container.packed(ours) | entries, old.tensor_count) + tensors
+    # llama.cpp wants a token for each row, and the converter does not always pad its list.
+    *_, rows = shapes.get(b"token_embd.weight") or [len(stated[f"{PREFIX}.tokens"])]
+    ours, _ = writing.metadata_of(spec, rows)
+    if (size := len(ours[f"{PREFIX}.tokens"])) > rows:
+        raise InputError(
+            f"The model has {rows:,} rows for {size:,} tokens, so llama.cpp would not load it. "
+            "Give it the missing rows with `tokenloom resize`."
+        )
+    if _TYPE_COUNT in entries:
+        ours.pop(_TYPE_COUNT, None)
+    start = container.header(entries | container.packed(ours), old.tensor_count) + tensors
     # The tensors' places count from the first aligned byte after their list.
     alignment = stated.get("general.alignment", 32)
     out.write(start + bytes(-len(start) % alignment))

@@ -1,7 +1,10 @@
 """A Spec as GGUF metadata, with the ways in which llama.cpp is known to depart from it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
+
+from msgspec import structs
 
 from tokenloom.errors import UnsupportedError
 from tokenloom.tokenizer.formats.departures import Departure, any_of
@@ -13,6 +16,8 @@ from tokenloom.tokenizer.formats.gguf.reading import (
     ROLE_KEYS,
     TEMPLATE,
 )
+from tokenloom.tokenizer.formats.sentencepiece import translation
+from tokenloom.tokenizer.formats.sentencepiece.writing import as_sentencepiece
 from tokenloom.tokenizer.patterns import published
 from tokenloom.tokenizer.spec import Spec, models, normalizers, pre_tokenizers
 from tokenloom.tokenizer.spec.byte_level import ALPHABET, BYTE_TOKENS, TEXT_BYTES
@@ -37,6 +42,11 @@ _BY_CASE = Departure(
 _BY_PATTERN = {
     published.O200K: _BY_CASE,
     published.TEKKEN: _BY_CASE,
+    published.KIMI: Departure(
+        "It cuts no word at a capital, as in camelCase, cuts at combining marks, as in Hindi and "
+        "Thai, and takes a few characters, such as 々, for no ideographs.",
+        r"\p{L}[\p{Lu}\p{Lt}]|\p{M}|(?![\u3400-\u4dbf\u4e00-\u9fff])\p{Han}",
+    ),
     published.DEEPSEEK[-1]: Departure("Older builds, such as b9222, take ~ for no symbol.", "~"),
     published.CL100K: Departure(
         "It cuts the white space that ends a text after its last line break.", r"[\r\n][^\S\r\n]"
@@ -69,6 +79,7 @@ _NO_BYTES = "llama.cpp has byte fallback in BPE, where it needs all 256 bytes, a
 
 def metadata_of(spec: Spec, size: int = 0) -> Written:
     """`size` is a model's number of rows, which unused tokens fill up."""
+    spec = _with_user_defined_pieces(spec)
     vocabulary = Vocabulary(spec)
     spelled = [*vocabulary.tokens, *[None] * (size - len(vocabulary.tokens))]
     tokens = [token or f"[PAD{i}]" for i, token in enumerate(spelled)]
@@ -96,7 +107,7 @@ def metadata_of(spec: Spec, size: int = 0) -> Written:
     if len(set(tokens)) < len(tokens):
         raise _unsupported("two tokens would have one spelling, which llama.cpp refuses")
     fields |= {"tokens": tokens, "token_type": list(map(int, kinds)), "clean_spaces": False}
-    fields |= _special_ids(spec, vocabulary, str(fields["model"]))
+    fields |= _special_ids(spec, vocabulary, kinds, str(fields["model"]))
     templates = spec.chat_templates.items()
     whole: Values = {f"{PREFIX}.{key}": value for key, value in fields.items()}
     whole |= {TEMPLATE if name == "default" else f"{TEMPLATE}.{name}": t for name, t in templates}
@@ -108,6 +119,15 @@ def metadata_of(spec: Spec, size: int = 0) -> Written:
 def keeps_framing(spec: Spec) -> bool:
     """llama.cpp puts at most one token on either side of a text."""
     return all(len(ids) < 2 for ids in ids_around_text(spec))
+
+
+def _with_user_defined_pieces(spec: Spec) -> Spec:
+    """An edited .model has split patterns in their place, which llama.cpp cannot follow."""
+    if translation.without_user_defined(spec)[0]:
+        with suppress(UnsupportedError):
+            own = as_sentencepiece(spec)
+            return structs.replace(spec, model=own.model, normalizers=own.normalizers, splitters=())
+    return spec
 
 
 def _kinds(spec: Spec, tokens: list[str | None]) -> list[PieceKind]:
@@ -122,8 +142,16 @@ def _kinds(spec: Spec, tokens: list[str | None]) -> list[PieceKind]:
     return kinds
 
 
-def _special_ids(spec: Spec, vocabulary: Vocabulary, kind: str) -> Values:
-    ids = dict(vocabulary.role_ids)
+def _special_ids(spec: Spec, vocabulary: Vocabulary, kinds: list[PieceKind], kind: str) -> Values:
+    # Where a file names none, llama.cpp goes by fixed ids, and would stop at some other token.
+    usual = {"bos": "<s>", "eos": "</s>", "pad": "<pad>"}
+    controls = {
+        vocabulary.tokens[i]: i for i, each in enumerate(kinds) if each is PieceKind.CONTROL
+    }
+    ids = {role: controls[token] for role, token in usual.items() if token in controls}
+    if {"bos", "eos"} & vocabulary.role_ids.keys() or kind == "bert":
+        ids.clear()
+    ids |= vocabulary.role_ids
     if spec.model.unk_id is not None:
         ids["unk"] = spec.model.unk_id
     opening, closing = ids_around_text(spec) if keeps_framing(spec) else ([], [])
@@ -202,6 +230,9 @@ def _sentencepiece(spec: Spec, model: models.SentencePiece) -> Written:
     if own and rules.add_dummy_prefix:
         description = f"It starts a new word after user-defined pieces such as {own[0]!r:.60}."
         departures.append(Departure(description, any_of(own)))
+    if any(" " in piece for piece in own):
+        description = "It takes no U+2581 in a text for a space of a user-defined piece."
+        departures.append(Departure(description, SPACE_MARKER))
     return fields | _rule_fields(rules), departures
 
 

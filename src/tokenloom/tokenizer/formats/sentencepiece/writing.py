@@ -41,7 +41,7 @@ def serialize(spec: Spec) -> bytes:
     if isinstance(spec.model, models.SentencePiece):
         spec = _with_added_pieces(spec, spec.model)
     else:
-        spec = _as_sentencepiece(spec)
+        spec = as_sentencepiece(spec)
     return model_file.serialize(spec)
 
 
@@ -81,7 +81,7 @@ def _with_added_pieces(spec: Spec, model: models.SentencePiece) -> Spec:
     return structs.replace(spec, model=grown)
 
 
-def _as_sentencepiece(spec: Spec) -> Spec:
+def as_sentencepiece(spec: Spec) -> Spec:
     model = spec.model
     if not isinstance(model, models.BPE | models.Unigram):
         raise _unsupported(f"it has no {type(model).__name__} model", _TRAIN)
@@ -89,6 +89,9 @@ def _as_sentencepiece(spec: Spec) -> Spec:
         raise _unsupported("its pieces are characters, and these are byte-level", _TRAIN)
     if isinstance(model, models.BPE) and (model.continuing_prefix or model.end_suffix):
         raise _unsupported("it has no prefix or suffix for the parts of words", _TRAIN)
+    if normalizers.SentencePiece in map(type, spec.normalizers):
+        reason = "it adds scores in narrower floats than llama.cpp does"
+        raise _unsupported(reason, "Keep it as a GGUF file, or start from the model's own .model")
     whole, bare = translation.without_user_defined(spec)
     rules, cuts = _rules_and_cuts(bare)
     tokens = _tokens(spec, _KEEP)

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow
 import pyarrow.parquet
 import pytest
+from formats.examples import BYTE_RANKS, write_ranks
 
 import tokenloom as tl
 from tokenloom.errors import InputError
@@ -88,3 +89,10 @@ def test_a_huge_file_is_named_by_its_start(kind, tmp_path):
 def test_a_vocabulary_may_start_with_a_signature(tmp_path):
     (path := tmp_path / "vocab.txt").write_text("PAR1\n[UNK]\n")
     assert tl.load(path).token_to_id("[UNK]") == 1
+
+
+@pytest.mark.parametrize("gap", [b" ", b"\t"])
+def test_a_rank_file_is_no_list_of_scores_or_counts(gap, tmp_path):
+    path = write_ranks(tmp_path / "ranks", dict(reversed(BYTE_RANKS.items())))
+    path.write_bytes(path.read_bytes().replace(b" ", gap))
+    assert tl.load(path, pattern="gpt2").encode("a") == [97]

@@ -23,6 +23,7 @@ PATTERNS = [
     r"(?i:'s|'t)|\p{L}++|\p{N}{1,3}+|\s+(?!\S)|\s+$|[\s\S]",
     r"(?s)\b\w+?\b|[^\x{20}-\u007e&&\PL]{1,2}|(?<=a)\d|.",
 ]
+CODE = ["tokenization_kimi.TikTokenTokenizer", "tokenization_phi3_small.Phi3SmallTokenizer"]
 WORD_PIECES = "[PAD] [UNK] [CLS] [SEP] [MASK] the red kite ##s ' a ##b ##c 1 ##2 bar 猫 , <s> </s>"
 
 
@@ -33,6 +34,7 @@ def seeds():
     folders += [_with_merges(), bert, bert | _of_class("MPNet")]
     folders.append(dict(zip(("encoder.json", "vocab.bpe"), _with_merges().values(), strict=True)))
     folders.append({"vocab.txt": WORD_PIECES.replace(" ", "\r\n").encode("utf-16")})
+    folders += [_clip(), *map(_with_code, CODE)]
     for main, size in ((_with_merges(), len(TOKENS) + 5), (bert, 20), (_tekken("v3"), 300)):
         folders += [main | beside for beside in settings_files(size)]
     return [*map(laws.as_parts, folders)]
@@ -60,6 +62,19 @@ def _with_merges():
         *(f"{to_byte_level(left)} {to_byte_level(right)}" for left, right in MERGES),
     ]
     return {"vocab.json": {t: n for n, t in enumerate(tokens)}, "merges.txt": "\n".join(lines)}
+
+
+def _clip():
+    letters = [to_byte_level(token) + end for end in ("", "</w>") for token in BYTE_RANKS]
+    tokens = [*letters, "ki", "te</w>", "kite</w>", "<|startoftext|>", "<|endoftext|>"]
+    merges = "#version: 0.2\nk i\nt e</w>\nki te</w>"
+    return {"vocab.json": {t: n for n, t in enumerate(tokens)}, "merges.txt": merges}
+
+
+def _with_code(name):
+    rows = {len(TOKENS): {"content": "[BOS]", "special": True}, 300: {"content": "<s>"}}
+    config = {"auto_map": {"AutoTokenizer": [name, None]}, "added_tokens_decoder": rows}
+    return {"ranks.tiktoken": _rank_file("")["ranks.tiktoken"], "tokenizer_config.json": config}
 
 
 def _of_class(family):

@@ -78,9 +78,8 @@ _TEXTS = (
         "Give the vocab.json or tokenizer.json that goes with it",
     ),
     (rb"#version", "only the merges", "Give the vocab.json that goes with them"),
-    # A rank file has base64 on every line, and starts at rank 0.
     (
-        rb"(?!(?:(?:[A-Za-z0-9+/=]{4})+ \d+\s+){3})(?:\S+ [1-9]\d*(?: #fairseq:\w+)?\r?\n){3}",
+        rb"(?:\S+ [1-9]\d*(?: #fairseq:\w+)?\r?\n){3}",
         "a list of tokens and counts, such as fairseq's dict.txt",
         "Give the folder of the model as transformers has it, with its vocabulary and config",
     ),
@@ -92,6 +91,8 @@ _TEXTS = (
     (rb'\{[^\n]*\}[ \t\r]*\n\s*\{"', "JSON Lines, as a corpus is", _DATA),
     (rb"\s*\[\s*\{\s*\"", "a JSON array of records, as a corpus is", _DATA),
 )
+# Lists of tokens and numbers look much like a rank file, but for its base64.
+_RANK_LINES = re.compile(rb"\s*(?:(?:(?:[A-Za-z0-9+/=]{4})+|=)[ \t]+\d+\s+){3}")
 # Keys that give away a JSON file that is no vocabulary.
 _SETTINGS = (
     (("added_tokens_decoder", "padding_side", "eos_token", "unk_token"), "a tokenizer's"),
@@ -108,7 +109,8 @@ def refuse_other_file(data: bytes) -> None:
 
 def refuse_other_text(data: bytes) -> None:
     """For a vocabulary's file: text that goes with tokenizers, and is not one."""
-    _refuse(data, _TEXTS)
+    if not _RANK_LINES.match(data):
+        _refuse(data, _TEXTS)
 
 
 def refuse_settings(keys: Collection[str]) -> None:

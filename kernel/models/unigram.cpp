@@ -17,6 +17,8 @@ class Unigram final : public Model {
   Unigram(const Section& section, u32 id_limit)
       : scores_(section.array<Score>("scores")),
         trie_(section, "trie", std::min<size_t>(id_limit, scores_.size())),
+        runs_(section.has("runs") ? Trie(section, "runs", id_limit) : trie_),
+        piece_count_(section.has("piece_count") ? section.number("piece_count") : id_limit),
         fallback_(section, id_limit),
         unknown_score_(*section.array<Score>("unknown_score", 1)),
         longest_(std::max(4u, section.number("longest"))) {
@@ -86,11 +88,11 @@ class Unigram final : public Model {
     for (u32 end = word.size, start; end > 0; end = start) {
       start = start_of(end);
       if (!fallback_.is_unknown(id_at(end))) {
-        out.push({id_at(end), end});
+        out.push({id_at(end) < piece_count_ ? id_at(end) : fallback_.unknown(), end});
         continue;
       }
       while (start > 0 && fallback_.is_unknown(id_at(start))) start = start_of(start);
-      const Trie::Match spelled = trie_.longest_prefix(word.data + start, end - start);
+      const Trie::Match spelled = runs_.longest_prefix(word.data + start, end - start);
       if (spelled.size == end - start && request.allows(spelled.value)) {
         out.push({spelled.value, end});
       } else if (fallback_.spells({word.data + start, end - start}, request)) {
@@ -107,6 +109,10 @@ class Unigram final : public Model {
 
   std::span<const Score> scores_;
   Trie trie_;
+  // Where a whole run of unknown characters is looked up.
+  Trie runs_;
+  // Later ids take part in the search, and each comes out as an unknown token of its own.
+  u32 piece_count_;
   Fallback fallback_;
   Score unknown_score_;
   // The most bytes that a token or a character has.

@@ -9,7 +9,7 @@ from base64 import b64encode
 
 import sentencepiece
 import tokenizers
-from sentencepiece.sentencepiece_model_pb2 import NormalizerSpec
+from sentencepiece.sentencepiece_model_pb2 import ModelProto, NormalizerSpec
 
 from tokenloom.tokenizer.formats.exporting import export
 from tokenloom.tokenizer.formats.gguf import container
@@ -110,6 +110,20 @@ def sentencepiece_model(**options):
         **options,
     )
     return model.getvalue()
+
+
+def marian_files(source=None, without=("e", "▁red", "<sep>"), more=("", "+", "++", "猫")):
+    """A Marian folder whose vocab.json lacks some of the pieces, and has others."""
+    plain = {"model_type": "unigram", "normalization_rule_name": "identity"}
+    source = source or sentencepiece_model(**plain, user_defined_symbols="<sep>,ki")
+    pieces = {piece.piece for piece in ModelProto.FromString(source).pieces[3:]} - set(without)
+    tokens = ["</s>", "<unk>", "<pad>", *sorted(pieces | {"▁Drachen", ">>deu<<", "<s>", *more})]
+    return {
+        "source.spm": source,
+        "target.spm": sentencepiece_model(**plain),
+        "vocab.json": json.dumps({token: n for n, token in enumerate(tokens)}).encode(),
+        "config.json": b'{"model_type": "marian"}',
+    }
 
 
 @functools.cache

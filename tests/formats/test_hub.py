@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import huggingface_hub
 import pytest
-from formats.examples import BYTE_RANKS, sentencepiece_model, write_ranks
+from formats.examples import BYTE_RANKS, marian_files, sentencepiece_model, write_ranks
 from huggingface_hub import constants
 from huggingface_hub.hf_api import api
 from huggingface_hub.utils import _http
@@ -147,8 +147,10 @@ def test_a_rank_file_is_fetched_with_its_config(name, hub, tmp_path):
     assert tl.load("me/model", pattern="gpt2").encode("<a>") == [256]
 
 
-def test_marians_model_is_fetched_with_its_ids(hub):
-    hub.files["source.spm"] = hub.files.pop("tokenizer.model")
-    hub.files["vocab.json"] = b'{"<unk>": 0}'
-    with pytest.raises(TokenloomError, match=r"vocab\.json lacks .* of the model's pieces"):
-        tl.load("me/model")
+def test_marians_model_is_fetched_with_its_ids(hub, tmp_path):
+    hub.files.clear()
+    hub.files.update(files := marian_files())
+    tok = tl.load("me/model")
+    assert tok.token_to_id("++") == json.loads(files["vocab.json"])["++"]
+    tok.save(tmp_path / "saved")
+    assert (tmp_path / "saved" / "target.spm").read_bytes() == files["target.spm"]

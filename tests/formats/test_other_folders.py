@@ -1,7 +1,9 @@
 """Folders whose rules live in a class's code: CLIP, fairseq's models, Marian, and rank files."""
 
+import json
 import pickle
 
+import published as published_vocabularies
 import pytest
 import tiktoken
 import tokenizers
@@ -9,18 +11,22 @@ import transformers
 from formats.examples import (
     BYTE_RANKS,
     TEXTS,
+    marian_files,
     scrambled,
     sentencepiece_model,
     write_json,
     write_ranks,
 )
+from sentencepiece import SentencePieceProcessor
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 from transformers import AutoTokenizer
 
 import tokenloom as tl
-from tokenloom.errors import InputError
+from tokenloom.errors import InputError, UnsupportedError
 from tokenloom.tokenizer.patterns import published
 from tokenloom.tokenizer.spec.byte_level import ALPHABET
+
+pytestmark = pytest.mark.filterwarnings("ignore:Recommended. pip install sacremoses")
 
 CONFIG = "tokenizer_config.json"
 WORDS = ["the red kite", " flies", " ", "over hills", "猫", "Z", "</s>", "<unk>", "<pad>"]
@@ -66,6 +72,7 @@ def test_clip(config, tmp_path):
     assert_same_ids(ours, theirs, texts)
     for ids in map(theirs.encode, texts):
         assert ours.decode(ids) == theirs.decode(ids)
+    assert ours.encode("a != b!") == theirs.encode("a != b!")
     assert ours.encode("a <|endoftext|> b!?").count(theirs.eos_token_id) == 1
     assert_survives_storing(ours, tmp_path)
 
@@ -89,6 +96,10 @@ def test_fairseqs_numbering(family, config, tmp_path):
     ids = theirs.encode("the red 猫 kite")
     assert ours.decode(ids, skip_special_tokens=True) == theirs.decode(ids, True)
     assert_survives_storing(ours, tmp_path)
+    saved = AutoTokenizer.from_pretrained(tmp_path / "saved")
+    for key in {"prefix_tokens", "suffix_tokens"} & saved.init_kwargs.keys():
+        setattr(saved, key, saved.init_kwargs[key])
+    assert saved("the red", "猫 kite")["input_ids"] == theirs("the red", "猫 kite")["input_ids"]
 
 
 @pytest.mark.parametrize("is_legacy", [False, True])
@@ -112,40 +123,86 @@ def test_nllbs_codes_come_between_the_pieces_and_the_mask(is_legacy, tmp_path):
     assert_survives_storing(ours, tmp_path)
 
 
-@pytest.fixture
-def marian(tmp_path):
-    def marian(more=(), without=()):
-        data = sentencepiece_model(model_type="unigram")
-        for name in ("source.spm", "target.spm"):
-            (tmp_path / name).write_bytes(data)
-        pieces = {piece.piece for piece in ModelProto.FromString(data).pieces[3:]} - set(without)
-        tokens = ["</s>", "<unk>", *sorted(pieces | {"▁Drachen", ">>deu<<", "<s>", *more}), "<pad>"]
-        write_json(tmp_path / "vocab.json", {token: number for number, token in enumerate(tokens)})
-        write_json(tmp_path / "config.json", {"model_type": "marian"})
-        return tmp_path
-
-    return marian
+def write_marian(folder, **options):
+    for name, content in marian_files(**options).items():
+        (folder / name).write_bytes(content)
+    return folder
 
 
-@pytest.mark.filterwarnings("ignore:Recommended")
-def test_marian(marian):
-    ours, theirs = tl.load(folder := marian()), AutoTokenizer.from_pretrained(folder)
-    texts = [*TEXTS, ">>deu<< the Drachen<s>", *scrambled(WORDS, 100)]
+def test_marian(tmp_path):
+    ours, theirs = tl.load(write_marian(tmp_path)), AutoTokenizer.from_pretrained(tmp_path)
+    scraps = [*WORDS, "+", "▁", "e", "<sep>", "ki"]
+    texts = [*TEXTS, ">>deu<< the Drachen<s>", *scrambled(scraps, 300)]
     assert_same_ids(ours, theirs, texts)
-    ids = theirs.convert_tokens_to_ids(["▁Drachen", "s", "▁Drachen", "</s>"])
+    ids = theirs.convert_tokens_to_ids(["▁Drachen", "s", "▁Drachen", "+", "</s>"])
     assert ours.decode(ids) == theirs.decode(ids)
-    assert tl.load(folder / "target.spm").fingerprint == ours.fingerprint
-    assert_survives_storing(ours, folder)
-    assert AutoTokenizer.from_pretrained(folder / "saved").encode("red") == ours.encode("red")
+    assert_survives_storing(ours, tmp_path)
+    saved = AutoTokenizer.from_pretrained(tmp_path / "saved")
+    assert saved(texts, text_target=texts) == theirs(texts, text_target=texts)
+    assert saved("red", "kite") == theirs("red", "kite")
 
 
-def test_what_marian_looks_up_after_splitting_is_refused(marian):
-    with pytest.raises(InputError, match="lacks 1 of the model's pieces, such as '▁'"):
-        tl.load(marian(without=["▁"]))
-    with pytest.raises(InputError, match="such as '猫', which are unknown to the model"):
-        tl.load(folder := marian(more=["猫"]))
+@pytest.mark.parametrize("is_apart", [False, True])
+def test_marians_target_language(is_apart, tmp_path):
+    ids = json.loads((write_marian(tmp_path) / "vocab.json").read_bytes())
+    others = ["</s>", "<unk>", "<pad>", "e", "▁", "猫"]
+    write_json(tmp_path / "target_vocab.json", {token: n for n, token in enumerate(others)})
+    write_json(tmp_path / CONFIG, {"separate_vocabs": is_apart})
+    ours, theirs = tl.load(tmp_path / "target.spm"), AutoTokenizer.from_pretrained(tmp_path)
+    assert ours.vocab_size == len(others if is_apart else ids)
+    assert [ours.encode(text) for text in TEXTS] == theirs(text_target=list(TEXTS))["input_ids"]
+    assert_survives_storing(ours, tmp_path)
+
+
+def test_marian_looks_a_published_models_pieces_up_after_splitting(tmp_path):
+    source = published_vocabularies.path("t5-spm").read_bytes()
+    write_marian(
+        tmp_path, source=source, without=["▁kit", "e", "▁the", "—"], more=["{", "{{", "猫"]
+    )
+    ours, theirs = tl.load(tmp_path), AutoTokenizer.from_pretrained(tmp_path)
+    assert_same_ids(ours, theirs, [*TEXTS, *scrambled([*WORDS, *"{}—e\n", "ﬁ"], 300)])
+    found = ours.encode_with_offsets("the—猫 {{ {{{", add_special_tokens=False)
+    assert found.tokens == ["<unk>", "<unk>", "猫", "▁", "{{", "▁", "<unk>"]
+    assert found.offsets.tolist() == [[0, 3], [3, 4], [4, 5], [5, 6], [6, 8], [8, 9], [9, 12]]
+
+
+def test_a_marian_piece_without_an_id_still_counts(tmp_path):
+    model = ModelProto.FromString(marian_files()["source.spm"])
+    before = tl.load(write_marian(tmp_path))
+    next(piece for piece in model.pieces if piece.piece == "e").score = -0.5
+    after = tl.load(write_marian(tmp_path, source=model.SerializeToString()))
+    assert before.fingerprint != after.fingerprint
+    assert tl.diff(before, after).verdict == "breaking"
+    (tmp_path / "target.spm").unlink()
+    assert tl.diff(after, tl.load(tmp_path)).verdict == "identical"
+
+
+def test_text_spells_no_marian_control_token(tmp_path):
+    ours = tl.load(write_marian(tmp_path))
+    assert ours.encode("</s><pad>").count(ours.token_to_id("</s>")) == 1
+    assert ours.token_to_id("<pad>") not in ours.encode("<pad>")
+
+
+def test_what_is_refused_of_marian(tmp_path):
+    ours = tl.load(write_marian(tmp_path))
+    for name in ("out.model", "out.json", "out.gguf", "out.tiktoken"):
+        with pytest.raises(UnsupportedError, match=r"Marian .* Save it as a folder"):
+            tl.convert(ours, tmp_path / name)
+    with pytest.raises(UnsupportedError, match="Marian tokenizer cannot be edited"):
+        tl.extend(ours, terms=["heddle"])
+    with pytest.raises(UnsupportedError, match="Marian"):
+        ours.heal("the")
     with pytest.raises(InputError, match=r"Give the source\.spm"):
-        tl.load(folder / "vocab.json")
+        tl.load(tmp_path / "vocab.json")
+    for ids, reason in (({"<unk>": 1}, "skips the id 0"), ({"a": 0}, "unknown token '<unk>'")):
+        write_json(tmp_path / "vocab.json", ids)
+        with pytest.raises(UnsupportedError, match=reason):
+            tl.load(tmp_path)
+
+
+def test_an_spm_of_another_name_is_not_marians(tmp_path):
+    path = (write_marian(tmp_path) / "source.spm").rename(tmp_path / "mine.spm")
+    assert tl.load(path).encode("the kite") == SentencePieceProcessor(str(path)).encode("the kite")
 
 
 def test_superwords_need_their_pattern(tmp_path):

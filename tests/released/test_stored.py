@@ -33,6 +33,11 @@ def test_a_folder_with_denormalization_rules():
     assert tok.decode(tok.encode("The red 1123")) == "the red 10"
 
 
+def test_a_marian_folder():
+    tok = tl.load(STORED / "tokenizer-2-marian")
+    assert tok.encode(">>deu<<++ 猫猫") == [7, 26, 5, 26, 1, 0]
+
+
 def test_the_settings_of_a_folder():
     spec = tl.load(STORED / "tokenizer-2-edited").spec
     assert spec.chat_templates == {"default": "{{ messages }}", "tool_use": "{{ tools }}<|end|>"}

@@ -88,7 +88,8 @@ def _arrival(name: str) -> tuple[int, str]:
     A tokenizer's record comes first, so that a folder that was cut short is still known as ours.
     Last come the files without which nothing loads: the vocabulary, and then a manifest.
     """
-    ranks = {"tokenloom.json": -1, "tokenizer.json": 1, "tokenizer.model": 1, "manifest.json": 2}
+    vocabularies = dict.fromkeys(("tokenizer.json", "tokenizer.model", "source.spm"), 1)
+    ranks = {"tokenloom.json": -1, **vocabularies, "manifest.json": 2}
     return ranks.get(os.path.basename(name), 0), name
 
 

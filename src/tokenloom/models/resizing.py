@@ -30,6 +30,7 @@ from tokenloom.tokenizer.formats.fields import Fields
 from tokenloom.tokenizer.formats.files import blaming, read_json
 from tokenloom.tokenizer.formats.locating import (
     MAIN_NAMES,
+    MARIAN_PARTNERS,
     MERGES_ENDINGS,
     MODEL_CONFIG,
     RECORD,
@@ -40,7 +41,7 @@ from tokenloom.tokenizer.formats.renumbering import renumbered
 from tokenloom.tokenizer.loading import load_files
 from tokenloom.tokenizer.spec.validation import invalid
 
-_TOKENIZER_FILES = (*MAIN_NAMES, *MERGES_ENDINGS, *SETTINGS_NAMES, RECORD)
+_TOKENIZER_FILES = (*MAIN_NAMES, *MARIAN_PARTNERS, *MERGES_ENDINGS, *SETTINGS_NAMES, RECORD)
 # What a loader might prefer to the new files, or mix with them.
 _CLAIMS = (*TOKENIZER_CLAIMS, *_TOKENIZER_FILES, GENERATION_CONFIG, INDEX, "model*.safetensors")
 

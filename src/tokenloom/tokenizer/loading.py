@@ -17,6 +17,7 @@ from tokenloom.tokenizer.engine.table_cache import Tables
 from tokenloom.tokenizer.formats.gguf import container
 from tokenloom.tokenizer.formats.locating import (
     GGUF_MAGIC,
+    MARIAN_PARTNERS,
     MERGES_ENDINGS,
     NAMED_TEMPLATES,
     RECORD,
@@ -24,7 +25,6 @@ from tokenloom.tokenizer.formats.locating import (
     SETTINGS_NAMES,
     Sources,
     is_gguf,
-    partner_names,
     sources_at,
 )
 
@@ -99,7 +99,7 @@ def _copied(source: Location) -> Iterator[str]:
     if not (names := folder.names()):
         raise InputError(f"{folder}: there is no such file or folder. Check the URL.")
     # A model's weights beside it are not fetched.
-    wanted = {file, RECORD, *partner_names(file), *REMOTE_NAMES, *SETTINGS_NAMES}
+    wanted = {file, RECORD, *MARIAN_PARTNERS, *REMOTE_NAMES, *SETTINGS_NAMES}
     names = [name for name in names if name in wanted or name.endswith(MERGES_ENDINGS)]
     names += [f"{NAMED_TEMPLATES}/{name}" for name in (folder / NAMED_TEMPLATES).files()]
     with tempfile.TemporaryDirectory() as scratch:

@@ -4,7 +4,7 @@ import math
 from contextlib import suppress
 
 from formats import laws
-from formats.examples import sentencepiece_model, settings_files, small_charsmap
+from formats.examples import marian_files, sentencepiece_model, settings_files, small_charsmap
 from google.protobuf.message import DecodeError
 from sentencepiece import SentencePieceProcessor
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
@@ -24,6 +24,9 @@ CLASSES = [
     {"tokenizer_class": "T5Tokenizer", "extra_ids": 3, "do_lower_case": False},
     {"added_tokens_decoder": {"1": {"content": "<b>"}}, "bos_token": "<b>", "add_bos_token": True},
     {"special_tokens_pattern": "cls_sep", "cls_token": "<s>", "sep_token": "</s>"},
+    {"tokenizer_class": "CamembertTokenizer"},
+    {"tokenizer_class": "MBartTokenizer", "src_lang": "ro_RO"},
+    {"tokenizer_class": "NllbTokenizer", "additional_special_tokens": ["ace_Arab", "eng_Latn"]},
 ]
 FLAGS = {
     "trainer_spec": ["byte_fallback", "treat_whitespace_as_suffix"],
@@ -38,6 +41,7 @@ def seeds():
     folders = [{"tokenizer.model": model} for model in (*plain, *map(_with_charsmap, plain))]
     besides = [*settings_files(60), *({"tokenizer_config.json": config} for config in CLASSES)]
     folders += [{"tokenizer.model": plain[0], **beside} for beside in besides]
+    folders.append(marian_files())
     return [*map(laws.as_parts, [*folders, laws.saved("tokenizer.model", plain[0])])]
 
 
@@ -49,7 +53,7 @@ def _with_charsmap(content):
 
 
 def mutate(name, content, random):
-    if name != "tokenizer.model" or random.random() < 0.2:
+    if name not in ("tokenizer.model", "source.spm") or random.random() < 0.2:
         return None
     with suppress(DecodeError):
         model = ModelProto.FromString(content)
@@ -99,7 +103,7 @@ def check(files, folder):
     laws.assert_works_and_survives_saving(tok, texts, folder)
     if not tok.spec.normalizers[0].charsmap:
         laws.unless_refused(tl.convert, tok, folder / "converted.json")
-    if not tok.spec.added_tokens:
+    if "tokenizer.model" in files and not tok.spec.added_tokens:
         _assert_ids_of_the_reference(tok, texts, files["tokenizer.model"])
 
 

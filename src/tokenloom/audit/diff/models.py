@@ -15,7 +15,7 @@ from tokenloom.tokenizer.spec.models import BPE, Model, PieceKind, SentencePiece
 from tokenloom.tokenizer.spec.vocabulary import control_ids, tokens_by_id
 
 # Every other field is an option, so that one added later cannot go unnoticed.
-_COMPARED_APART = ("tokens", "merges", "scores", "kinds", "ignore_merges")
+_COMPARED_APART = ("tokens", "merges", "scores", "kinds", "ignore_merges", "target_files")
 
 
 def model_changes(old: Spec, new: Spec, ids: Ids) -> Iterator[Change]:

@@ -47,6 +47,11 @@ class Exported(Struct, frozen=True):
 def export(spec: Spec, kind: Kind) -> Exported:
     if kind not in KINDS:
         raise InputError(f"{kind!r:.80} is not a format to write. Choose {' or '.join(KINDS)}.")
+    if isinstance(spec.model, models.Marian):
+        raise UnsupportedError(
+            "No single file can hold a Marian tokenizer, whose pieces and ids are kept apart. "
+            "Save it as a folder."
+        )
     if kind == "gguf":
         return _gguf(spec)
     left_out = {

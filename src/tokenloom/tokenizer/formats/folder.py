@@ -23,7 +23,6 @@ from tokenloom.tokenizer.formats.locating import (
     RECORD,
     TEMPLATE_ENDING,
 )
-from tokenloom.tokenizer.formats.sentencepiece import config as sentencepiece_config
 from tokenloom.tokenizer.spec import Spec, models
 from tokenloom.tokenizer.spec.fingerprint import fingerprint
 from tokenloom.tokenizer.spec.validation import invalid
@@ -95,10 +94,10 @@ def read_record(path: str) -> Record:
 
 def _standard_files(spec: Spec) -> dict[str, bytes]:
     if isinstance(spec.model, models.SentencePiece):
-        from tokenloom.tokenizer.formats.sentencepiece import model_file
+        # protobuf is slow to import.
+        from tokenloom.tokenizer.formats.sentencepiece.config import write
 
-        files = {"tokenizer.model": model_file.serialize(spec)}
-        config = sentencepiece_config.write(spec)
+        files, config = write(spec)
     else:
         files = {"tokenizer.json": tokenizer_json.serialize(spec)}
         # Under any model's own class, transformers would rebuild the pipeline and change ids.

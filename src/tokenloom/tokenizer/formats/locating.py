@@ -34,6 +34,7 @@ TEMPLATE_ENDING = ".jinja"
 MODEL_CONFIG = "config.json"
 RECORD = "tokenloom.json"
 SETTINGS_NAMES = (CONFIG, SPECIAL_TOKENS_MAP, ADDED_TOKENS, CHAT_TEMPLATE, MODEL_CONFIG)
+MARIAN_PARTNERS = ("vocab.json", "target.spm", "target_vocab.json")
 MERGES_ENDINGS = ("merges.txt", "vocab.bpe")
 
 
@@ -80,9 +81,9 @@ def is_gguf(path: str) -> bool:
 
 
 def partner_names(name: str) -> tuple[str, ...]:
-    """Where the rest may be, best first: a vocab.json's merges, or the ids of Marian's pieces."""
-    if name.endswith(".spm"):
-        return ("target_vocab.json", "vocab.json") if name == "target.spm" else ("vocab.json",)
+    """Where the rest may be: a vocab.json's merges, or Marian's ids and target language."""
+    if name in ("source.spm", "target.spm"):
+        return MARIAN_PARTNERS
     if name in ("tokenizer.json", "tekken.json") or not name.endswith(".json"):
         return ()
     if name.endswith("vocab.json"):

@@ -94,7 +94,7 @@ def _read_other(
         # protobuf is slow to import.
         from tokenloom.tokenizer.formats.sentencepiece import config, model_file
 
-        return config.apply(model_file.parse(data), beside, sources.find_ending("vocab.json"))
+        return config.apply(model_file.parse(data), beside, sources)
     return bert_vocab.parse(data, beside)
 
 

@@ -76,7 +76,11 @@ def _model_form(model: models.Model) -> list[object]:
             return ["unigram", *common, _packed("d", model.scores), model.byte_fallback]
         case models.SentencePiece():
             pieces = [_packed("d", model.scores), bytes(model.kinds)]
-            return ["sentencepiece", *common, model.algorithm, *pieces, model.byte_fallback]
+            form: list[object]
+            form = ["sentencepiece", *common, model.algorithm, *pieces, model.byte_fallback]
+            if isinstance(model, models.Marian):
+                form.append([[t, _packed("d", [score]), k] for t, score, k in model.unnumbered])
+            return form
 
 
 def _tokens_form(tokens: Sequence[str | None]) -> list[object]:

@@ -52,6 +52,10 @@ class PieceKind(IntEnum):
     BYTE = 6
 
 
+# Its text, its score and its kind.
+Piece = tuple[str, float, PieceKind]
+
+
 class SentencePiece(_Model, frozen=True):
     """A .model file's model, with that library's own arithmetic and tie rules."""
 
@@ -63,4 +67,19 @@ class SentencePiece(_Model, frozen=True):
     byte_fallback: bool
 
 
-Model = BPE | WordPiece | Unigram | WordLevel | SentencePiece
+MARIAN_TARGET_NAMES = ("target.spm", "target_vocab.json")
+
+
+class Marian(SentencePiece, frozen=True):
+    """Splits as sentencepiece does, and then looks each piece up among `tokens` by its text.
+
+    So a run of unknown characters may have an id, which is that of an UNUSED piece.
+    """
+
+    # Pieces that take part in splitting but have no id. Each gives one unknown token.
+    unnumbered: tuple[Piece, ...]
+    # The target language's files by name. They decide no id, and a saved folder needs them.
+    target_files: tuple[tuple[str, bytes], ...]
+
+
+Model = BPE | WordPiece | Unigram | WordLevel | SentencePiece | Marian

@@ -102,6 +102,17 @@ def _check_scores(model: models.Unigram | models.SentencePiece) -> None:
     for number, score in enumerate(model.scores):
         if not math.isfinite(score):
             raise invalid(f"model.scores[{number}]", f"{score} is not a finite number")
+    if isinstance(model, models.Marian):
+        _check_marian(model)
+
+
+def _check_marian(model: models.Marian) -> None:
+    if model.algorithm != "unigram" or model.byte_fallback or model.unk_id is None:
+        raise invalid("model", "Marian's is Unigram, with an unknown token and no byte fallback")
+    if not all(math.isfinite(score) for _, score, _ in model.unnumbered):
+        raise invalid("model.unnumbered", "a score is not a finite number")
+    if not all(name in models.MARIAN_TARGET_NAMES for name, _ in model.target_files):
+        raise invalid("model.target_files", "a name is not one of Marian's")
 
 
 def _check_merges(model: models.BPE, spellings: set[str | None]) -> None:

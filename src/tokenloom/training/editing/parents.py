@@ -20,6 +20,11 @@ def editable_spec(tok: Tokenizer) -> Spec:
     """The tokenizer in tokenizer.json's components. Give what is made of it to `finished`."""
     require_tokenizer("tok", tok)
     spec = tok.spec
+    if isinstance(spec.model, models.Marian):
+        raise UnsupportedError(
+            "A Marian tokenizer cannot be edited, since its pieces and its ids are kept apart. "
+            "Train a new tokenizer."
+        )
     if not isinstance(spec.model, models.SentencePiece):
         return spec
     return _exact_spec(spec) or pieces.likeness(spec, spec.model)

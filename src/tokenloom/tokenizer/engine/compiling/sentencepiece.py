@@ -18,7 +18,7 @@ from tokenloom.tokenizer.engine.compiling.normalizing import mapping, sentencepi
 from tokenloom.tokenizer.engine.compiling.packing import NONE, Section, sparse_table, trie
 from tokenloom.tokenizer.engine.compiling.spelling import Spelling
 from tokenloom.tokenizer.spec import AddedToken, Spec, models, normalizers
-from tokenloom.tokenizer.spec.models import PieceKind
+from tokenloom.tokenizer.spec.models import Piece, PieceKind
 from tokenloom.tokenizer.spec.vocabulary import SPACE_MARKER, tokens_by_id
 
 _IN_TEXT = (PieceKind.NORMAL, PieceKind.USER_DEFINED)
@@ -35,45 +35,55 @@ class Compiled:
 def compile_sentencepiece(spec: Spec, model: models.SentencePiece) -> Compiled:
     match spec:
         case Spec(normalizers=(normalizers.SentencePiece() as rules,), splitters=()):
-            pieces = list(zip(model.tokens, model.kinds, strict=True))
+            pieces = list(zip(model.tokens, model.scores, model.kinds, strict=True))
         case _:
             raise UnsupportedError(
                 "model: SentencePiece's model needs SentencePiece's own normalizer, and no other "
                 "normalizer or pre-tokenizer. Remove the others."
             )
+    size = len(tokens_by_id(spec))
+    if isinstance(model, models.Marian):
+        # Pieces without an id get spare ones, after those of the added tokens.
+        gap = [("", 0.0, PieceKind.UNUSED)] * (size - len(pieces))
+        pieces += [*gap, *model.unnumbered]
     # The marker must never fall back to its bytes, as it does inside an unknown whole word.
-    always_known = model.algorithm != "word" and (SPACE_MARKER, PieceKind.NORMAL) in pieces
+    always_known = model.algorithm != "word" and any(
+        piece == SPACE_MARKER and kind is PieceKind.NORMAL for piece, _, kind in pieces
+    )
     respells = rules.escape_whitespaces and always_known
     spelling = Spelling(marker=SPACE_MARKER if respells else None)
-    protected = [piece for piece, kind in pieces if kind is PieceKind.USER_DEFINED]
+    protected = [piece for piece, _, kind in pieces if kind is PieceKind.USER_DEFINED]
     steps = [sentencepiece_rules(rules, protected)]
     if rules.escape_whitespaces:
         steps.append(mapping({ord(SPACE_MARKER): " "} if respells else {ord(" "): SPACE_MARKER}))
-    tokens = [spelling(piece) if kind in _IN_TEXT else None for piece, kind in pieces]
+    tokens = [spelling(piece) if kind in _IN_TEXT else None for piece, _, kind in pieces]
     frozen = [
         (token.decode(), AddedToken(i, model.tokens[i]))
         for i, token in enumerate(tokens)
-        if token and model.kinds[i] is PieceKind.USER_DEFINED and model.algorithm in ("bpe", "char")
+        if token and pieces[i][2] is PieceKind.USER_DEFINED and model.algorithm in ("bpe", "char")
     ]
-    return Compiled(steps, _model(model, tokens, spelling, len(tokens_by_id(spec))), frozen)
+    return Compiled(steps, _model(model, pieces, tokens, spelling, size), frozen)
 
 
 def _model(
-    model: models.SentencePiece, tokens: Tokens, spelling: Spelling, size: int
+    model: models.SentencePiece, rows: list[Piece], tokens: Tokens, spelling: Spelling, size: int
 ) -> CompiledModel:
     if model.algorithm == "word":
         tables = {"kind": "word level", "words": trie(tokens), "marker": spelling(SPACE_MARKER)}
         return CompiledModel(tables | fallback(model))
     if model.algorithm != "unigram":
         return _bpe(model, [*tokens, *[None] * (size - len(tokens))])
-    rows = list(zip(model.tokens, model.scores, model.kinds, strict=True))
     lowest = min((score for _, score, kind in rows if kind is PieceKind.NORMAL), default=0.0)
     # A user-defined piece outscores any other way to spell it.
     scores = [
         0.1 * (len(piece.encode()) - 1) if kind is PieceKind.USER_DEFINED else score
         for piece, score, kind in rows
     ]
-    return CompiledModel(unigram(tokens, scores, lowest, np.float32) | fallback(model))
+    tables = unigram(tokens, scores, lowest, np.float32) | fallback(model)
+    if not isinstance(model, models.Marian):
+        return CompiledModel(tables)
+    runs = trie(None if kind is PieceKind.CONTROL else spelling(t) for t, _, kind in rows[:size])
+    return CompiledModel(tables | {"runs": runs, "piece_count": size}, spare_ids=len(rows) - size)
 
 
 def _bpe(model: models.SentencePiece, tokens: list[bytes | None]) -> CompiledModel:

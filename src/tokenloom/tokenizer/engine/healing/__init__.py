@@ -230,6 +230,8 @@ def _check_model(spec: Spec, as_bytes: bool) -> None:
     match model := spec.model:
         case models.WordLevel() | models.SentencePiece(algorithm="word"):
             refuse("a model of whole words")
+        case models.Marian():
+            refuse("a Marian model, whose pieces may have no id")
         case models.BPE() if model.continuing_prefix or model.end_suffix:
             refuse("a BPE that marks the starts or ends of words")
         case models.BPE() if not as_bytes:

@@ -9,11 +9,12 @@ from msgspec import structs
 
 from tokenloom.errors import InputError, UnsupportedError
 from tokenloom.tokenizer.formats import classes, configuring
-from tokenloom.tokenizer.formats.sentencepiece import numbering
+from tokenloom.tokenizer.formats.locating import Sources
+from tokenloom.tokenizer.formats.sentencepiece import model_file, numbering
 from tokenloom.tokenizer.formats.sentencepiece.translation import as_plain_bpe
 from tokenloom.tokenizer.formats.settings import UNNUMBERED, Settings
 from tokenloom.tokenizer.spec import AddedToken, PostProcessor, Spec, normalizers, pre_tokenizers
-from tokenloom.tokenizer.spec.models import PieceKind, SentencePiece
+from tokenloom.tokenizer.spec.models import Marian, PieceKind, SentencePiece
 from tokenloom.tokenizer.spec.vocabulary import SPACE_MARKER, ids_around_text
 
 # The post-processors that a config can ask for, by their names in transformers.
@@ -43,9 +44,9 @@ _OPTIONS = ("enable_sampling", "add_bos", "add_eos", "reverse")
 _MOST_SENTINELS = 10_000
 
 
-def apply(spec: Spec, settings: Settings, ids_path: str | None) -> Spec:
-    """`ids_path` is the vocab.json beside a .spm file."""
-    if ids_path and settings.class_name is None:
+def apply(spec: Spec, settings: Settings, sources: Sources) -> Spec:
+    # Only Marian's .spm files have this among their sources.
+    if sources.find("vocab.json") and settings.class_name is None:
         settings = settings._replace(class_name="MarianTokenizer", configured=True)
     if not settings.configured:
         return spec
@@ -57,7 +58,7 @@ def apply(spec: Spec, settings: Settings, ids_path: str | None) -> Spec:
             raise configuring.not_stated(f"{key} in {settings.path} asks for a further step")
     if any(settings.option("sp_model_kwargs", dict[str, Any], {}).get(key) for key in _OPTIONS):
         raise configuring.not_stated(f"sp_model_kwargs in {settings.path} changes the ids")
-    spec, own_tokens = _renumbered(spec, settings, ids_path)
+    spec, own_tokens = _renumbered(spec, settings, sources)
     roles = settings.roles_of_bare(set(spec.model.tokens))
     numbered = [token for token in settings.tokens if token.id != UNNUMBERED]
     listed = [*numbered, *own_tokens, *configuring.listed_tokens(settings, roles)]
@@ -73,8 +74,18 @@ def apply(spec: Spec, settings: Settings, ids_path: str | None) -> Spec:
     return structs.replace(spec, added_tokens=further)
 
 
-def write(spec: Spec) -> dict[str, Any]:
-    """The keys from which `apply` restores the Spec's post-processor and added tokens."""
+def write(spec: Spec) -> tuple[dict[str, bytes], dict[str, Any]]:
+    """The files of a saved folder, and the keys that its config needs."""
+    if not isinstance(spec.model, Marian):
+        return {"tokenizer.model": model_file.serialize(spec)}, _keys(spec)
+    eos = configuring.marker(spec, "eos").ids
+    if spec.framing != configuring.prefix_suffix_post_processor((), eos):
+        raise UnsupportedError("Marian's class can only end a text with EOS. Use that framing.")
+    return numbering.marian_files(spec, spec.model), {"tokenizer_class": "MarianTokenizer"}
+
+
+def _keys(spec: Spec) -> dict[str, Any]:
+    """Those from which `apply` restores the Spec's post-processor and added tokens."""
     framings = {}
     for name, make in _POST_PROCESSORS.items():
         with suppress(InputError):  # The Spec lacks a role that this one needs.
@@ -102,16 +113,14 @@ def write(spec: Spec) -> dict[str, Any]:
     }
 
 
-def _renumbered(
-    spec: Spec, settings: Settings, ids_path: str | None
-) -> tuple[Spec, list[AddedToken]]:
+def _renumbered(spec: Spec, settings: Settings, sources: Sources) -> tuple[Spec, list[AddedToken]]:
     """With the class's ids for the pieces. Also gives the tokens that the class adds unasked."""
     model, name = spec.model, settings.class_name or ""
     assert isinstance(model, SentencePiece)
     if name in numbering.FAIRSEQ:
         model, tokens = numbering.as_fairseq(model, settings)
     elif name == "MarianTokenizer":
-        model, tokens = numbering.as_marian(model, ids_path)
+        model, tokens = numbering.as_marian(model, settings, sources)
     else:
         tokens = _t5_sentinels(settings) if "T5" in name else []
     return structs.replace(spec, model=model), tokens

@@ -1,23 +1,30 @@
 """Classes that give a .model file's pieces other ids than sentencepiece does.
 
-No algorithm looks at the order of the pieces. So the model is rebuilt in the class's order, and
-is from then on a .model like any other.
+No algorithm looks at the order of the pieces. So the model is rebuilt in the class's order.
+fairseq's is from then on a .model like any other.
 """
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Iterator
 
 from msgspec import structs
 
 from tokenloom.errors import InputError, UnsupportedError
 from tokenloom.tokenizer.formats import configuring
 from tokenloom.tokenizer.formats.fields import Fields
-from tokenloom.tokenizer.formats.files import blaming, read_json_object
+from tokenloom.tokenizer.formats.files import blaming, read_content, read_json_object
+from tokenloom.tokenizer.formats.locating import Sources
+from tokenloom.tokenizer.formats.sentencepiece import model_file
 from tokenloom.tokenizer.formats.settings import UNNUMBERED, Settings
 from tokenloom.tokenizer.formats.token_table import token_table
-from tokenloom.tokenizer.spec import AddedToken
-from tokenloom.tokenizer.spec.models import PieceKind, SentencePiece
-
-_Piece = tuple[str, float, PieceKind]
+from tokenloom.tokenizer.spec import AddedToken, Spec
+from tokenloom.tokenizer.spec.models import (
+    MARIAN_TARGET_NAMES,
+    Marian,
+    Piece,
+    PieceKind,
+    SentencePiece,
+)
 
 _MBART_CODES = (
     "ar_AR cs_CZ de_DE en_XX es_XX et_EE fi_FI fr_XX gu_IN hi_IN it_IT ja_XX kk_KZ ko_KR lt_LT "
@@ -57,52 +64,71 @@ def as_fairseq(model: SentencePiece, settings: Settings) -> tuple[SentencePiece,
     return _rebuilt(model, [*first, *_pieces(model)[3:]]), following
 
 
-def as_marian(model: SentencePiece, path: str | None) -> tuple[SentencePiece, list[AddedToken]]:
-    """The model in the order of a vocab.json that both languages share, and the language codes."""
-    if path is None:
+def as_marian(
+    model: SentencePiece, settings: Settings, sources: Sources
+) -> tuple[Marian, list[AddedToken]]:
+    """The model with the ids of vocab.json, and the codes of the target languages."""
+    is_apart = sources.main.endswith("target.spm") and settings.option(
+        "separate_vocabs", bool, False
+    )
+    name = "target_vocab.json" if is_apart else "vocab.json"
+    if (path := sources.find(name)) is None:
         raise InputError(
-            "Marian takes its ids from vocab.json. Put that in a folder with the model, which "
+            f"Marian takes its ids from {name}. Put that in a folder with the model, which "
             "must be named source.spm or target.spm."
         )
     with blaming(path):
         file = Fields(read_json_object(path))
-        tokens = token_table({token: file.get(token, int) for token in file.values}, "vocabulary")
-    if None in tokens or model.algorithm != "unigram" or model.byte_fallback:
-        raise _not_marian(f"{path} skips an id, or the model is not Unigram without byte fallback")
+        table = token_table({token: file.get(token, int) for token in file.values}, "vocabulary")
+    tokens = [token for token in table if token is not None]
+    if len(tokens) < len(table):
+        raise _not_marian(f"{path} skips the id {table.index(None)}")
+    if model.algorithm != "unigram" or model.byte_fallback:
+        raise _not_marian("this Marian model is not Unigram, or has byte fallback")
     # The model's <s> is nothing special to Marian.
-    own = {piece[0]: piece for piece in _pieces(model) if piece[2] is not PieceKind.CONTROL}
-    # Marian looks each piece up after sentencepiece has run, and so each run of unknown characters.
-    if lost := [token for token in own if token not in file.values]:
-        raise _not_marian(
-            f"{path} lacks {len(lost):,} of the model's pieces, such as {lost[0]!r:.80}, which "
-            "Marian turns into <unk> after splitting"
-        )
-    reserved = ("</s>", "<pad>")
-    others = [token for token in file.values if token not in own and token not in reserved]
-    codes = [token for token in others if token.startswith(">>") and token.endswith("<<")]
-    if found := [t for t in others if own.keys().isdisjoint(t) and t not in (*codes, "<s>")]:
-        raise _not_marian(
-            f"{path} has ids for {len(found):,} tokens such as {found[0]!r:.80}, which are unknown "
-            "to the model and which Marian looks up after splitting"
-        )
-    # The other language's pieces can be decoded, and no text yields them.
-    own |= {token: (token, 0.0, PieceKind.UNUSED) for token in others}
-    pieces = [own.get(token, (token, 0.0, PieceKind.CONTROL)) for token in filter(None, tokens)]
-    return _rebuilt(model, pieces), [AddedToken(UNNUMBERED, code) for code in codes]
+    own = {p[0]: p for p in _pieces(model) if p[2] not in (PieceKind.CONTROL, PieceKind.UNUSED)}
+    unknown = settings.roles.get("unk", "<unk>")
+    if unknown not in file.values or unknown != model.tokens[model.unk_id or 0]:
+        raise _not_marian(f"the model and {path} do not share the unknown token {unknown!r:.80}")
+    # The other language's pieces can be decoded, and only a run of unknown characters yields one.
+    kinds = dict.fromkeys(("</s>", "<pad>"), PieceKind.CONTROL)
+    pieces = [own.pop(t, (t, 0.0, kinds.get(t, PieceKind.UNUSED))) for t in tokens]
+    codes = [AddedToken(UNNUMBERED, t) for t in tokens if t.startswith(">>") and t.endswith("<<")]
+    numbered = structs.asdict(_rebuilt(model, pieces))
+    rest = tuple(sorted(own.values()))
+    return Marian(**numbered, unnumbered=rest, target_files=tuple(_target_files(sources))), codes
+
+
+def marian_files(spec: Spec, model: Marian) -> dict[str, bytes]:
+    """The files from which `as_marian` makes this model again."""
+    own = [piece for piece in _pieces(model) if piece[2] is not PieceKind.UNUSED]
+    source = structs.replace(spec, model=_rebuilt(model, [*own, *model.unnumbered]))
+    ids = {token: number for number, token in enumerate(model.tokens)}
+    return dict(model.target_files) | {
+        "source.spm": model_file.serialize(source),
+        "vocab.json": json.dumps(ids, indent=2).encode() + b"\n",
+    }
+
+
+def _target_files(sources: Sources) -> Iterator[tuple[str, bytes]]:
+    for name in MARIAN_TARGET_NAMES:
+        if path := sources.find(name):
+            with blaming(path):
+                yield name, read_content(path)
 
 
 def _not_marian(reason: str) -> UnsupportedError:
     return UnsupportedError(
-        f"{reason}. tokenloom cannot give those ids, so use transformers' MarianTokenizer. To see "
-        "or count the pieces, load a copy of this file from a folder of its own."
+        f"{reason}. tokenloom cannot give Marian's ids then, so use transformers' MarianTokenizer. "
+        "To see or count the pieces, load a copy of this file from a folder of its own."
     )
 
 
-def _pieces(model: SentencePiece) -> list[_Piece]:
+def _pieces(model: SentencePiece) -> list[Piece]:
     return list(zip(model.tokens, model.scores, model.kinds, strict=True))
 
 
-def _rebuilt(model: SentencePiece, pieces: Iterable[_Piece]) -> SentencePiece:
+def _rebuilt(model: SentencePiece, pieces: Iterable[Piece]) -> SentencePiece:
     tokens, scores, kinds = zip(*pieces, strict=True)
     unk_id = kinds.index(PieceKind.UNKNOWN)
-    return structs.replace(model, tokens=tokens, scores=scores, kinds=kinds, unk_id=unk_id)
+    return SentencePiece(model.algorithm, tokens, scores, kinds, unk_id, model.byte_fallback)

@@ -82,7 +82,8 @@ class CodeTable {
     section.require((last + 1) * 64 == values_.size(), "blocks");
   }
 
-  T operator[](u32 code) const { return values_[blocks_[code >> 6] * 64u + (code & 63)]; }
+  u32 place_of(u32 code) const { return blocks_[code >> 6] * 64u + (code & 63); }
+  T operator[](u32 code) const { return values_[place_of(code)]; }
   std::span<const T> values() const { return values_; }
 
   // Whether one block, with `value` throughout, serves every character outside ASCII.

@@ -39,6 +39,9 @@ class Trie {
     }
   }
 
+  // Where a step by this byte leads, if the label there is the byte.
+  const Unit* child(u32 base, u8 byte) const { return units_ + (base ^ byte); }
+
   Match longest_prefix(const u8* text, u32 size) const {
     Match longest;
     each_prefix(text, size, [&](u32 length, u32 value) { longest = {length, value}; });

@@ -1,10 +1,17 @@
 #include "encode/id_encoder.h"
 
 namespace tokenloom {
+namespace {
+
+// A word of twice this size is encoded in slices, which overlap by the second.
+constexpr u32 kSliceBytes = 1 << 16, kOverlapBytes = 1 << 10;
+
+}  // namespace
 
 void IdEncoder::encode(const Source& source, const Call& call, Buffer<u32>& out) {
   out_ = &out;
   dropped_ = nullptr;
+  collecting_ = nullptr;
   if (call.post_process && source.opens)
     out.append(pipeline_.opening.data(), pipeline_.opening.size());
   walk(source, call, false);
@@ -19,6 +26,7 @@ u64 IdEncoder::count(const Source& source, const Call& call) {
   spare.clear();
   out_ = &spare;
   dropped_ = &total;
+  collecting_ = nullptr;
   walk(source, call, false);
   total += spare.size();
   spare.reset();
@@ -30,6 +38,7 @@ u64 IdEncoder::count(const Source& source, const Call& call) {
 void IdEncoder::on_cached_pieces(const Text& text, const Pieces& pieces) {
   cache_.narrow() ? look_up<true>(text, pieces) : look_up<false>(text, pieces);
   resolve(text, pieces);
+  if (pipeline_.carries_score) return carry_through(text, pieces);
   if (dropped_) {
     *dropped_ += quick_ids_.size() + late_ids_.size();
   } else {
@@ -78,29 +87,78 @@ void IdEncoder::resolve(const Text& text, const Pieces& pieces) {
     const Text piece{text.data + begin, pieces.ends[straggler.piece] - begin};
     if (cache_.find(piece, probes_[straggler.piece], late_ids_)) {
       straggler.ids = {first, static_cast<u32>(late_ids_.size())};
-    } else if (pieces_are_words() && piece.size <= PieceCache::kLongestPiece) {
+    } else if (piece.size > PieceCache::kLongestPiece || escaped_) {
+      encode_alone(piece, straggler);
+    } else if (pieces_are_words()) {
       misses_.push(&straggler);
       missed_words_.push(piece);
     } else {
-      encode_alone(piece, straggler);
+      collect_words(piece, straggler);
     }
   }
-  if (misses_.empty()) return;
-  bool complete = true;
+  if (!misses_.empty()) learn_misses(text, pieces);
+}
+
+void IdEncoder::collect_words(const Text& piece, Straggler& straggler) {
+  if (misses_.empty()) collected_.reset();
+  straggler.ids = {};
+  collecting_ = &straggler;
+  run_stages(pipeline_.cached_stage + 1, piece);
+  collecting_ = nullptr;
+}
+
+// A model is quicker on many words at once.
+void IdEncoder::learn_misses(const Text& text, const Pieces& pieces) {
+  if (!pieces_are_words()) {
+    const u8* copy = collected_.data();
+    for (Text& word : missed_words_) word.data = std::exchange(copy, copy + word.size);
+  }
+  const auto piece_of = [&](const Straggler* straggler) {
+    const u32 begin = pieces.begins[straggler->piece];
+    return Text{text.data + begin, pieces.ends[straggler->piece] - begin};
+  };
+  misses_.push(nullptr);
+  u32 first = late_ids_.size();
+  bool whole = true;
+  size_t left_over = 0;
   run_model_on(missed_words_, [&](size_t i, std::span<const Token> tokens) {
-    const u32 first = late_ids_.size();
     u32* const ids = late_ids_.room(tokens.size());
     late_ids_.extend_to(std::ranges::transform(tokens, ids, &Token::id).out);
-    misses_[i]->ids = {first, static_cast<u32>(late_ids_.size())};
-    cache_.insert(missed_words_[i], probes_[misses_[i]->piece], {ids, tokens.size()});
-    complete &= !tokens.empty();
+    whole &= !tokens.empty();
+    Straggler* const straggler = misses_[i];
+    if (misses_[i + 1] == straggler) return;
+    if (std::exchange(whole, true)) {
+      straggler->ids = {first, checked_size(late_ids_.size())};
+      cache_.insert(piece_of(straggler), probes_[straggler->piece],
+                    {late_ids_.begin() + first, late_ids_.end()});
+      first = late_ids_.size();
+    } else {
+      late_ids_.truncate(first);
+      misses_[left_over++] = straggler;
+    }
   });
-  for (size_t i = 0; !complete && i < misses_.size(); ++i) {
-    if (misses_[i]->ids.start == misses_[i]->ids.end) encode_alone(missed_words_[i], *misses_[i]);
+  for (Straggler* straggler : std::span(misses_.data(), left_over)) {
+    encode_alone(piece_of(straggler), *straggler);
   }
 }
 
+// The cache holds only words whose ids no sum before them can change. The rest are searched again.
+void IdEncoder::carry_through(const Text& text, const Pieces& pieces) {
+  for (u32 i = 0; i < pieces.count; ++i) {
+    const Text piece{text.data + pieces.begins[i], pieces.ends[i] - pieces.begins[i]};
+    const size_t first = out_->size();
+    if (cache_.find(piece, probes_[i], *out_) &&
+        carry({out_->begin() + first, out_->end()}, piece.size)) {
+      continue;
+    }
+    out_->truncate(first);
+    on_word(piece);
+  }
+  if (dropped_) *dropped_ += out_->size(), out_->clear();
+}
+
 void IdEncoder::encode_alone(const Text& piece, Straggler& straggler) {
+  if (pipeline_.carries_score) return;
   const u32 first = late_ids_.size();
   Buffer<u32>* const out = std::exchange(out_, &late_ids_);
   met_control_ = false;
@@ -131,11 +189,46 @@ void IdEncoder::splice() {
 }
 
 void IdEncoder::on_word(const Text& text) {
+  if (collecting_) {
+    collected_.append(text.data, text.size);
+    misses_.push(collecting_);
+    return missed_words_.push({nullptr, text.size});
+  }
   Text word{text.data, text.size};
-  const std::span<const Token> tokens = run_model(word);
-  u32* to = out_->room(tokens.size());
-  for (const Token& token : tokens) *to++ = token.id;
-  out_->extend_to(to);
+  if (word.size < 2 * kSliceBytes || !encode_in_slices(word)) write(run_model(word));
+}
+
+// A model takes several times a word's size. If a slice starts with the token that the slice before
+// it had there, each two neighbours are known to be right. If not, nothing is written.
+bool IdEncoder::encode_in_slices(const Text& word) {
+  if (!pipeline_.model->is_pairwise() || escaped_) return false;
+  const size_t first = out_->size();
+  Token anchor{};
+  met_control_ = false;
+  for (u32 start = 0;;) {
+    u32 stop = word.size - start < 2 * kSliceBytes ? word.size : start + kSliceBytes;
+    while (stop < word.size && is_continuation(word.data[stop])) ++stop;
+    Text slice = word.slice(start, stop);
+    const std::span<const Token> tokens = run_model(slice);
+    if (met_control_ || tokens.size() < 2) break;
+    if (start && (tokens[0].id != anchor.id || tokens[0].end != anchor.end)) break;
+    if (stop == word.size) return write(tokens), true;
+    size_t kept = tokens.size() - 1;
+    const auto suits = [&](u32 end) {
+      return end < slice.size - kOverlapBytes && !is_continuation(slice.data[end]);
+    };
+    while (kept && !suits(tokens[kept - 1].end)) --kept;
+    if (!kept) break;
+    write(tokens.first(kept));
+    anchor = {tokens[kept].id, tokens[kept].end - tokens[kept - 1].end};
+    start += tokens[kept - 1].end;
+  }
+  out_->truncate(first);
+  return false;
+}
+
+void IdEncoder::write(std::span<const Token> tokens) {
+  out_->extend_to(std::ranges::transform(tokens, out_->room(tokens.size()), &Token::id).out);
 }
 
 }  // namespace tokenloom

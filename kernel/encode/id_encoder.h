@@ -39,6 +39,11 @@ class IdEncoder final : public Walker {
   template <bool kNarrow>
   void look_up(const Text& text, const Pieces& pieces);
   void resolve(const Text& text, const Pieces& pieces);
+  void collect_words(const Text& piece, Straggler& straggler);
+  void learn_misses(const Text& text, const Pieces& pieces);
+  void carry_through(const Text& text, const Pieces& pieces);
+  bool encode_in_slices(const Text& word);
+  void write(std::span<const Token> tokens);
   void encode_alone(const Text& piece, Straggler& straggler);
   void splice();
 
@@ -46,8 +51,12 @@ class IdEncoder final : public Walker {
   Buffer<PieceCache::Probe> probes_;
   Buffer<u32> quick_ids_, late_ids_;
   Buffer<Straggler> stragglers_;
-  Buffer<Straggler*> misses_;
+  // The words of the pieces that the cache lacks, and the piece of each.
   Buffer<Text> missed_words_;
+  Buffer<Straggler*> misses_;
+  // Copies of those words, where later stages make them from the pieces.
+  Buffer<u8> collected_;
+  Straggler* collecting_ = nullptr;
   Buffer<u32>* out_ = nullptr;
   // While counting, cached pieces' ids are added up here and never written.
   u64* dropped_ = nullptr;

@@ -71,6 +71,7 @@ Pipeline::Pipeline(Tables compiled, const HostFinder& host) : tables(std::move(c
   model_reads_bytes = root["model"].has("byte_ids");
   model_drops_bytes =
       model_reads_bytes && std::ranges::count(root["model"].array<u32>("byte_ids"), kNone);
+  carries_score = root["model"].has("carries_score");
   needs_origin = root.flag("needs_origin");
   if (root["model"].has("seeds") && cached_stage + 1 == stages.size()) {
     seeds = root["model"].array<Key>("seeds");

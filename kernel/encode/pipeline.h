@@ -46,6 +46,8 @@ struct Pipeline {
   // The model reads bytes, and not the byte-level alphabet.
   bool model_reads_bytes;
   bool model_drops_bytes;
+  // A word's ids can depend on the sum of scores before it. See ModelScratch::carried.
+  bool carries_score;
   // The ids themselves depend on where text came from.
   bool needs_origin;
 

@@ -74,7 +74,7 @@ void Walker::run_segment(const Text& segment) {
 
 void Walker::run_stages(u32 number, Text text) {
   for (; text.size; ++number) {
-    words_ += number == pipeline_.word_stage;
+    if (number == pipeline_.word_stage) ++words_, model_scratch_.carried = 0;
     if (number == pipeline_.stages.size()) return on_word(text);
     const Stage& stage = pipeline_.stages[number];
     if (stage.rewriter) {
@@ -107,12 +107,14 @@ std::span<const Token> Walker::run_model(Text& word) {
   }
   Buffer<Token>& tokens = model_scratch_.tokens;
   tokens.clear();
+  const float carried = model_scratch_.carried;
   pipeline_.model->encode(word, request, model_scratch_);
   if (holds_banned(tokens) || holds_control(tokens)) {
     met_control_ = true;
     if (!call_->parse_special) {
       request.banned = call_->banned ? call_->banned : pipeline_.control;
       tokens.clear();
+      model_scratch_.carried = carried;
       pipeline_.model->encode(word, request, model_scratch_);
     }
   }

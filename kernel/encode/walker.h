@@ -55,13 +55,19 @@ class Walker {
   // Calls done(i, tokens) for each word, but with no tokens if they hold a control id.
   void run_model_on(std::span<const Text> words, Model::Done done);
 
-  // The cache knows nothing of what one call bans.
-  bool may_use_cache() const { return !call_->banned; }
+  bool carry(std::span<const u32> ids, u32 size) {
+    return pipeline_.model->carry(ids, size, model_scratch_);
+  }
+
+  // The cache knows nothing of what one call bans, or of the sum before a word.
+  bool may_use_cache() const { return !call_->banned && !pipeline_.carries_score; }
 
   const Pipeline& pipeline_;
   u32 words_ = 0;
   // Set when a word's tokens depend on parse_special, and so must stay out of the cache.
   bool met_control_ = false;
+  // The text holds bytes that are not UTF-8.
+  bool escaped_ = false;
 
  private:
   void allow_growth() { growth_left_ = kFreeGrowth + kMostGrowth * input_.bytes.size(); }
@@ -74,7 +80,6 @@ class Walker {
   bool holds_banned(std::span<const Token> tokens) const;
 
   const Call* call_ = nullptr;
-  bool escaped_ = false;
   size_t growth_left_ = 0;
   Pacer pacer_;
   TextBuilder input_;

@@ -18,6 +18,8 @@ class Bpe : public Model {
       std::swap(scratch.tokens, scratch.symbols);
   }
 
+  bool is_pairwise() const override { return true; }
+
   void encode_many(std::span<const Text> words, ModelScratch& scratch, Done done) const final {
     Buffer<Token>& symbols = scratch.symbols;
     symbols.clear();
@@ -147,6 +149,10 @@ class CharacterBpe final : public Bpe {
       alphabets_[form] = CodeTable<u32>(section["alphabets"][distinct]);
       require_ids(section, "alphabets", alphabets_[form].values(), id_limit);
     }
+  }
+
+  bool is_pairwise() const override {
+    return prefix_.empty() && suffix_.empty() && fallback_.spells_all();
   }
 
  private:

@@ -100,6 +100,36 @@ void merge_at_once(const PairTable& pairs, std::span<const Token> symbols, const
   merge_by_heap(pairs, symbols, request, out);
 }
 
+// In a long run of one pattern, the same few windows come again and again.
+class RecentWindows {
+ public:
+  void merge(const PairTable& pairs, std::span<const Token> symbols, const Request& request,
+             Buffer<Token>& out) {
+    for (const auto& [known, tokens] : windows_) {
+      if (!std::ranges::equal(symbols, known, {}, &Token::id, &Token::id)) continue;
+      size_t at = 0;
+      for (const Token& token : tokens) {
+        while (known[at].end < token.end) ++at;
+        out.push({token.id, symbols[at].end});
+      }
+      return;
+    }
+    auto& [known, tokens] = windows_[merged_++ % std::size(windows_)];
+    tokens.clear();
+    merge_at_once(pairs, known = symbols, request, tokens);
+    out.append(tokens.data(), tokens.size());
+  }
+
+ private:
+  struct Window {
+    std::span<const Token> symbols;
+    Buffer<Token> tokens;
+  };
+
+  Window windows_[8];
+  size_t merged_ = 0;
+};
+
 }  // namespace
 
 // A row of tokens is the BPE result exactly when each two neighbours, merged alone, stay as they
@@ -111,6 +141,7 @@ void merge_symbols(const PairTable& pairs, std::span<const Token> symbols, const
   if (symbols.size() < 2 || pairs.empty()) return out.append(symbols.data(), symbols.size());
   size_t done = symbols.size() <= 2 * kStep ? symbols.size() : kStep;
   merge_at_once(pairs, symbols.first(done), request, out);
+  RecentWindows recent;
   for (size_t back = 2; done < symbols.size();) {
     const size_t kept = out.size() - std::min(back, out.size());
     const Token anchor = out[kept];
@@ -122,7 +153,7 @@ void merge_symbols(const PairTable& pairs, std::span<const Token> symbols, const
     const size_t stop = std::min(symbols.size(), start + size);
     const size_t old_size = out.size();
     request.spend(stop - start);
-    merge_at_once(pairs, symbols.subspan(start, stop - start), request, out);
+    recent.merge(pairs, symbols.subspan(start, stop - start), request, out);
     if (kept > 0 && (out[old_size].end != anchor.end || out[old_size].id != anchor.id)) {
       out.truncate(old_size);
       back *= 2;

@@ -6,6 +6,7 @@
 #include "core/pacer.h"
 #include "core/tables.h"
 #include "core/text.h"
+#include "models/lattices.h"
 
 namespace tokenloom {
 
@@ -36,6 +37,9 @@ struct ModelScratch {
   Buffer<Token> tokens, symbols;
   Buffer<u64> lattice;
   Buffer<Span> rows;
+  Lattices lattices;
+  // sentencepiece's Unigram adds up over a whole text, so each word starts from the sum so far.
+  float carried = 0;
 
   void reset() {
     tokens.reset();
@@ -50,7 +54,15 @@ class Model {
   // Fills scratch.tokens, which is empty. The word never is.
   virtual void encode(const Text& word, const Request& request, ModelScratch& scratch) const = 0;
 
+  // Whether a row of tokens is right if each two neighbours are, so that it can be made in slices.
+  virtual bool is_pairwise() const { return false; }
+
+  // Adds the ids that `encode_many` gave for a word of this size to the carried sum, as `encode`
+  // would. False if only `encode` can tell.
+  virtual bool carry(std::span<const u32>, u32, ModelScratch&) const { return false; }
+
   // Calls done(i, tokens) for each word in order, as `encode` would give them for a plain request.
+  // There are no tokens if they could depend on the carried sum.
   using Done = Callback<void(size_t, std::span<const Token>)>;
   virtual void encode_many(std::span<const Text> words, ModelScratch& scratch, Done done) const {
     for (size_t i = 0; i < words.size(); ++i) {
@@ -98,6 +110,7 @@ class Fallback {
       return byte_ids_[byte] != kNone && request.allows(byte_ids_[byte]);
     });
   }
+  bool spells_all() const { return std::count(byte_ids_, byte_ids_ + 256, kNone) == 0; }
   u32 byte_id(u8 byte) const { return byte_ids_[byte]; }
 
   // As sentencepiece does it: bytes if they have tokens, or else one unknown token for a whole run.

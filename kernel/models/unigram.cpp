@@ -24,15 +24,44 @@ class Unigram final : public Model {
         longest_(std::max(4u, section.number("longest"))) {
     // A place that no path reaches, as with a score that is no number, gives the id 0.
     section.require(id_limit > 0, "scores");
+    widest_ = std::abs(unknown_score_);
+    for (const Score score : scores_) widest_ = std::max(widest_, std::abs(score));
   }
 
   void encode(const Text& word, const Request& request, ModelScratch& scratch) const override {
-    static_assert(sizeof(Node) == 2 * sizeof(u64));
-    scratch.lattice.clear();
-    Node* nodes = reinterpret_cast<Node*>(scratch.lattice.room(2 * (size_t{word.size} + 1)));
-    nodes[0] = {0, 0};
+    Node* nodes = nodes_for(word, scratch);
+    nodes[0] = {kSentencePiece ? scratch.carried : 0};
     search(word, request, nodes);
+    scratch.carried = nodes[word.size].score;
     read_path(word, request, nodes, scratch.tokens);
+  }
+
+  void encode_many(std::span<const Text> words, ModelScratch& scratch, Done done) const override {
+    const Lattices& lattices = scratch.lattices;
+    for (size_t i = 0; i < words.size();) {
+      const size_t taken = scratch.lattices.fill(trie_, words.subspan(i));
+      for (const Lattices::Edge& edge : lattices.all_edges()) __builtin_prefetch(&scores_[edge.id]);
+      u32 start = 0;
+      for (const size_t stop = i + std::max<size_t>(taken, 1); i < stop; ++i) {
+        const Text& word = words[i];
+        scratch.tokens.clear();
+        if (taken && lattices.covers(start, start + word.size)) {
+          follow(word, start, scratch);
+        } else if (!kSentencePiece) {
+          encode(word, {}, scratch);
+        }
+        done(i, scratch.tokens);
+        start += word.size + 1;
+      }
+    }
+  }
+
+  bool carry(std::span<const u32> ids, u32 size, ModelScratch& scratch) const override {
+    float sum = scratch.carried;
+    if (!(std::abs(sum) + size * widest_ < kRebaseBeyond - 1)) return false;
+    for (const u32 id : ids) sum = scores_[id] + sum;
+    scratch.carried = sum;
+    return true;
   }
 
  private:
@@ -43,6 +72,52 @@ class Unigram final : public Model {
   };
   static constexpr bool kSentencePiece = std::is_same_v<Score, float>;
   static constexpr Score kRebaseBeyond = 100000;
+
+  static Node* nodes_for(const Text& word, ModelScratch& scratch) {
+    static_assert(sizeof(Node) == 2 * sizeof(u64));
+    scratch.lattice.clear();
+    return reinterpret_cast<Node*>(scratch.lattice.room(2 * (size_t{word.size} + 1)));
+  }
+
+  // As `encode`, for a word of known characters whose place in the lattices is `start`.
+  void follow(const Text& word, u32 start, ModelScratch& scratch) const {
+    Node* nodes = nodes_for(word, scratch);
+    std::fill_n(nodes + 1, word.size, Node{-std::numeric_limits<Score>::infinity(), 0});
+    nodes[0] = {0, 0};
+    const auto edges = scratch.lattices.edges(start, start + word.size);
+    for (const auto [from, to, id] : edges) {
+      offer(nodes[to - start], scores_[id] + nodes[from - start].score, to - from, id);
+    }
+    read_path(word, {}, nodes, scratch.tokens);
+    if (kSentencePiece && !wins_anywhere(word, start, edges, nodes, scratch.tokens)) {
+      scratch.tokens.clear();
+    }
+  }
+
+  // Whether the path is the best whatever sum the word starts from. Below kRebaseBeyond, each
+  // addition is off by 1/256 at most. A path has at most one for each character, and so has its
+  // rival. The rest of the hundredth is for the rounding of the margin itself.
+  bool wins_anywhere(const Text& word, u32 start, std::span<const Lattices::Edge> edges,
+                     const Node* nodes, std::span<const Token> tokens) const {
+    if (!(word.size * widest_ < 1 << 14)) return false;
+    // For each end of a token, the margin that it needs.
+    float needed[Lattices::kPlaces];
+    std::fill_n(needed, word.size + 1, -1.0f);
+    u32 at = 0, characters = 0;
+    for (const Token& token : tokens) {
+      if (fallback_.is_unknown(token.id) || token.id != static_cast<u32>(nodes[token.end].last))
+        return false;
+      for (; at < token.end; ++at) characters += !is_continuation(word.data[at]);
+      needed[token.end] = characters * 0.01f;
+    }
+    size_t close = 0;
+    for (const auto [from, to, id] : edges) {
+      const Score behind = nodes[to - start].score - (scores_[id] + nodes[from - start].score);
+      close += behind <= needed[to - start];
+    }
+    // The path's own tokens are behind by nothing.
+    return close == tokens.size();
+  }
 
   static void offer(Node& node, Score score, u32 size, u32 id) {
     const u64 better = -u64{score > node.score};
@@ -114,7 +189,7 @@ class Unigram final : public Model {
   // Later ids take part in the search, and each comes out as an unknown token of its own.
   u32 piece_count_;
   Fallback fallback_;
-  Score unknown_score_;
+  Score unknown_score_, widest_;
   // The most bytes that a token or a character has.
   u32 longest_;
 };

@@ -3,6 +3,7 @@
 #include "core/trie.h"
 #include "normalize/charsmap.h"
 #include "normalize/rewriters.h"
+#include "vector/marks.h"
 
 namespace tokenloom {
 namespace {
@@ -12,6 +13,7 @@ class SentencePieceNormalizer final : public Rewriter {
   explicit SentencePieceNormalizer(const Section& section)
       : map_(section.text("charsmap")),
         protected_(section, "protected", kNone),
+        triggers_(section["triggers"]),
         marker_(section.utf8("marker")),
         leading_space_(section.flag("leading_space")),
         trailing_space_(section.flag("trailing_space")),
@@ -30,7 +32,17 @@ class SentencePieceNormalizer final : public Rewriter {
     }
     if (at == text.size) return text.slice(0, 0);
     if (leading_space_) out.add(' ', text.origin_at(at));
+    Marks marks(triggers_, text);
+    u32 trigger = 0;
     for (bool after_space = squeezes_; at < text.size;) {
+      if (trigger <= at) trigger = marks.next(at);
+      // A key may start one character before a trigger.
+      const u32 plain =
+          trigger == text.size || trigger == at ? trigger : char_before(text.data, trigger);
+      if (plain > at) {
+        copy_plain(text, at, plain, after_space, out);
+        if ((at = plain) == text.size) break;
+      }
       auto [size, content] = next_step(text, at);
       const Span from{text.origin_at(at).start, text.origin_at(at + size - 1).end};
       while (after_space && !content.empty() && content[0] == ' ') content = content.subspan(1);
@@ -56,6 +68,21 @@ class SentencePieceNormalizer final : public Rewriter {
     std::span<const u8> content;
   };
 
+  // For text in which no key and no user-defined piece starts.
+  void copy_plain(const Text& text, u32 at, u32 stop, bool& after_space, TextBuilder& out) const {
+    if (!squeezes_) return out.copy(text, at, stop);
+    u8* to = out.bytes.room(stop - at);
+    bool after = after_space;
+    for (; at < stop; ++at) {
+      const bool space = (*to = text.data[at]) == ' ', kept = !(space & after);
+      if (text.origin && kept) out.origin.push(text.origin[at]);
+      to += kept;
+      after = space;
+    }
+    out.bytes.extend_to(to);
+    after_space = after;
+  }
+
   Step next_step(const Text& text, u32 at) const {
     const u8* rest = text.data + at;
     u32 size = protected_.longest_prefix(rest, text.size - at).size, value = kNone;
@@ -74,6 +101,8 @@ class SentencePieceNormalizer final : public Rewriter {
   Charsmap map_;
   // User-defined pieces, which are never normalized.
   Trie protected_;
+  // The characters that are keys or continue one, and those that start a user-defined piece.
+  ClassTable triggers_;
   std::string_view marker_;
   bool leading_space_, trailing_space_, squeezes_;
 };

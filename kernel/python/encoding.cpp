@@ -25,6 +25,28 @@ auto run(const Source& source, bool post_process, bool parse_special, Work work)
   return work(call);
 }
 
+// One int object for each id, shared by all lists and never freed. They lie in the order of their
+// values, as Python's own small ints do, so each is found without a look-up that would miss the
+// cache.
+nb::object list_of(const u32* ids, size_t count) {
+  struct alignas(32) Number {
+    PyLongObject object;
+  };
+  static const Pages& pages = *new Pages(sizeof(Number) << 22);
+  Number* const numbers = reinterpret_cast<Number*>(pages.data());
+  // These fetches run while the list is being made.
+  for (size_t i = 0; i < std::min<size_t>(count, 64); ++i) __builtin_prefetch(numbers + ids[i], 1);
+  nb::object list = nb::steal(PyList_New(count));
+  if (!list) throw nb::python_error();
+  for (size_t i = 0; i < count; ++i) {
+    PyObject* number = reinterpret_cast<PyObject*>(numbers + ids[i]);
+    // The copy keeps the original's one reference.
+    if (!Py_TYPE(number)) std::memcpy(number, nb::int_(ids[i]).ptr(), sizeof(PyLongObject));
+    PyList_SET_ITEM(list.ptr(), i, Py_NewRef(number));
+  }
+  return list;
+}
+
 class Engine {
  public:
   Engine(nb::dict tables, nb::object host, size_t cache_limit)
@@ -150,21 +172,6 @@ class Engine {
     return nb::str(result.data(), result.size());
   }
 
-  nb::object list_of(const u32* ids, size_t count) {
-    if (numbers_.empty()) numbers_.resize(pipeline_->id_limit);
-    // These fetches run while the list is being made.
-    for (size_t i = 0; i < std::min<size_t>(count, 64); ++i)
-      __builtin_prefetch(numbers_[ids[i]].ptr());
-    nb::object list = nb::steal(PyList_New(count));
-    if (!list) throw nb::python_error();
-    for (size_t i = 0; i < count; ++i) {
-      nb::object& number = numbers_[ids[i]];
-      if (!number) number = nb::int_(ids[i]);
-      PyList_SET_ITEM(list.ptr(), i, number.inc_ref().ptr());
-    }
-    return list;
-  }
-
   nb::object to_list(const nb::ndarray<const std::int32_t, nb::ndim<1>, nb::c_contig>& array) {
     const std::span ids(reinterpret_cast<const u32*>(array.data()), array.size());
     for (const u32 id : ids) {
@@ -206,8 +213,6 @@ class Engine {
   std::shared_ptr<const Pipeline> pipeline_;
   Pool<IdEncoder> ids_;
   Pool<OffsetEncoder> offsets_;
-  // One int object for each id, shared by all lists.
-  std::vector<nb::object> numbers_;
 };
 
 // Tokenizer.encode itself. A Python frame around it would be a sixth of the time for a line.
@@ -223,7 +228,28 @@ nb::object encode_method(nb::handle tokenizer, nb::handle text, nb::handle post_
 }
 
 // `inspect` finds no signature in nanobind's functions, so one of Python's own kind stands first.
+// It takes the usual calls itself, and leaves the rest and their errors to `function`.
 PyObject* forward(PyObject* function, PyObject* const* values, Py_ssize_t count, PyObject* names) {
+  static PyObject* const kAdds = PyUnicode_InternFromString("add_special_tokens");
+  static PyObject* const kParses = PyUnicode_InternFromString("parse_special");
+  PyObject *adds = Py_True, *parses = Py_False;
+  bool usual = count == 2 && PyUnicode_Check(values[1]) &&
+               PyUnicode_GET_LENGTH(values[1]) < Py_ssize_t{kLongCall};
+  for (Py_ssize_t i = 0; usual && names && i < PyTuple_GET_SIZE(names); ++i) {
+    PyObject* const name = PyTuple_GET_ITEM(names, i);
+    (name == kAdds ? adds : parses) = values[2 + i];
+    usual = (name == kAdds || name == kParses) && PyBool_Check(values[2 + i]);
+  }
+  if (usual) {
+    try {
+      return encode_method(values[0], values[1], adds, parses).release().ptr();
+    } catch (nb::python_error& error) {
+      error.restore();
+      return nullptr;
+    } catch (const std::exception&) {
+      // It is thrown again below, where nanobind turns it into Python's.
+    }
+  }
   return PyObject_Vectorcall(function, values, static_cast<size_t>(count), names);
 }
 

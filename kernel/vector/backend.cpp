@@ -19,6 +19,15 @@ ClassTable::ClassTable(const Section& section)
   section.require(std::ranges::max(classes.values()) < 16, "values");
   section.require(beyond_ascii == kNone || classes.is_beyond_ascii(beyond_ascii), "beyond_ascii");
   for (u32 byte = 0; byte < 64; ++byte) ascii[byte] = classes[byte] | classes[byte + 64] << 4;
+  if (beyond_ascii != kNone) return;
+  by_start.resize(0x3F40);
+  for (u32 second = 0; second < 64; ++second) {
+    for (u32 lead = 0; lead < 48; ++lead) {
+      const u32 code = (lead & 31) << 6 | second;
+      by_start[second << 8 | lead] =
+          lead < 32 ? classes.place_of(code) << 8 : classes.place_of(code << 6) << 8 | 63;
+    }
+  }
 }
 
 std::vector<const Backend*> available_backends() {

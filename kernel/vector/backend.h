@@ -18,6 +18,9 @@ struct ClassTable {
   alignas(16) u8 ascii[64];
   // The class that all other characters share, or kNone if they differ.
   u32 beyond_ascii;
+  // If they differ, this is indexed by a character's first two bytes, less their top two bits. It
+  // has a place in the classes' values times 256, plus a mask for the third byte, which is added.
+  std::vector<u32> by_start;
 };
 
 // 64 bytes of text, one bit each. Every byte of a character has the character's class.

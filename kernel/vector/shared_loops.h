@@ -17,15 +17,16 @@ inline void classify_beyond_ascii(const ClassTable& table, const u8* text, u64 l
     while (is_continuation(*lead)) --lead;
     store<u32>(out, table.classes[read_char(lead).code] * 0x01010101u);
   }
+  const u32* const by_start = table.by_start.data();
+  const u8* const values = table.classes.values().data();
   for (; leads; leads &= leads - 1) {
     const u32 at = __builtin_ctzll(leads);
     // Scripts mix characters of two and of three bytes, so both are read without a branch.
-    const u32 lead = text[at], two = lead << 6 ^ text[at + 1], three = two << 6 ^ text[at + 2];
-    const u32 longer = -u32{lead >= 0xE0};
-    u32 code = ((three ^ 0xE2080) & longer) | ((two ^ 0x3080) & ~longer);
-    if (lead >= 0xF0) [[unlikely]]
-      code = read_char(text + at).code;
-    store<u32>(out + at, table.classes[code] * 0x01010101u);
+    const u32 entry = by_start[load<u16>(text + at) & 0x3F3F];
+    u32 kind = values[(entry >> 8) + static_cast<u8>(text[at + 2] & entry)];
+    if (text[at] >= 0xF0) [[unlikely]]
+      kind = table.classes[read_char(text + at).code];
+    store<u32>(out + at, kind * 0x01010101u);
   }
 }
 

@@ -123,11 +123,11 @@ def _primitives(step: Normalizer) -> list[_Primitive]:
 
 def sentencepiece_rules(rules: normalizers.SentencePiece, protected: Sequence[str] = ()) -> Section:
     """All but the marking of spaces."""
-    # A damaged map is refused now, and not at the first text that meets the damage.
-    _kernel.charsmap_triggers(rules.charsmap)
+    triggers = np.frombuffer(_kernel.charsmap_triggers(rules.charsmap), np.uint8)
     return {
         "kind": "sentencepiece",
         "charsmap": rules.charsmap,
+        "triggers": class_table(triggers | among({ord(piece[0]) for piece in protected})),
         "protected": trie(piece.encode() for piece in protected),
         "marker": SPACE_MARKER if rules.escape_whitespaces else " ",
         "leading_space": rules.add_dummy_prefix and not rules.whitespace_as_suffix,

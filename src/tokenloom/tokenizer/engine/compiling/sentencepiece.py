@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from tokenloom.tokenizer.engine.compiling.models import (
     unigram,
 )
 from tokenloom.tokenizer.engine.compiling.normalizing import mapping, sentencepiece_rules
-from tokenloom.tokenizer.engine.compiling.packing import NONE, Section, sparse_table, trie
+from tokenloom.tokenizer.engine.compiling.packing import NONE, Section, among, sparse_table, trie
+from tokenloom.tokenizer.engine.compiling.pre_tokenizing import MARKER, RUN, Stage, run_tables
 from tokenloom.tokenizer.engine.compiling.spelling import Spelling
 from tokenloom.tokenizer.spec import AddedToken, Spec, models, normalizers
 from tokenloom.tokenizer.spec.models import Piece, PieceKind
@@ -76,14 +78,28 @@ def _model(
     lowest = min((score for _, score, kind in rows if kind is PieceKind.NORMAL), default=0.0)
     # A user-defined piece outscores any other way to spell it.
     scores = [
-        0.1 * (len(piece.encode()) - 1) if kind is PieceKind.USER_DEFINED else score
-        for piece, score, kind in rows
+        0.1 * (len(piece.encode()) - 1) if kind is PieceKind.USER_DEFINED else score * bool(token)
+        for (piece, score, kind), token in zip(rows, tokens, strict=True)
     ]
     tables = unigram(tokens, scores, lowest, np.float32) | fallback(model)
-    if not isinstance(model, models.Marian):
-        return CompiledModel(tables)
-    runs = trie(None if kind is PieceKind.CONTROL else spelling(t) for t, _, kind in rows[:size])
-    return CompiledModel(tables | {"runs": runs, "piece_count": size}, spare_ids=len(rows) - size)
+    if cuts := _cuts_before_spaces(tokens) if spelling.respells else None:
+        tables["carries_score"] = True
+    if isinstance(model, models.Marian):
+        runs = (None if kind is PieceKind.CONTROL else spelling(t) for t, _, kind in rows[:size])
+        tables |= {"runs": trie(runs), "piece_count": size}
+    return CompiledModel(tables, cuts, spare_ids=max(len(rows) - size, 0))
+
+
+def _cuts_before_spaces(tokens: Tokens) -> Stage:
+    """Where no piece lies across. A space is a piece itself, so no run of unknowns does either."""
+    bridges = np.zeros((256, 256), np.uint8)
+    for token in tokens:
+        if token and token.rfind(b" ") > 0:
+            bridges[ord(" "), [a for a, b in pairwise(token) if b == ord(" ")]] = 1
+    classes = np.where(among([ord(" ")]), MARKER, RUN).astype(np.uint8)
+    tables = run_tables(classes) | {"bridges": bridges}
+    # The ids of a word can depend on all the text before it.
+    return Stage(tables, "bit masks, before spaces", yields_words=True, local=False)
 
 
 def _bpe(model: models.SentencePiece, tokens: list[bytes | None]) -> CompiledModel:

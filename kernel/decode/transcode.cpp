@@ -39,28 +39,8 @@ size_t widen_stride(const u8* from, Unit* to) {
   return 8 + static_cast<size_t>(std::countr_zero(words[1] & kHighBits)) / 8;
 }
 
-}  // namespace
-
-TextShape measure_text(std::span<const u8> text) {
-  // A block's count fits a byte, which lets the compiler use the narrowest vector lanes.
-  constexpr size_t kBlock = 240;
-  size_t characters = text.size();
-  u8 highest = 0;
-  for (size_t start = 0; start < text.size(); start += kBlock) {
-    u8 continuations = 0;
-    for (const u8 byte : text.subspan(start, std::min(kBlock, text.size() - start))) {
-      continuations = static_cast<u8>(continuations + is_continuation(byte));
-      highest = highest > byte ? highest : byte;
-    }
-    characters -= continuations;
-  }
-  if (highest < 0x80) return {characters, 0x7F};
-  if (highest < 0xC4) return {characters, 0xFF};
-  return {characters, highest < 0xF0 ? 0xFFFFu : 0x10FFFFu};
-}
-
 template <typename Unit>
-bool transcode_text(std::span<const u8> text, std::span<Unit> out) {
+bool fill_units(std::span<const u8> text, std::span<Unit> out) {
   const u8* from = text.data();
   const u8* const end = from + text.size();
   Unit* to = out.data();
@@ -85,9 +65,40 @@ bool transcode_text(std::span<const u8> text, std::span<Unit> out) {
   return true;
 }
 
-template bool transcode_text(std::span<const u8>, std::span<u8>);
-template bool transcode_text(std::span<const u8>, std::span<u16>);
-template bool transcode_text(std::span<const u8>, std::span<u32>);
+}  // namespace
+
+TextShape measure_text(std::span<const u8> text) {
+  // A block's count fits a byte, which lets the compiler use the narrowest vector lanes.
+  constexpr size_t kBlock = 240;
+  size_t characters = text.size();
+  u8 highest = 0;
+  for (size_t start = 0; start < text.size(); start += kBlock) {
+    u8 continuations = 0;
+    for (const u8 byte : text.subspan(start, std::min(kBlock, text.size() - start))) {
+      continuations = static_cast<u8>(continuations + is_continuation(byte));
+      highest = highest > byte ? highest : byte;
+    }
+    characters -= continuations;
+  }
+  if (highest < 0x80) return {characters, 0x7F};
+  if (highest < 0xC4) return {characters, 0xFF};
+  return {characters, highest < 0xF0 ? 0xFFFFu : 0x10FFFFu};
+}
+
+bool transcode_text(std::span<const u8> text, TextShape shape, void* units) {
+  const size_t count = shape.characters;
+  switch (shape.ceiling) {
+    case 0x7F:
+      std::copy(text.begin(), text.end(), static_cast<u8*>(units));
+      return true;
+    case 0xFF:
+      return fill_units(text, std::span(static_cast<u8*>(units), count));
+    case 0xFFFF:
+      return fill_units(text, std::span(static_cast<u16*>(units), count));
+    default:
+      return fill_units(text, std::span(static_cast<u32*>(units), count));
+  }
+}
 
 void isolate_invalid_bytes(std::span<u8> text) {
   for (size_t at = 0; at < text.size();) {

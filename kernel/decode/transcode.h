@@ -15,9 +15,8 @@ struct TextShape {
 
 TextShape measure_text(std::span<const u8> text);
 
-// Fills `out`, whose size and width come from measure_text. False if `text` is not valid UTF-8.
-template <typename Unit>
-bool transcode_text(std::span<const u8> text, std::span<Unit> out);
+// Fills `units`, whose number and width come from measure_text. False if `text` is not valid UTF-8.
+bool transcode_text(std::span<const u8> text, TextShape shape, void* units);
 
 // Overwrites each byte that is no part of a character with 0xFF, which decodes to one U+FFFD.
 void isolate_invalid_bytes(std::span<u8> text);

@@ -122,21 +122,6 @@ nb::object owned(PyObject* created) {
   return nb::steal(created);
 }
 
-bool fill_str(std::span<const u8> text, TextShape shape, void* units) {
-  const size_t count = shape.characters;
-  switch (shape.ceiling) {
-    case 0x7F:
-      std::copy(text.begin(), text.end(), static_cast<u8*>(units));
-      return true;
-    case 0xFF:
-      return transcode_text(text, std::span(static_cast<u8*>(units), count));
-    case 0xFFFF:
-      return transcode_text(text, std::span(static_cast<u16*>(units), count));
-    default:
-      return transcode_text(text, std::span(static_cast<u32*>(units), count));
-  }
-}
-
 // CPython's own decoder starts narrow and copies the text at each wider character. Measuring
 // first lets us write it once.
 nb::object make_str(std::span<u8> text, bool replace_each_byte) {
@@ -144,7 +129,7 @@ nb::object make_str(std::span<u8> text, bool replace_each_byte) {
   const TextShape shape = without_gil_if(is_long, [&] { return measure_text(text); });
   nb::object str = owned(PyUnicode_New(static_cast<Py_ssize_t>(shape.characters), shape.ceiling));
   void* units = PyUnicode_DATA(str.ptr());
-  if (without_gil_if(is_long, [&] { return fill_str(text, shape, units); })) return str;
+  if (without_gil_if(is_long, [&] { return transcode_text(text, shape, units); })) return str;
   str.reset();
   if (replace_each_byte) isolate_invalid_bytes(text);
   return owned(PyUnicode_DecodeUTF8(reinterpret_cast<const char*>(text.data()),

@@ -67,5 +67,42 @@ def test_the_dataset_holds_what_the_corpus_gives(gpt2, path, tmp_path):
 )
 def test_broken_utf8_is_found_at_every_place_of_the_vector_loop(broken):
     for before, after in product(range(270), (0, 1, 270)):
-        with pytest.raises(ValueError, match="valid Unicode"):
-            _kernel.unquote_json([b'"%s%s%s"' % (b"a" * before, broken, b"a" * after)])
+        assert not _kernel.is_utf8(b"a" * before + broken + b"a" * after)
+
+
+VALUES = [
+    *b'null true false 0 -0 7 -12 01 1.50 1e3 1E+ 1. - .5 NaN nul "" "en" "\\u00e9" "\xff"'.split(),
+    *(b"9" * 18, b"9" * 30, b'"\\ud83e"', b'"https://a.org/b.png"', b'"b.png"', b"[]", b"{ }"),
+    *(b'[1, {"text": ["]"]} ]', b"[1,]", b"[1 2]", b'{"a"}', b'{"a":1,}', b"[" * 40 + b"]" * 40),
+]
+KEYS = [b"id", b"lang", b"domain", b"Language", b"image", b"other", b"text", b"\\u0069d", b"x"]
+
+
+@pytest.mark.parametrize("label", [None, "lang", "x"])
+def test_whole_blocks_are_read_as_single_lines_are(tmp_path, monkeypatch, label):
+    monkeypatch.setattr("tokenloom.pipeline.readers.reading.BLOCK", 3)
+    draw, lines = random.Random(1), [b'{"text": "a", "lang": "de", "x": "y"}']
+    for key, value in product(KEYS, VALUES):
+        members = {b"lang": b'"fr"', b"x": b'""', b"text": spelled(draw)[9:-1], key: value}
+        pairs = [b'"%s"%s%s' % (k, draw.choice([b":", b" :\t"]), v) for k, v in members.items()]
+        line = b"{%s}" % b",".join(draw.sample(pairs, len(pairs)))
+        lines += [line, draw.choice([b"", b" \r", line[:-1], line + b"x", line + b" \r"])]
+    (path := tmp_path / "a.jsonl").write_bytes(b"\n".join(lines))
+
+    def read():
+        corpus = tl.Corpus(path, skip_bad=True)
+        return list(corpus.batches(label=label)), list(corpus.skipped)
+
+    quickly = read()
+    monkeypatch.setattr(_kernel, "json_columns", lambda *arguments: None)
+    assert quickly == read()
+
+
+@pytest.mark.parametrize("split", ["file", "line", "paragraph"])
+def test_plain_text_is_built_as_the_corpus_gives_it(gpt2, tmp_path, split):
+    (folder := tmp_path / "texts").mkdir()
+    for number, odd in enumerate([b"", b"\xed\xa0\x80", b"\xff"]):
+        (folder / f"{number}.txt").write_bytes("é 猫\n\n".encode() * 9 + b"a%s\n\nb\n" % odd)
+    corpus = tl.Corpus(folder, split=split, skip_bad=True)
+    data = tl.build(corpus, gpt2, tmp_path / "out")
+    assert [gpt2.decode(ids[:-1]) for ids in data] == list(corpus)

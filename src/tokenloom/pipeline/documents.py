@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from itertools import chain
+from functools import cached_property, reduce
+from operator import iadd
 from typing import Any, Literal
 
 from tokenloom import _kernel
@@ -136,15 +136,16 @@ class Batch:
     @classmethod
     def joined(cls, batches: Sequence["Batch"]) -> "Batch":
         columns: dict[str, Any] = {
-            name: list(chain.from_iterable(getattr(batch, name) for batch in batches))
-            for name in _COLUMNS
+            name: _end_to_end(getattr(batch, name) for batch in batches) for name in _COLUMNS
         }
         return cls(origins=Origins.joined(batch.origins for batch in batches), **columns)
 
     @cached_property
     def sizes(self) -> list[int]:
         """Of the texts, in UTF-8."""
-        return list(map(utf8_size, self.texts))
+        sizes = list(map(_kernel.utf8_size, self.texts))
+        # Only a surrogate needs the slower way, for its error.
+        return sizes if -1 not in sizes else list(map(utf8_size, self.texts))
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -173,6 +174,10 @@ class Batch:
 _COLUMNS = ("texts", "labels", "fields", "chats", "mixed", "signatures")
 
 
+def _end_to_end(lists: Iterable[list[Any]]) -> list[Any]:
+    return reduce(iadd, lists, [])
+
+
 def utf8_size(text: str) -> int:
     """`len(text.encode())` without the copy, and with the same error for a surrogate."""
     size = _kernel.utf8_size(text)
@@ -193,7 +198,8 @@ def gather(pieces: Iterable[Batch]) -> Generator[Batch]:
             try:
                 size += sum(piece.sizes)
             except UnicodeEncodeError:
-                piece = replace(piece, texts=list(map(without_surrogates, piece.texts)))
+                valid = [without_surrogates(t) if isinstance(t, str) else t for t in piece.texts]
+                piece = replace(piece, texts=valid)
                 size += sum(piece.sizes)
             for record in piece.mixed:
                 size += sum(max(part.size, _LEAST_MEDIA_BYTES) for part in record.media)
@@ -219,6 +225,6 @@ def _with_mixed_apart(pieces: Iterable[Batch]) -> Iterator[Batch]:
 def _emptied(held: list[Batch]) -> Batch:
     batch = Batch.joined(held)
     # They are known already, and measuring text takes a pass over it.
-    vars(batch)["sizes"] = list(chain.from_iterable(piece.sizes for piece in held))
+    vars(batch)["sizes"] = _end_to_end(piece.sizes for piece in held)
     held.clear()
     return batch

@@ -104,18 +104,14 @@ def encode_every_way(tok, forms, parse_special):
 
 
 def check_json_text(data):
-    quoted = b'"' + data.replace(b'"', b'\\"') + b'"'
-    try:
-        (found,) = _kernel.unquote_json([quoted])
-    except ValueError:
-        found = None
-    try:
-        expected = json.loads(quoted.decode(), strict=False).encode()
-    except UnicodeError:
-        expected = None
-    except ValueError:
-        return  # Finding that a value is no JSON is the parser's job.
-    assert found == expected
+    """The kernel may decline a line, but must not misread one."""
+    fields = [("text", _kernel.JSON_STRING)]
+    for line in (data, b'{"text":"%s"}' % data.replace(b'"', b'\\"'), b'{"text":"","a":%s}' % data):
+        for utf8 in (True, False):
+            if read := _kernel.json_columns(line, fields, 1, 1, utf8):
+                rows = filter(bytes.strip, line.split(b"\n"))
+                texts = [json.loads(row.decode(), parse_int=str)["text"] for row in rows]
+                assert read[2] == [[text.encode() for text in texts] if utf8 else texts]
 
 
 def check_sizes_clues_and_sketches(text):

@@ -1,9 +1,12 @@
-"""JSON Lines. msgspec decodes ordinary lines, and `json` takes or explains the others."""
+"""JSON Lines. The kernel reads a block of plain records at once.
+
+In any other block, msgspec decodes the ordinary lines, and `json` takes or explains the rest.
+"""
 
 import io
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -33,7 +36,6 @@ from tokenloom.pipeline.readers.streams import (
 
 # DOS tools end a file with Ctrl-Z.
 PADDING = " \t\r\n\x1a"
-_EMPTY_LINES = (b"\n", b"\r\n")
 _SPELLED = json.JSONDecoder(parse_int=Number, parse_float=Number)
 _PLAIN = json.JSONDecoder()
 _WHOLE = msgspec.json.Decoder(dict[str, Any], float_hook=Number)
@@ -49,6 +51,15 @@ _NO_MEDIA = _LINK | list[_LINK | None] | int | None
 # The first line may be a title, or the end of a record where a file was cut by size.
 _OPENS_OBJECT = re.compile(rb"\s*+(?:[^\n{][^\n]*+\s*+)?\{")
 _SAMPLE_LINES = 8
+_UNSET = _kernel.JSON_ABSENT | _kernel.JSON_NULL
+# What each member of a record may hold, for msgspec and for the kernel.
+_MEMBERS: dict[str, tuple[tuple[Any, ...], int]] = {
+    "text": ((str,), _kernel.JSON_STRING),
+    "label": ((str,), _kernel.JSON_STRING),
+    "id": ((str | int | None, None), _kernel.JSON_STRING | _kernel.JSON_INTEGER | _UNSET),
+    "lang": ((str | None, None), _kernel.JSON_STRING | _UNSET),
+    "domain": ((str | None, None), _kernel.JSON_STRING | _UNSET),
+}
 
 
 def parser(*, chat: bool) -> json.JSONDecoder:
@@ -70,20 +81,14 @@ def with_real_numbers(record: Record) -> Record:
 def read(reading: Reading) -> Iterator[Batch]:
     records = Records(reading, reading.span.context if reading.span else None)
     for block in reading.line_blocks():
-        lines = io.BytesIO(block).readlines()
-        first = reading.lines + 1
-        reading.lines += len(lines)
         # Ahead of the first record, as for spans, so that both ways find the same ones bad.
-        records.fields = records.fields or _settled_fields(lines, reading)
-        try:
-            batch = _all_at_once(*_without_empty(lines, first), records.fields, reading)
-        except (ValueError, RecursionError):
-            batch = _one_by_one(lines, first, records, reading)
-        yield batch
+        records.fields = records.fields or _settled_fields(block, reading)
+        batch = _all_at_once(block, records.fields, reading)
+        yield _one_by_one(block, records, reading) if batch is None else batch
 
 
 def cut(reading: Reading, size: int) -> list[Span]:
-    fields = _settled_fields(io.BytesIO(next(reading.line_blocks(), b"")).readlines(), reading)
+    fields = _settled_fields(next(reading.line_blocks(), b""), reading)
     return [replace(span, context=fields) for span in line_spans(reading, size)] if fields else []
 
 
@@ -134,25 +139,27 @@ def _records_among(lines: list[bytes], options: Options, *, promised: bool) -> l
     return records if enough else []
 
 
-def _without_empty(lines: list[bytes], first: int) -> tuple[list[bytes], Sequence[int]]:
-    """The other lines, and their numbers."""
-    if not any(empty in lines for empty in _EMPTY_LINES):
-        return lines, range(first, first + len(lines))
-    numbers = [number for number, line in enumerate(lines, first) if line not in _EMPTY_LINES]
-    return [lines[number - first] for number in numbers], numbers
+def _all_at_once(block: bytes, fields: Fields | None, reading: Reading) -> Batch | None:
+    if not fields or _quick(fields, reading) is _refuse:
+        return None
+    keys, watched = _keys(fields, not reading.options.text_field)
+    wanted = [(key, _MEMBERS[name][1]) for name, key in keys.items()]
+    wanted += [(key, _UNSET) for key in watched]
+    found = _kernel.json_columns(block, wanted, len(keys), reading.lines + 1, reading.utf8)
+    if found is None:
+        return None
+    count, numbers, columns = found
+    reading.lines += count
+    named = dict(zip(keys, columns, strict=True))
+    labels = named.get("label", [])
+    ids, langs, domains = (named.get(name, [*labels]) for name in _SPELLINGS)
+    origins = replace(reading.origins(numbers), ids=ids, langs=langs, domains=domains)
+    return Batch(named["text"], origins, labels=[label or "" for label in labels])
 
 
-def _all_at_once(
-    lines: list[bytes], numbers: Sequence[int], fields: Fields | None, reading: Reading
-) -> Batch:
-    batch = batch_of(reading, list(map(_quick(fields, reading, reading.utf8), lines)), numbers)
-    if reading.utf8:
-        texts: list[Any] = _kernel.unquote_json(batch.texts)
-        return replace(batch, texts=texts)
-    return batch
-
-
-def _one_by_one(lines: list[bytes], first: int, make: Records, reading: Reading) -> Batch:
+def _one_by_one(block: bytes, make: Records, reading: Reading) -> Batch:
+    lines, first = io.BytesIO(block).readlines(), reading.lines + 1
+    reading.lines += len(lines)
     records: list[Record] = []
     numbers: list[int] = []
     quick = _quick(make.fields, reading)
@@ -174,10 +181,10 @@ def _one_by_one(lines: list[bytes], first: int, make: Records, reading: Reading)
     return batch_of(reading, records, numbers)
 
 
-def _settled_fields(lines: list[bytes], reading: Reading) -> Fields | None:
+def _settled_fields(block: bytes, reading: Reading) -> Fields | None:
     """Those of the first good record."""
     make = Records(reading)
-    for data in chain.from_iterable(map(_records_in, lines)):
+    for data in chain.from_iterable(map(_records_in, io.BytesIO(block))):
         with suppress(BadRecordError):
             if (value := _parse(data, chat=reading.options.chat)) is not None:
                 make(value)
@@ -185,15 +192,12 @@ def _settled_fields(lines: list[bytes], reading: Reading) -> Fields | None:
     return make.fields
 
 
-def _quick(fields: Fields | None, reading: Reading, raw: bool = False) -> Callable[[bytes], Any]:
-    """Reads the settled fields and builds no others. What it refuses goes to `_parse`.
-
-    With `raw`, the text is left as the JSON that spells it.
-    """
+def _quick(fields: Fields | None, reading: Reading) -> Callable[[bytes], Any]:
+    """Reads the settled fields and builds no others. What it refuses goes to `_parse`."""
     options = reading.options
     if not fields or fields.nested or options.chat or options.mixed or reading.with_fields:
         return _refuse
-    return _decoder(fields, raw, not options.text_field)
+    return _decoder(fields, not options.text_field)
 
 
 def _refuse(line: bytes) -> Record:
@@ -201,26 +205,32 @@ def _refuse(line: bytes) -> Record:
 
 
 @lru_cache(maxsize=16)
-def _decoder(fields: Fields, raw: bool, watchful: bool) -> Callable[[bytes], Any]:
-    members: list[Any] = [("text", msgspec.Raw if raw else str)]
-    members += [("label", str)] if fields.label else []
+def _keys(fields: Fields, watchful: bool) -> tuple[dict[str, str], dict[str, Any]]:
+    """The key of each member, and the other keys to watch, with the type of what is harmless there.
+
+    A member that is also the label is left out.
+    """
     keys = {"text": fields.text} | ({"label": fields.label} if fields.label else {})
-    aliases: dict[str, property] = {}
     # A later record may have a key that the first lacked. These send it to `_parse`.
     watched: dict[str, Any] = {}
     for name, spellings in _SPELLINGS.items():
         key = getattr(fields, name)
-        if (key or name) == fields.label:
-            aliases[name] = property(attrgetter("label"))
-            continue
-        members.append((name, str | int | None if name == "id" else str | None, None))
-        keys[name] = key or name
-        watched |= {} if key else dict.fromkeys(spellings)
+        if (key or name) != fields.label:
+            keys[name] = key or name
+            watched |= {} if key else dict.fromkeys(spellings)
     if watchful:
         watched |= dict.fromkeys((*fields.beside, *_MEDIA_SPELLINGS), _NO_MEDIA)
-    for number, key in enumerate(watched.keys() - keys.values()):
-        members.append((f"watched_{number}", watched[key], None))
-        keys[f"watched_{number}"] = key
+    return keys, {key: kind for key, kind in watched.items() if key not in keys.values()}
+
+
+@lru_cache(maxsize=16)
+def _decoder(fields: Fields, watchful: bool) -> Callable[[bytes], Any]:
+    keys, watched = _keys(fields, watchful)
+    members: list[Any] = [(name, *_MEMBERS[name][0]) for name in keys]
+    aliases = {name: property(attrgetter("label")) for name in _SPELLINGS if name not in keys}
+    for number, (key, kind) in enumerate(watched.items()):
+        members.append((f"watched_{number}", kind, None))
+        keys = keys | {f"watched_{number}": key}
     try:
         record = msgspec.defstruct("Record", members, rename=keys, namespace=aliases, gc=False)
     except ValueError:

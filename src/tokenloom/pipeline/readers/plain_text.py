@@ -7,7 +7,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from itertools import chain
+from typing import Any
 
+from tokenloom import _kernel
 from tokenloom.errors import InputError
 from tokenloom.io.text import decode_piece
 from tokenloom.pipeline.documents import Batch, utf8_size, without_surrogates
@@ -57,7 +59,9 @@ def _read_whole(reading: Reading) -> Iterator[Batch]:
     start = stream.read(WHOLE_FILE_BYTES)
     try:
         if not stream.peek():
-            yield Batch(["".join(decode_blocks(source, [start]))], reading.origins([None]))
+            is_ready = reading.utf8 and _kernel.is_utf8(start)
+            text: Any = start if is_ready else "".join(decode_blocks(source, [start]))
+            yield Batch([text], reading.origins([None]))
             return
         if options.skip_bad and source.size is not None:
             # Read ahead, because a document cannot be skipped once its start has been handed on.
@@ -130,11 +134,13 @@ def _read_between(reading: Reading, marker: str) -> Iterator[Batch]:
 
 
 def _decoded(pieces: Iterable[tuple[int, bytes]], reading: Reading) -> Batch:
-    texts, lines = [], []
+    texts: list[Any] = []
+    lines = []
+    is_ready = _kernel.is_utf8 if reading.utf8 else None
     for line, data in pieces:
         if data and not data.isspace():
             try:
-                texts.append(decode_piece(data))
+                texts.append(data if is_ready and is_ready(data) else decode_piece(data))
                 lines.append(line)
             except UnicodeDecodeError as error:
                 line += data.count(b"\n", 0, error.start)

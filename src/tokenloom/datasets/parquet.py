@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from tokenloom.datasets.files import hashed_writing
-from tokenloom.datasets.manifest import OriginRow, StoredFile, damaged
+from tokenloom.datasets.manifest import StoredFile, damaged
 from tokenloom.datasets.packing import position_ids
 from tokenloom.datasets.planning import ShardPlan, Stretch, StretchReader
 from tokenloom.io import Location
@@ -84,9 +84,9 @@ def _rows(plan: ShardPlan, reader: StretchReader, masked: bool, packed: bool) ->
         yield pa.table(columns | origins), np.diff(bounds)
 
 
-def _origin_columns(rows: list[OriginRow]) -> dict[str, pa.Array]:
+def _origin_columns(origins: list[list[Any]]) -> dict[str, pa.Array]:
     types = {"id": pa.string(), "lang": pa.string(), "domain": pa.string(), "source": pa.int32()}
-    columns = zip(types.items(), zip(*rows, strict=True), strict=True)
+    columns = zip(types.items(), origins, strict=True)
     return {name: pa.array(values, kind) for (name, kind), values in columns}
 
 

@@ -93,7 +93,11 @@ def write_part(folder: Location, prefix: str, part: Part) -> PartInfo:
     table["length"], table["text_bytes"] = part.lengths, part.text_bytes
     table["key"] = 0 if part.keys is None else part.keys
     table["opens_row"] = True if part.opens_row is None else part.opens_row
-    origins = vars(part.origins)
+    # Most columns repeat one value, which is then kept once.
+    origins = {
+        column: values[:1] if is_uniform(values) else values
+        for column, values in vars(part.origins).items()
+    }
     try:
         encoded = msgspec.msgpack.encode(origins)
     except UnicodeEncodeError:
@@ -146,10 +150,14 @@ def read_table(folder: Location, info: PartInfo) -> NDArray[Any]:
 
 
 def read_origins(folder: Location, info: PartInfo) -> Origins:
-    origins = Origins(**msgspec.msgpack.decode(_column(folder, info, _ORIGINS)))
-    if info.lines_before:
-        origins.lines[:] = [line and line + info.lines_before for line in origins.lines]
-    return origins
+    columns = msgspec.msgpack.decode(_column(folder, info, _ORIGINS))
+    if before := info.lines_before:
+        columns["lines"] = [line and line + before for line in columns["lines"]]
+    return Origins(**{k: v * info.documents if len(v) == 1 else v for k, v in columns.items()})
+
+
+def is_uniform(values: Sequence[object]) -> bool:
+    return bool(values) and values[0] == values[-1] and values.count(values[0]) == len(values)
 
 
 def read_ids(folder: Location, info: PartInfo) -> NDArray[Any]:

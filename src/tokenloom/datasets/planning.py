@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -10,11 +10,11 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from tokenloom.datasets.manifest import OriginRow
 from tokenloom.datasets.parts import (
     Part,
     PartInfo,
     gathered,
+    is_uniform,
     read_ids,
     read_mask,
     read_origins,
@@ -80,7 +80,6 @@ class StretchReader:
         self._ids = lru_cache(1)(lambda c: c.of(self._table(c), read_ids(work, c.part)))
         self._mask = lru_cache(1)(lambda c: c.of(self._table(c), read_mask(work, c.part)))
         self._origins = lru_cache(1)(self._read_origins)
-        self._origin_rows = lru_cache(1)(self._make_origin_rows)
 
     def ids(self, stretch: Stretch) -> NDArray[Any]:
         """Every id of every layout passes here once, on its way into its shard."""
@@ -95,13 +94,16 @@ class StretchReader:
     def opens_row(self, stretch: Stretch) -> NDArray[np.bool_]:
         return np.asarray(self._chosen(stretch.choice)["opens_row"][self._cut(stretch)[0]])
 
-    def origins(self, stretch: Stretch) -> list[OriginRow]:
-        return self._origin_rows(stretch.choice)[self._cut(stretch)[0]]
-
-    def places(self, stretch: Stretch) -> tuple[list[str], list[int | None]]:
-        """The files and the lines."""
+    def origins(self, stretch: Stretch) -> list[list[Any]]:
+        """The columns of its `OriginRow`s."""
         found, rows = self._origins(stretch.choice), self._cut(stretch)[0]
-        return found.files[rows], found.lines[rows]
+        sources = _mapped(self._source_numbers.__getitem__, found.sources[rows])
+        return [found.ids[rows], found.langs[rows], found.domains[rows], sources]
+
+    def places(self, stretch: Stretch, public: Callable[[str], str]) -> list[list[Any]]:
+        """The files, by their `public` names, and the lines."""
+        found, rows = self._origins(stretch.choice), self._cut(stretch)[0]
+        return [_mapped(public, found.files[rows]), found.lines[rows]]
 
     def _cut(self, stretch: Stretch) -> tuple[slice, NDArray[np.int64]]:
         return stretch.cut(self._chosen(stretch.choice)["length"])
@@ -112,10 +114,12 @@ class StretchReader:
             found = found.select(rows.tolist())
         return found
 
-    def _make_origin_rows(self, choice: Choice) -> list[OriginRow]:
-        found = self._origins(choice)
-        sources = map(self._source_numbers.__getitem__, found.sources)
-        return list(zip(found.ids, found.langs, found.domains, sources, strict=True))
+
+def _mapped(function: Callable[[str], object], names: list[str]) -> list[Any]:
+    """Calls `function` once for each distinct name."""
+    if is_uniform(names):
+        return [function(names[0])] * len(names)
+    return list(map({name: function(name) for name in set(names)}.__getitem__, names))
 
 
 class ShardPlan(Struct):

@@ -244,7 +244,8 @@ class ShardChecker(Checker):
                     rows = list(map(decode, islice(lines, len(run))))
                     if len(rows) < len(run):
                         raise ValueError("it has fewer lines than the shard has sequences")
-                    tallies.add(rows, run, shard.continues and not number)
+                    langs, sources = [row[1] for row in rows], [row[3] for row in rows]
+                    tallies.add(sources, langs, run, shard.continues and not number)
                 if lines.read(1):
                     raise ValueError("it has more lines than the shard has sequences")
         except (ValueError, msgspec.DecodeError) as error:

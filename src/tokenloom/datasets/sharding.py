@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from operator import itemgetter
+from itertools import islice
 from typing import Any, Literal
 
 import msgspec
@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from tokenloom.datasets import megatron
 from tokenloom.datasets.files import are_whole, store
-from tokenloom.datasets.manifest import DType, OriginRow, StoredFile, Tally
+from tokenloom.datasets.manifest import DType, StoredFile, Tally
+from tokenloom.datasets.parts import is_uniform
 from tokenloom.datasets.planning import ShardPlan, StretchReader
 from tokenloom.datasets.sums import Summer
 from tokenloom.errors import InputError
@@ -43,15 +44,19 @@ class Tallies(Struct):
     language_documents: dict[str, int] = msgspec.field(default_factory=Counter)
     language_tokens: dict[str, int] = msgspec.field(default_factory=Counter)
 
-    def add(self, rows: list[OriginRow], lengths: NDArray[Any], continues: bool) -> None:
+    def add(
+        self, sources: list[int], langs: list[str | None], lengths: NDArray[Any], continues: bool
+    ) -> None:
         columns: Any = (
-            (3, self.source_documents, self.source_tokens),
-            (1, self.language_documents, self.language_tokens),
+            (sources, self.source_documents, self.source_tokens),
+            (langs, self.language_documents, self.language_tokens),
         )
-        for place, documents, tokens in columns:
-            labels = list(map(itemgetter(place), rows))
-            codes = {label: code for code, label in enumerate(set(labels))}
-            coded = np.fromiter(map(codes.__getitem__, labels), np.intp, len(labels))
+        for labels, documents, tokens in columns:
+            if is_uniform(labels):
+                codes, coded = {labels[0]: 0}, np.zeros(len(labels), np.intp)
+            else:
+                codes = {label: code for code, label in enumerate(set(labels))}
+                coded = np.fromiter(map(codes.__getitem__, labels), np.intp, len(labels))
             begun = np.bincount(coded[continues:], minlength=len(codes))
             sums = np.zeros(len(codes), np.int64)
             np.add.at(sums, coded, lengths.astype(np.int64))
@@ -140,11 +145,16 @@ def _write_index(
         files["rows"] = store(target, f"{stem}.rows", _row_starts(plan, reader))
     lines = _origin_lines(plan, reader, tallies)
     # Documents of the first source, with no id, language or domain, need no file.
-    if any({*reader.origins(stretch)} != {(None, None, None, 0)} for stretch in plan.stretches):
+    if any(_is_labelled(reader.origins(stretch)) for stretch in plan.stretches):
         files["origins"] = store(target, f"{stem}.origins", lines)
     else:
         tallies.add_unlabelled(plan.sequences - plan.continues, plan.tokens)
     return files
+
+
+def _is_labelled(columns: list[list[Any]]) -> bool:
+    blanks = zip(columns, (None, None, None, 0), strict=True)
+    return any(column.count(blank) < len(column) for column, blank in blanks)
 
 
 def _lengths(plan: ShardPlan, reader: StretchReader) -> Iterator[NDArray[np.int64]]:
@@ -176,19 +186,19 @@ def _row_starts(plan: ShardPlan, reader: StretchReader) -> Iterable[bytes]:
 
 
 def _origin_lines(plan: ShardPlan, reader: StretchReader, tallies: Tallies) -> Iterator[bytes]:
-    encoder = msgspec.json.Encoder()
     for number, stretch in enumerate(plan.stretches):
-        rows = reader.origins(stretch)
-        tallies.add(rows, reader.lengths(stretch), stretch.continues)
-        yield encoder.encode_lines(rows[1:] if number and stretch.continues else rows)
+        _, langs, _, sources = columns = reader.origins(stretch)
+        tallies.add(sources, langs, reader.lengths(stretch), stretch.continues)
+        yield _json_rows(columns, number > 0 and stretch.continues)
 
 
 def _place_lines(
     plan: ShardPlan, reader: StretchReader, public: Callable[[str], str]
 ) -> Iterator[bytes]:
-    encoder = msgspec.json.Encoder()
     for number, stretch in enumerate(plan.stretches):
-        files, lines = reader.places(stretch)
-        names = {file: public(file) for file in set(files)}
-        rows = list(zip(map(names.__getitem__, files), lines, strict=True))
-        yield encoder.encode_lines(rows[1:] if number and stretch.continues else rows)
+        yield _json_rows(reader.places(stretch, public), number > 0 and stretch.continues)
+
+
+def _json_rows(columns: list[list[Any]], skipped: int) -> bytes:
+    # With no list of rows, `zip` uses one tuple for them all.
+    return msgspec.json.Encoder().encode_lines(islice(zip(*columns, strict=True), skipped, None))

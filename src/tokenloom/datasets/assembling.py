@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
+from itertools import islice
 from typing import Any, cast
 
 import msgspec
@@ -15,6 +16,7 @@ from msgspec.structs import replace
 
 from tokenloom import __version__
 from tokenloom.datasets.files import measured
+from tokenloom.datasets.head_start import HeadStart
 from tokenloom.datasets.inputs import store_inputs
 from tokenloom.datasets.manifest import (
     Counts,
@@ -52,7 +54,6 @@ from tokenloom.profiles.counts import Counts as TokenCounts
 _SUFFIXES = ("bin", "idx", "mask", "rows", "origins", "places", "sums")
 _NUMBERED = re.compile(rf"(shard|val|train|validation)-\d{{5,}}\.({'|'.join(_SUFFIXES)}|parquet)")
 _TASK_TOKENS = 16_000_000
-_NO_LIMIT = 2**62
 
 _log = logging.getLogger("tokenloom")
 
@@ -88,6 +89,7 @@ def assemble(
     public: Callable[[str], str],
     target: Location,
     run_tasks: RunTasks,
+    head_start: HeadStart,
 ) -> Contents:
     """Write the documents of `parts` into shards. What an earlier call finished is not repeated.
 
@@ -102,7 +104,9 @@ def assemble(
         )
     if writing.pack:
         check_fit(work, choices, writing.pack)
-    write = partial(_write_split, work, target, writing, profiler, public, names, run_tasks)
+    write = partial(
+        _write_split, work, target, writing, profiler, public, names, run_tasks, head_start
+    )
     if not writing.validation:
         training, counted, places = write(choices, held_out=False)
         return Contents(writing, dtype, masked, names, training, None, (counted,), places)
@@ -214,6 +218,7 @@ def _write_split(
     public: Callable[[str], str],
     source_names: Sequence[str],
     run_tasks: RunTasks,
+    head_start: HeadStart,
     choices: list[Choice],
     *,
     held_out: bool,
@@ -222,18 +227,14 @@ def _write_split(
         choices = shuffled(work, choices, writing.shuffle, run_tasks)
     if writing.pack:
         choices = packed(work, choices, writing.pack, run_tasks)
-    is_flat = writing.layout == "flat"
     frame = profiler.separators.before + profiler.separators.after
-    planner = Planner(work, _NO_LIMIT if is_flat else writing.shard_tokens, len(frame))
-    if is_flat:
-        plans = {"val" if held_out else "train": plan for plan in planner.plan(choices)}
-    else:
-        stem = "val" if held_out else "shard"
-        plans = {f"{stem}-{n:05}": plan for n, plan in enumerate(planner.plan(choices))}
+    planner = Planner(work, writing.most_in_a_shard, len(frame))
+    plans = {writing.stem(n, held_out=held_out): p for n, p in enumerate(planner.plan(choices))}
+    begun = set(islice(plans, head_start.stop()))
     prefix = ("validation" if held_out else "train") if writing.layout == "parquet" else None
     numbers = {name: number for number, name in enumerate(source_names)}
     tasks: list[ShardTask | CountingTask] = []
-    tasks += _shard_tasks(plans, prefix, writing.pack is not None, numbers)
+    tasks += _shard_tasks(plans, prefix, writing.pack is not None, numbers, begun)
     tasks += counting_tasks(profiler, choices)
 
     files: dict[str, dict[str, StoredFile]] = defaultdict(dict)
@@ -245,6 +246,8 @@ def _write_split(
         tallies.update(written.tallies)
         for stem, stored in written.files.items():
             files[stem] |= stored
+    for stem, stored in head_start.files().items():
+        files[stem] |= stored
     places = tuple(files[stem].pop("places") for stem in plans)
     shards = tuple(Shard(p.sequences, p.tokens, p.continues, **files[s]) for s, p in plans.items())
     counts = Counts(
@@ -267,8 +270,13 @@ def _run(
 
 
 def _shard_tasks(
-    plans: dict[str, ShardPlan], prefix: str | None, is_packed: bool, source_numbers: dict[str, int]
+    plans: dict[str, ShardPlan],
+    prefix: str | None,
+    is_packed: bool,
+    source_numbers: dict[str, int],
+    begun: set[str],
 ) -> Iterator[ShardTask]:
+    """The ids of the `begun` shards are being written already."""
     groups: dict[int, dict[str, ShardPlan]] = defaultdict(dict)
     before = 0
     for stem, plan in plans.items():
@@ -277,5 +285,8 @@ def _shard_tasks(
     for group in groups.values():
         parts = [stretch.choice.part for plan in group.values() for stretch in plan.stretches]
         numbers = {name: source_numbers[name] for part in parts for name in part.sources}
-        task = ShardTask("ids", group, prefix, parts[0].dtype, parts[0].masked, is_packed, numbers)
-        yield from (task, replace(task, kind="index"))
+        task = ShardTask(
+            "index", group, prefix, parts[0].dtype, parts[0].masked, is_packed, numbers
+        )
+        left = {stem: plan for stem, plan in group.items() if stem not in begun}
+        yield from (replace(task, kind="ids", plans=left), task)

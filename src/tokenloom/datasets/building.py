@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -15,6 +16,7 @@ from tokenloom.datasets.assembling import assemble, claims, finish
 from tokenloom.datasets.chats import ChatOptions
 from tokenloom.datasets.dataset import Dataset, open_dataset
 from tokenloom.datasets.encoding import Alongside, IdSink, PartWriter
+from tokenloom.datasets.head_start import HeadStart
 from tokenloom.datasets.inputs import each_once, publicly_named
 from tokenloom.datasets.manifest import TokenizerIdentity
 from tokenloom.datasets.options import SHARD_TOKENS, Writing
@@ -130,35 +132,49 @@ class BuildJob:
         sink = PartWriter(
             folder, tok, separators, writing.pack, bool(writing.validation), self.chats
         )
-        with ThreadPoolExecutor(1) as aside:
+        head_start = HeadStart(folder, target, writing)
+        encode = partial(self._encode, sink, executor, head_start)
+        with closing(head_start), ThreadPoolExecutor(1) as aside:
             # These take a while and hold the GIL, which encoding mostly leaves free.
             profiler = aside.submit(profiler_for, tok, separators)
             fingerprint = aside.submit(lambda: tok.fingerprint)
-            if also:
-                stored: Any = tuple
-                both, sinks = stored[list[PartInfo], also.result_type], Alongside(sink, also)
-                parts, result = self._encode(sink, sinks, both, itemgetter(0), executor)
-            else:
-                parts, result = self._encode(sink, sink, list[PartInfo], list, executor), None
-        has_text = (read_table(folder, part)["text_bytes"].any() for part in parts)
-        if not (parts if corpus.options.mixed else any(has_text)):
-            folder.remove_tree()
-            raise corpus.empty_error()
-        if corpus.options.mixed:
-            # A changed media file leaves the job's name as it was, and may make for fewer shards.
-            target.remove_tree()
-        names, public = corpus.source_names(), corpus.public_names()
-        run_tasks = _reporting(executor.map, self.progress)
-        try:
-            contents = assemble(
-                folder, parts, names, writing, profiler.result(), public, target, run_tasks
-            )
-        except DamagedPartError:
-            # The next run checks the sections' parts, and makes all others from them again.
-            for name in folder.names():
-                if not name.startswith((SECTION_PREFIX, TRAINED_PREFIX)):
-                    (folder / name).unlink()
-            raise
+            try:
+                if also:
+                    stored: Any = tuple
+                    both = stored[list[PartInfo], also.result_type]
+                    parts, result = encode(Alongside(sink, also), both, itemgetter(0))
+                else:
+                    parts, result = encode(sink, list[PartInfo], list), None
+                has_text = (read_table(folder, part)["text_bytes"].any() for part in parts)
+                if not (parts if corpus.options.mixed else any(has_text)):
+                    head_start.close()
+                    folder.remove_tree()
+                    raise corpus.empty_error()
+                if corpus.options.mixed:
+                    # A changed media file leaves the job's name alone, and may make fewer shards.
+                    target.remove_tree()
+                names, public = corpus.source_names(), corpus.public_names()
+                # With little to work out, tasks mostly wait for the disk, and need few buffers.
+                threads = executor.threads + (writing.keeps_order and executor.threads > 1)
+                run_tasks = _reporting(Executor(threads, executor.cluster).map, self.progress)
+                contents = assemble(
+                    folder,
+                    parts,
+                    names,
+                    writing,
+                    profiler.result(),
+                    public,
+                    target,
+                    run_tasks,
+                    head_start,
+                )
+            except DamagedPartError:
+                head_start.close()
+                # The next run checks the sections' parts, and makes all others from them again.
+                for name in folder.names():
+                    if not name.startswith((SECTION_PREFIX, TRAINED_PREFIX)):
+                        (folder / name).unlink()
+                raise
         for log in (corpus.skipped, corpus.dropped):
             log.keep_in(target, public)
         inputs = each_once(corpus.inputs) if corpus.options.mixed else corpus.inputs
@@ -178,11 +194,12 @@ class BuildJob:
     def _encode(
         self,
         writer: PartWriter,
-        sink: Sink[Result],
-        result_type: type[Result],
-        parts_in: Callable[[Any], list[PartInfo]],
         executor: Executor,
-    ) -> Result:
+        head_start: HeadStart,
+        sink: Sink[Any],
+        result_type: type[Any],
+        parts_in: Callable[[Any], list[PartInfo]],
+    ) -> Any:
         corpus, checkpoints = self.corpus, None
         # Only reading mixed records again can tell whether the files that they name have changed.
         if corpus.resume_key and not corpus.options.mixed:
@@ -193,6 +210,10 @@ class BuildJob:
                 result_type,
                 lambda result: are_intact(writer.folder, parts_in(result)),
             )
+        # A cluster's workers write the shards, and an earlier run may have finished some.
+        leads = self.writing.keeps_order and not (
+            executor.cluster or corpus.options.mixed or (checkpoints and checkpoints.exist())
+        )
         try:
             result = run_sink(
                 corpus,
@@ -201,6 +222,7 @@ class BuildJob:
                 stage="encoding",
                 progress=self.progress,
                 checkpoints=checkpoints,
+                on_section=lambda own: head_start.add(parts_in(own)) if leads else None,
             )
         except InputError:
             # A file that is being rewritten looks malformed.

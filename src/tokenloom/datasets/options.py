@@ -10,6 +10,7 @@ from tokenloom.datasets.manifest import Layout
 from tokenloom.errors import InputError
 
 SHARD_TOKENS = 500_000_000
+_NO_LIMIT = 2**62
 
 
 @dataclass(frozen=True)
@@ -43,3 +44,19 @@ class Writing:
             plain["pack"] = whole_number("pack", self.pack, 1, most)
         for name, value in plain.items():
             object.__setattr__(self, name, value)
+
+    @property
+    def keeps_order(self) -> bool:
+        """Whether the shards are the corpus's bare ids, end to end."""
+        is_moved = self.shuffle is not None or self.validation or self.pack
+        return not is_moved and self.layout != "parquet"
+
+    @property
+    def most_in_a_shard(self) -> int:
+        return _NO_LIMIT if self.layout == "flat" else self.shard_tokens
+
+    def stem(self, number: int, *, held_out: bool) -> str:
+        """The name of a shard's files, without a suffix."""
+        if self.layout == "flat":
+            return "val" if held_out else "train"
+        return f"{'val' if held_out else 'shard'}-{number:05}"

@@ -148,38 +148,42 @@ class Planner:
 
     def __init__(self, work: Location, limit: int, separator_ids: int = 0) -> None:
         self._work, self._limit, self._separator_ids = work, limit, separator_ids
-        self._plans = [ShardPlan()]
+        # Only the last still grows.
+        self.plans = [ShardPlan()]
         self._inside_a_document = False
         self.text_bytes = 0
         self.empty_documents = 0
 
     def plan(self, choices: Iterable[Choice]) -> list[ShardPlan]:
         for choice in choices:
-            table = choice.table(self._work)
-            self.text_bytes += int(table["text_bytes"].sum())
-            if choice.part.streamed:
-                self._run_on(choice, 0, choice.part.tokens)
-                self._inside_a_document &= choice.part.unfinished
-            else:
-                # Media have ids and no text. So has the template of a chat that says nothing.
-                is_bare = choice.part.masked | (table["length"] <= self._separator_ids)
-                self.empty_documents += int(((table["text_bytes"] == 0) & is_bare).sum())
-                self._add_whole(choice, table)
-        return [plan for plan in self._plans if plan.stretches]
+            self.add(choice)
+        return [plan for plan in self.plans if plan.stretches]
+
+    def add(self, choice: Choice) -> None:
+        table = choice.table(self._work)
+        self.text_bytes += int(table["text_bytes"].sum())
+        if choice.part.streamed:
+            self._run_on(choice, 0, choice.part.tokens)
+            self._inside_a_document &= choice.part.unfinished
+        else:
+            # Media have ids and no text. So has the template of a chat that says nothing.
+            is_bare = choice.part.masked | (table["length"] <= self._separator_ids)
+            self.empty_documents += int(((table["text_bytes"] == 0) & is_bare).sum())
+            self._add_whole(choice, table)
 
     def _add_whole(self, choice: Choice, table: NDArray[Any]) -> None:
         rows = np.append(np.flatnonzero(table["opens_row"]), len(table))
         bounds = np.append(0, np.cumsum(table["length"]))[rows]
         done = 0
         while done < len(bounds) - 1:
-            plan, start = self._plans[-1], int(bounds[done])
+            plan, start = self.plans[-1], int(bounds[done])
             end = int(np.searchsorted(bounds, start + self._limit - plan.tokens, side="right")) - 1
             if end > done:
                 stretch = Stretch(choice, start, int(bounds[end]), continues=False)
                 plan.add(stretch, int(rows[end] - rows[done]))
                 done = end
             elif plan.tokens:
-                self._plans.append(ShardPlan())
+                self.plans.append(ShardPlan())
             else:
                 self._run_on(choice, start, int(bounds[done + 1]))
                 self._inside_a_document = False
@@ -187,10 +191,10 @@ class Planner:
 
     def _run_on(self, choice: Choice, start: int, stop: int) -> None:
         while start < stop:
-            if self._plans[-1].tokens == self._limit:
-                self._plans.append(ShardPlan())
-            end = min(stop, start + self._limit - self._plans[-1].tokens)
-            self._plans[-1].add(Stretch(choice, start, end, self._inside_a_document), 1)
+            if self.plans[-1].tokens == self._limit:
+                self.plans.append(ShardPlan())
+            end = min(stop, start + self._limit - self.plans[-1].tokens)
+            self.plans[-1].add(Stretch(choice, start, end, self._inside_a_document), 1)
             start, self._inside_a_document = end, True
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import islice, tee
 from typing import Any, Literal
 
 import msgspec
@@ -16,11 +16,14 @@ from tokenloom.datasets import megatron
 from tokenloom.datasets.files import are_whole, store
 from tokenloom.datasets.manifest import DType, StoredFile, Tally
 from tokenloom.datasets.parts import is_uniform
-from tokenloom.datasets.planning import ShardPlan, StretchReader
+from tokenloom.datasets.planning import ShardPlan, Stretch, StretchReader
 from tokenloom.datasets.sums import Summer
 from tokenloom.errors import InputError
 from tokenloom.io import Location
-from tokenloom.pipeline.checkpoints import once, task_name
+from tokenloom.pipeline.checkpoints import kept, once, task_name
+
+# A shard's files, by their fields in the manifest.
+Files = dict[str, StoredFile]
 
 
 class ShardTask(Struct, frozen=True):
@@ -82,8 +85,7 @@ class Tallies(Struct):
 
 
 class Written(Struct):
-    # For each shard, its files by their fields in the manifest.
-    files: dict[str, dict[str, StoredFile]] = {}
+    files: dict[str, Files] = {}
     tallies: Tallies = msgspec.field(default_factory=Tallies)
 
 
@@ -108,7 +110,9 @@ def write_shards(
                     )
                 }
             else:
-                files = _write_ids(target, stem, plan, task, reader)
+                files = kept(work, ids_receipt(stem, plan), Files) or {}
+                if not (files and are_whole(target, files.values())):
+                    files = write_ids(target, stem, plan.stretches, reader, task.masked)
             written.files[stem] = files
         return written
 
@@ -118,14 +122,19 @@ def write_shards(
     return once(work, task_name(task.kind, task), Written, write, is_there)
 
 
-def _write_ids(
-    target: Location, stem: str, plan: ShardPlan, task: ShardTask, reader: StretchReader
-) -> dict[str, StoredFile]:
-    columns = {"bin": reader.ids, "mask": reader.mask} if task.masked else {"bin": reader.ids}
+def ids_receipt(stem: str, plan: ShardPlan) -> str:
+    """Under this name, a head start keeps the `Files` of a shard that it has finished."""
+    return task_name("early", stem, plan)
+
+
+def write_ids(
+    target: Location, stem: str, stretches: Iterable[Stretch], reader: StretchReader, masked: bool
+) -> Files:
+    columns = {"bin": reader.ids, "mask": reader.mask} if masked else {"bin": reader.ids}
     files, sums = {}, []
-    for kind, read in columns.items():
+    for (kind, read), own in zip(columns.items(), tee(stretches, len(columns)), strict=True):
         summer = Summer()
-        blocks = summer.passing(read(stretch).data for stretch in plan.stretches)
+        blocks = summer.passing(read(stretch).data for stretch in own)
         files[kind] = store(target, f"{stem}.{kind}", blocks)
         sums.append(summer.sums(files[kind].sha256))
     return files | {"sums": store(target, f"{stem}.sums", sums)}
@@ -138,7 +147,7 @@ def _write_index(
     task: ShardTask,
     reader: StretchReader,
     tallies: Tallies,
-) -> dict[str, StoredFile]:
+) -> Files:
     index = megatron.index_parts(task.dtype, plan.sequences, lambda: _lengths(plan, reader))
     files = {"idx": store(target, f"{stem}.idx", index)}
     if task.packed:

@@ -88,11 +88,18 @@ def once(
     task: Callable[[], _Result],
     still_holds: Callable[[_Result], bool] = lambda result: True,
 ) -> _Result:
-    if (stored := (work / f"{name}.done").read_checked()) is not None:
-        # A build of this package from other sources may have had other fields.
-        with suppress(msgspec.DecodeError):
-            if still_holds(result := msgspec.msgpack.decode(stored, type=result_type)):
-                return result
-    result = task()
-    (work / f"{name}.done").write_checked(msgspec.msgpack.encode(result))
+    if (result := kept(work, name, result_type)) is None or not still_holds(result):
+        keep(work, name, result := task())
     return result
+
+
+def keep(work: Location, name: str, result: object) -> None:
+    (work / f"{name}.done").write_checked(msgspec.msgpack.encode(result))
+
+
+def kept(work: Location, name: str, result_type: type[_Result]) -> _Result | None:
+    # A build of this package from other sources may have had other fields.
+    with suppress(msgspec.DecodeError):
+        stored = (work / f"{name}.done").read_checked()
+        return None if stored is None else msgspec.msgpack.decode(stored, type=result_type)
+    return None

@@ -38,10 +38,12 @@ def run_sink(
     stage: str,
     progress: Progress | None = None,
     checkpoints: Checkpoints[Result] | None = None,
+    on_section: Callable[[Result], None] = lambda result: None,
 ) -> Result:
     """The sink's result for the whole corpus, whose `skipped` and `dropped` are then this pass's.
 
     With `checkpoints`, the sections that an earlier run finished are not read again.
+    `on_section` hears each section's own result, in corpus order.
     """
     request = corpus.begin_pass(label=sink.label, mixed=sink.takes_mixed, fields=sink.needs_fields)
     utf8 = sink.takes_bytes and not corpus.steps
@@ -67,7 +69,8 @@ def run_sink(
         for _, done, lines in results:
             for log in done.logs:
                 corpus.add_log(log.shifted(lines))
-            total = sink.reduce(total, sink.shift_lines(done.value, lines))
+            on_section(value := sink.shift_lines(done.value, lines))
+            total = sink.reduce(total, value)
     corpus.end_pass()
     _give_back_freed_memory()
     return total

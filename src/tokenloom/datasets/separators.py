@@ -44,7 +44,10 @@ def _separator_id(tok: Tokenizer, separator: str | None) -> int:
     token = tok.spec.roles.eos if separator is None else separator
     if token is None and len(controls) == 1:
         return controls[0]
-    if token is not None and (found := tok.token_to_id(token)) is not None:
+    # It is usually an added token, which spares indexing the whole vocabulary.
+    added = {each.content: each.id for each in tok.spec.added_tokens}
+    found = None if token is None else added[token] if token in added else tok.token_to_id(token)
+    if found is not None:
         if found not in controls:
             logging.getLogger("tokenloom").warning(
                 "The separator %r is not a control token, so text can hold it too, and only the "

@@ -169,7 +169,7 @@ def test_a_file_that_the_user_put_there_before_resuming_stays(corpus, tokenizer,
 def test_a_damaged_plan_or_lease_holds_nothing_up(corpus, tokenizer, tmp_path, content):
     out = Location(f"memory://{tmp_path.name}")
     stopped(corpus / "c.txt", tokenizer, out.address)
-    for name in ("plan-3", "leases/theirs"):
+    for name in ("plan-4", "leases/theirs"):
         (out / ".tokenloom-partial-work" / name).write(content)
     assert tl.verify(build(corpus / "c.txt", tokenizer, out.address))
 

@@ -1,6 +1,6 @@
 """Parts: runs of encoded documents, kept on disk between encoding and the shards.
 
-A part's file is four columns end to end. Each has its own checksum, so it can be read alone.
+A part's file is five columns end to end. Each has its own checksum, so it can be read alone.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from tokenloom.io import Location
 from tokenloom.pipeline.documents import Origins, without_surrogates
 
 TABLE = np.dtype([("length", "<i8"), ("text_bytes", "<i8"), ("key", "<u8"), ("opens_row", "?")])
-_TABLE, _ORIGINS, _IDS, _MASK = range(4)
+_TABLE, _LABELS, _LINES, _IDS, _MASK = range(5)
 # Up to this mean length, an index for every id is quicker than a slice for every document.
 _SHORT_DOCUMENT = 48
 
@@ -97,6 +97,7 @@ def write_part(folder: Location, prefix: str, part: Part) -> PartInfo:
     origins = {
         column: values[:1] if is_uniform(values) else values
         for column, values in vars(part.origins).items()
+        if column != "lines"
     }
     try:
         encoded = msgspec.msgpack.encode(origins)
@@ -109,7 +110,8 @@ def write_part(folder: Location, prefix: str, part: Part) -> PartInfo:
         encoded = msgspec.msgpack.encode(origins)
     mask = np.empty(0, np.bool_) if part.mask is None else np.asarray(part.mask, np.bool_)
     ids = np.ascontiguousarray(part.ids).data
-    columns: list[bytes | memoryview] = [table.tobytes(), encoded, ids, mask.tobytes()]
+    lines = _packed_lines(part.origins.lines)
+    columns: list[bytes | memoryview] = [table.tobytes(), encoded, lines, ids, mask.tobytes()]
     checksums = tuple(map(xxh3_64_intdigest, columns))
     name = prefix + xxh3_128_hexdigest(repr(checksums).encode())
     with (folder / name).writing() as file:
@@ -127,6 +129,11 @@ def write_part(folder: Location, prefix: str, part: Part) -> PartInfo:
         ends=tuple(ends.tolist()),
         checksums=checksums,
     )
+
+
+def _packed_lines(lines: list[Any]) -> bytes:
+    """With 0 for a whole file."""
+    return np.array(lines if all(lines) else [line or 0 for line in lines], "<i8").tobytes()
 
 
 def read_part(folder: Location, info: PartInfo) -> Part:
@@ -150,10 +157,20 @@ def read_table(folder: Location, info: PartInfo) -> NDArray[Any]:
 
 
 def read_origins(folder: Location, info: PartInfo) -> Origins:
-    columns = msgspec.msgpack.decode(_column(folder, info, _ORIGINS))
-    if before := info.lines_before:
-        columns["lines"] = [line and line + before for line in columns["lines"]]
-    return Origins(**{k: v * info.documents if len(v) == 1 else v for k, v in columns.items()})
+    return Origins(**read_labels(folder, info), lines=read_lines(folder, info))
+
+
+def read_labels(folder: Location, info: PartInfo) -> dict[str, list[Any]]:
+    """The columns of its `Origins`, but for the lines."""
+    columns = msgspec.msgpack.decode(_column(folder, info, _LABELS))
+    return {name: v * info.documents if len(v) == 1 else v for name, v in columns.items()}
+
+
+def read_lines(folder: Location, info: PartInfo) -> list[Any]:
+    stored = np.frombuffer(_column(folder, info, _LINES), "<i8")
+    lines = stored + info.lines_before
+    found: list[Any] = (lines if stored.all() else np.where(stored, lines, np.array(None))).tolist()
+    return found
 
 
 def is_uniform(values: Sequence[object]) -> bool:

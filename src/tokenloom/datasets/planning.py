@@ -16,13 +16,13 @@ from tokenloom.datasets.parts import (
     gathered,
     is_uniform,
     read_ids,
+    read_labels,
+    read_lines,
     read_mask,
-    read_origins,
     read_part,
     read_table,
 )
 from tokenloom.io import Location
-from tokenloom.pipeline import Origins
 
 
 class Choice(Struct, frozen=True, array_like=True, gc=False):
@@ -40,11 +40,15 @@ class Choice(Struct, frozen=True, array_like=True, gc=False):
         return np.flatnonzero(kept)
 
     def table(self, work: Location) -> NDArray[Any]:
-        table = read_table(work, self.part)
-        return table[self.rows(table)]
+        return self.chosen(read_table(work, self.part))
+
+    def chosen(self, table: NDArray[Any]) -> NDArray[Any]:
+        return table if self.side == "both" else table[self.rows(table)]
 
     def of(self, table: NDArray[Any], values: NDArray[Any]) -> NDArray[Any]:
         """The chosen documents' share of a column that has a value for each id."""
+        if self.side == "both":
+            return values
         rows, lengths = self.rows(table), table["length"]
         return gathered(values, (np.cumsum(lengths) - lengths)[rows], lengths[rows])
 
@@ -76,10 +80,11 @@ class StretchReader:
     def __init__(self, work: Location, source_numbers: dict[str, int]) -> None:
         self._work, self._source_numbers = work, source_numbers
         self._table = lru_cache(1)(lambda choice: read_table(work, choice.part))
-        self._chosen = lru_cache(1)(lambda c: self._table(c)[c.rows(self._table(c))])
+        self._chosen = lru_cache(1)(lambda c: c.chosen(self._table(c)))
         self._ids = lru_cache(1)(lambda c: c.of(self._table(c), read_ids(work, c.part)))
         self._mask = lru_cache(1)(lambda c: c.of(self._table(c), read_mask(work, c.part)))
-        self._origins = lru_cache(1)(self._read_origins)
+        self._labels = lru_cache(1)(self._read_labels)
+        self._lines = lru_cache(1)(lambda c: self._among(c, read_lines(work, c.part)))
 
     def ids(self, stretch: Stretch) -> NDArray[Any]:
         """Every id of every layout passes here once, on its way into its shard."""
@@ -96,23 +101,26 @@ class StretchReader:
 
     def origins(self, stretch: Stretch) -> list[list[Any]]:
         """The columns of its `OriginRow`s."""
-        found, rows = self._origins(stretch.choice), self._cut(stretch)[0]
-        sources = _mapped(self._source_numbers.__getitem__, found.sources[rows])
-        return [found.ids[rows], found.langs[rows], found.domains[rows], sources]
+        found, rows = self._labels(stretch.choice), self._cut(stretch)[0]
+        sources = _mapped(self._source_numbers.__getitem__, found["sources"][rows])
+        return [*(found[name][rows] for name in ("ids", "langs", "domains")), sources]
 
     def places(self, stretch: Stretch, public: Callable[[str], str]) -> list[list[Any]]:
         """The files, by their `public` names, and the lines."""
-        found, rows = self._origins(stretch.choice), self._cut(stretch)[0]
-        return [_mapped(public, found.files[rows]), found.lines[rows]]
+        choice, rows = stretch.choice, self._cut(stretch)[0]
+        return [_mapped(public, self._labels(choice)["files"][rows]), self._lines(choice)[rows]]
 
     def _cut(self, stretch: Stretch) -> tuple[slice, NDArray[np.int64]]:
         return stretch.cut(self._chosen(stretch.choice)["length"])
 
-    def _read_origins(self, choice: Choice) -> Origins:
-        found = read_origins(self._work, choice.part)
-        if len(rows := choice.rows(self._table(choice))) < choice.part.documents:
-            found = found.select(rows.tolist())
-        return found
+    def _read_labels(self, choice: Choice) -> dict[str, list[Any]]:
+        found = read_labels(self._work, choice.part)
+        return {name: self._among(choice, column) for name, column in found.items()}
+
+    def _among(self, choice: Choice, column: list[Any]) -> list[Any]:
+        if choice.side == "both":
+            return column
+        return list(map(column.__getitem__, choice.rows(self._table(choice)).tolist()))
 
 
 def _mapped(function: Callable[[str], object], names: list[str]) -> list[Any]:

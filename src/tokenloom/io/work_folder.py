@@ -26,7 +26,7 @@ from tokenloom.io.outputs import Output
 PARTS = "parts"
 # Work without a plan of this name is not resumed. Raise the number when the same options come to
 # mean other work, as when a file is read in another way.
-_PLAN = "plan-3"
+_PLAN = "plan-4"
 _log = logging.getLogger("tokenloom")
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from unittest.mock import Mock
 
 import pytest
@@ -53,6 +54,21 @@ def test_overwrite_with_the_same_options_still_resumes(corpus, tokenizer, tmp_pa
     before = parts(tmp_path)
     stopped(corpus, tokenizer, tmp_path / "out", overwrite=True, threads=3)
     assert parts(tmp_path) == before != {}
+
+
+def test_shards_that_were_written_during_encoding_are_kept(corpus, tokenizer, tmp_path):
+    def stop(stage, done, total):
+        for _ in range(3000 if done == total else 0):
+            if any(tmp_path.glob(".*/parts/early-*")):
+                raise KeyboardInterrupt
+            time.sleep(0.01)
+
+    with pytest.raises(KeyboardInterrupt):
+        build(corpus, tokenizer, out := tmp_path / "out", shard_tokens=400_000, progress=stop)
+    (first,) = tmp_path.glob(".*/output/shard-00000.bin")
+    written = first.stat().st_mtime_ns
+    assert same_as_afresh(corpus, tokenizer, out, shard_tokens=400_000)
+    assert (out / first.name).stat().st_mtime_ns == written
 
 
 def rewrite_keeping_size_and_time(path):

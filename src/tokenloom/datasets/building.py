@@ -138,6 +138,7 @@ class BuildJob:
             # These take a while and hold the GIL, which encoding mostly leaves free.
             profiler = aside.submit(profiler_for, tok, separators)
             fingerprint = aside.submit(lambda: tok.fingerprint)
+            result: Result | None
             try:
                 if also:
                     stored: Any = tuple

@@ -125,6 +125,9 @@ class Alongside(Sink[_Both[Result]]):
 
     takes_mixed = hashes_inputs = True
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "takes_bytes", self.other.takes_bytes)
+
     def empty(self) -> _Both[Result]:
         return [], self.other.empty()
 

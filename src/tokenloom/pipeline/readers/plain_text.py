@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, compress, count
 from typing import Any
 
 from tokenloom import _kernel
@@ -85,8 +85,16 @@ def _valid(chunk: str) -> str:
 
 
 def _read_lines(reading: Reading) -> Iterator[Batch]:
-    for lines in map(bytes.splitlines, reading.line_blocks()):
-        yield _decoded(enumerate(lines, reading.lines + 1), reading)
+    for block in reading.line_blocks():
+        lines, numbers = block.splitlines(), count(reading.lines + 1)
+        if _kernel.is_utf8(block):
+            # No line can be bad, so none needs a turn of its own in Python.
+            has_text = list(map(bytes.strip, lines))
+            kept = compress(lines, has_text)
+            texts: list[Any] = list(kept if reading.utf8 else map(bytes.decode, kept))
+            yield Batch(texts, reading.origins(compress(numbers, has_text)))
+        else:
+            yield _decoded(zip(numbers, lines, strict=False), reading)
         reading.lines += len(lines)
 
 

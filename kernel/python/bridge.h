@@ -13,6 +13,7 @@ namespace tokenloom {
 namespace nb = nanobind;
 
 void bind_builders(nb::module_& module);
+void bind_chunking(nb::module_& module);
 void bind_cleaning(nb::module_& module);
 void bind_decoding(nb::module_& module);
 void bind_encoding(nb::module_& module);

@@ -25,6 +25,7 @@ NB_MODULE(_kernel, module) {
     return names;
   });
   tokenloom::bind_builders(module);
+  tokenloom::bind_chunking(module);
   tokenloom::bind_cleaning(module);
   tokenloom::bind_decoding(module);
   tokenloom::bind_encoding(module);

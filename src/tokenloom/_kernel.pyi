@@ -1,5 +1,5 @@
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,6 +40,40 @@ def json_columns(
     utf8: bool,
     /,
 ) -> tuple[int, list[int | None], list[list[Any]]] | None: ...
+
+_Steps = Sequence[tuple[int, int]]
+_Chunk = TypeVar("_Chunk")
+
+class ChunkRules:
+    def __init__(
+        self,
+        sets: Sequence[Sequence[int]],
+        spaces: int,
+        line_ends: int,
+        sure_edge: _Steps,
+        levels: Sequence[_Steps],
+        fenced_levels: Sequence[_Steps],
+        lookahead: int,
+    ) -> None: ...
+
+class ChunkFinder(Generic[_Chunk]):
+    def __init__(
+        self,
+        rules: ChunkRules,
+        text: str,
+        chunk_type: type[_Chunk],
+        count_within: Callable[[str], int | None],
+        is_edge: Callable[[str, int, int], bool],
+        reaches: list[tuple[Callable[[int, int], tuple[int, int, NDArray[np.int32]]], int]],
+        stretch: int,
+        rough_tries: int,
+        headings: Sequence[tuple[int, int, int]],
+        fence_edges: Sequence[int],
+        ends: Callable[[int, int, int], Iterable[int]] | None,
+    ) -> None: ...
+    def within(self, start: int, done: int, reach: int, /) -> _Chunk | None: ...
+    def roughly(self, start: int, done: int, /) -> _Chunk | None: ...
+    def extend(self, chunks: list[_Chunk], done: int, /) -> None: ...
 
 class Engine:
     def __init__(self, tables: _Tables, host: _HostFinder, cache_limit: int, /) -> None: ...

@@ -41,7 +41,9 @@ def test_a_fence_on_an_items_line_is_kept_whole(gpt2):
     assert texts_of(gpt2, before + code, gpt2.count(code)) == [before, code]
 
 
-def test_the_outline_is_that_of_the_parser_as_it_comes():
+@pytest.mark.parametrize("window", [1, 1 << 18])
+def test_the_outline_is_that_of_the_parser_as_it_comes(monkeypatch, window):
+    monkeypatch.setattr("tokenloom.chunking.markdown._WINDOW", window)
     parser = MarkdownIt("commonmark")
     blocks = [
         "```\n# a\n\nb\n```",
@@ -49,7 +51,10 @@ def test_the_outline_is_that_of_the_parser_as_it_comes():
         "# a",
         "a\nb\n===",
         "a\n---",
-        "<pre>\n# a\n</pre>",
+        "<pre>\n\n# a\n</pre>",
+        "<div>\n# a",
+        " ````\n\n# a\n```\n````",
+        "a\n# b\n ## c",
         "a",
     ]
     for seed in seeds(200):

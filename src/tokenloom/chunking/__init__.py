@@ -5,7 +5,6 @@ from tokenloom.chunking.budget import TokenBudget
 from tokenloom.chunking.code import Code
 from tokenloom.chunking.cutting import Chunk, Cutter
 from tokenloom.chunking.languages import is_code
-from tokenloom.chunking.prose import Prose
 from tokenloom.errors import InputError
 from tokenloom.tokenizer import Tokenizer
 
@@ -34,5 +33,5 @@ def chunk(
             f"overlap and {budget.limit - budget.room} special tokens. "
             f"Raise max_tokens{', or lower overlap' * bool(overlap)}."
         )
-    boundaries = Code(budget, str(language)) if is_code(language) else Prose(budget)
-    return list(Cutter(budget, boundaries, overlap).chunks())
+    code = Code(budget, str(language)) if is_code(language) else None
+    return Cutter(budget, code, overlap).chunks()

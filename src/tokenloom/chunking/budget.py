@@ -1,7 +1,6 @@
 """Measures stretches of one text against a limit in tokens, reading little more than fits."""
 
-from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +16,10 @@ _MARGIN = 128
 _BLOCK = 1 << 16
 # How many tokens fewer a stretch may take alone than it does in place.
 _SLACK = 3
+# More tokens than any text has, and few enough for the kernel's numbers.
+_ENDLESS = 1 << 40
+
+_Block = tuple[int, int, NDArray[np.int32]]
 
 
 class TokenBudget:
@@ -60,12 +63,12 @@ class TokenBudget:
             [locator.ahead(start, left - locator.special_count) for locator in self._locators]
         )
 
-    def rough_reach(self, start: int) -> int:
-        """A little past `reach`, and much quicker when asked along the text in order."""
-        reach = len(self.text)
-        for locator in self._locators:
-            reach = min(reach, locator.in_place(start, self.limit - locator.special_count + _SLACK))
-        return reach
+    def rough_reaches(self) -> list[tuple[Callable[[int, int], _Block], int]]:
+        """Each tokenizer's blocks, and how many of their tokens go a little past `reach`."""
+        return [
+            (locator.block, min(self.limit - locator.special_count + _SLACK, _ENDLESS))
+            for locator in self._locators
+        ]
 
     def reach_back(self, floor: int, end: int, spare: int) -> int:
         """The same, backwards from `end` and no further than `floor`."""
@@ -84,25 +87,11 @@ class TokenLocator:
         self._text = text
         # Characters to a token, as last seen and with some to spare.
         self._pace = 5.0
-        # The stretch that was last encoded for `in_place`, and its tokens' edges within it.
-        self._block = range(0)
-        self._starts: Sequence[int] = ()
-        self._ends: Sequence[int] = ()
 
-    def in_place(self, start: int, tokens: int) -> int:
-        """As `ahead`, but by the tokens of a long stretch, which is kept for the next call."""
-        width = _BLOCK
-        while True:
-            block = self._block
-            if start in block:
-                last = bisect_right(self._ends, start - block.start) + tokens
-                reach = block.start + self._starts[last] if last < len(self._starts) else block.stop
-                if reach + _MARGIN <= block.stop or block.stop == len(self._text):
-                    return reach
-                width = max(width, 2 * (block.stop - start))
-            self._block = range(start, min(start + width, len(self._text)))
-            edges = token_edges(self._tok, self._text[start : start + width]).data
-            self._starts, self._ends = edges[::2], edges[1::2]
+    def block(self, start: int, least: int) -> _Block:
+        """A long stretch's end, how far its tokens are the whole text's, and their edges in it."""
+        stop = min(start + max(least, _BLOCK), len(self._text))
+        return stop, stop - _MARGIN, token_edges(self._tok, self._text[start:stop])
 
     def ahead(self, start: int, tokens: int) -> int:
         most = len(self._text) - start

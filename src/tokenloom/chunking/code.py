@@ -13,9 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tokenloom.chunking.budget import TokenBudget, token_edges
-from tokenloom.chunking.cutting import skip_spaces
 from tokenloom.chunking.languages import parse
-from tokenloom.chunking.patterns import backwards, patterns, with_plain_line_ends, word_starts
+from tokenloom.chunking.patterns import with_plain_line_ends, word_starts
 
 _DECORATORS = {"decorator", "attribute_item"}
 # Where they end a line, these stay whole with an error inside, which in C is often just a macro.
@@ -25,6 +24,7 @@ _REST_OF_LINE = re.compile(r"[ \t;]*+(?:[\r\n]|//|/\*|#|\Z)")
 _HOPELESS = 32
 
 _LINE_END = re.compile("\n")
+_SPACES = re.compile(r"\s*")
 # The depth of a boundary that starts no node.
 _DEEPEST = 1 << 30
 
@@ -135,7 +135,9 @@ class Code:
         self._cuts = sorted(_cuts(self._text, found))
 
     def ends(self, start: int, done: int, reach: int) -> Iterator[int]:
-        first = skip_spaces(self._text, done, reach)
+        """Where a chunk might end, best first and past `done`, where the last one ended."""
+        spaces = _SPACES.match(self._text, done, reach)
+        first = spaces.end() if spaces else done
         low, high = (bisect_right(self._cuts, at, key=_position) for at in (first, reach))
         # Else a signature or an opening bracket, being shallower than what follows, would be
         # a chunk of its own.
@@ -148,7 +150,7 @@ class Code:
         yield from map(_position, sorted(self._cuts[low:high], key=rank))
         unit = self._unit_at(first)
         if unit is None:
-            yield from backwards(patterns().word, self._text, first, reach)
+            yield from reversed(list(word_starts(self._text, first + 1, reach + 1)))
             return
         # The unit fits alone, whatever the reach says, so what precedes it has to go.
         yield unit.end
@@ -157,6 +159,7 @@ class Code:
             yield from map(_position, sorted(self._cuts[low:high], key=rank))
 
     def starts(self, first: int, done: int) -> Iterator[int]:
+        """Where an overlap might start, best first, from `first` up to `done`."""
         last = first + len(self._text[first:done].rstrip())
         lines = (found.end() for found in _LINE_END.finditer(self._text, first - 1, last))
         return chain(lines, word_starts(self._text, first, done))

@@ -1,13 +1,18 @@
-"""The loop that makes chunks: guess how far one reaches, and count it at the best boundaries."""
+"""The loop that makes chunks: guess how far one reaches, and count it at the best boundaries.
 
-import re
+The kernel does that much. Overlaps, and chunks that end at no boundary, are settled here.
+"""
+
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
-from typing import Protocol
+from functools import partial
 
+from tokenloom import _kernel
 from tokenloom.chunking.budget import TokenBudget, TokenLocator
+from tokenloom.chunking.code import Code
 from tokenloom.chunking.graphemes import edge_after, edge_before, is_edge, splits_surrogates
+from tokenloom.chunking.markdown import Outline, outline
+from tokenloom.chunking.patterns import rules, word_starts
 from tokenloom.errors import InputError
 
 # How many characters past its reach a chunk is tried, where only white space or the rest of a
@@ -15,7 +20,6 @@ from tokenloom.errors import InputError
 _STRETCH = 64
 # After this many boundaries that do not fit, the reach is worth measuring from the chunk's start.
 _ROUGH_TRIES = 3
-_SPACES = re.compile(r"\s*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,57 +32,58 @@ class Chunk:
     count: int
 
 
-class Boundaries(Protocol):
-    def ends(self, start: int, done: int, reach: int) -> Iterable[int]:
-        """Where a chunk might end, best first and past `done`, where the last one ended."""
-
-    def starts(self, first: int, done: int) -> Iterable[int]:
-        """Where an overlap might start, best first, from `first` up to `done`."""
-
-
 class Cutter:
-    def __init__(self, budget: TokenBudget, boundaries: Boundaries, overlap: int) -> None:
+    def __init__(self, budget: TokenBudget, code: Code | None, overlap: int) -> None:
+        """Without `code`, the text is prose or Markdown."""
         self._budget = budget
         self._text = budget.text
-        self._boundaries = boundaries
         self._overlap = overlap
         self._tok = budget.tokenizers[0]
         self._locator = TokenLocator(self._tok, budget.text)
+        self._starts = code.starts if code else partial(word_starts, budget.text)
+        headings, fence_edges = Outline({}, []) if code else outline(budget.text)
+        self._finder = _kernel.ChunkFinder(
+            rules(),
+            budget.text,
+            chunk_type=Chunk,
+            count_within=budget.count_within,
+            is_edge=is_edge,
+            reaches=budget.rough_reaches(),
+            stretch=_STRETCH,
+            rough_tries=_ROUGH_TRIES,
+            headings=[(start, *heading) for start, heading in headings.items()],
+            fence_edges=fence_edges,
+            ends=code.ends if code else None,
+        )
 
-    def chunks(self) -> Iterator[Chunk]:
-        last = Chunk("", 0, 0, 0)
-        while last.end < len(self._text):
-            last = self._after(last)
-            yield last
+    def chunks(self) -> list[Chunk]:
+        chunks = [Chunk("", 0, 0, 0)]
+        while (last := chunks[-1]).end < len(self._text):
+            if self._overlap:
+                found = self._finder.roughly(self._overlap_start(last, self._overlap), last.end)
+                chunks.append(found or self._after(last))
+            else:
+                self._finder.extend(chunks, last.end)
+                if chunks[-1].end < len(self._text):
+                    chunks.append(self._after(chunks[-1]))
+        del chunks[0]
+        return chunks
 
     def _after(self, last: Chunk) -> Chunk:
+        """The next chunk, where the rough reach gave none."""
         done = last.end
-        start = self._overlap_start(last, self._overlap) if self._overlap else done
-        if found := self._at_boundary(start, done, self._budget.rough_reach(start), _ROUGH_TRIES):
-            return found
         tried: dict[int, int] = {}
         # The overlap gives way before a word or a function does.
         for halvings in range(self._overlap.bit_length() + 1):
             start = self._overlap_start(last, self._overlap >> halvings)
             if start not in tried:
                 tried[start] = reach = self._budget.reach(start)
-                if found := self._at_boundary(start, done, reach, None):
+                if found := self._finder.within(start, done, reach):
                     return found
         for start, reach in tried.items():
             if found := self._first_fit(start, self._cluster_ends(start, done, reach)):
                 return found
         return self._inside_cluster(done, tried[done])
-
-    def _at_boundary(self, start: int, done: int, reach: int, tries: int | None) -> Chunk | None:
-        text = self._text
-        if reach == len(text) and (rest := self._first_fit(start, [reach])):
-            return rest
-        reach = skip_spaces(text, reach, reach + _STRETCH)
-        for end in islice(self._boundaries.ends(start, done, reach), tries):
-            part = text[start:end]
-            if is_edge(text, start, end) and (count := self._budget.count_within(part)) is not None:
-                return Chunk(part, start, end, count)
-        return None
 
     def _first_fit(self, start: int, ends: Iterable[int]) -> Chunk | None:
         for end in ends:
@@ -120,16 +125,11 @@ class Cutter:
         return done
 
     def _overlap_starts(self, last: Chunk, first: int) -> Iterator[int]:
-        for start in self._boundaries.starts(first, last.end):
+        for start in self._starts(first, last.end):
             if is_edge(self._text, last.start, start):
                 yield start
         for length in _retreat(last.end - first, 0):
             yield edge_after(self._text, last.start, last.end - length, last.end)
-
-
-def skip_spaces(text: str, start: int, most: int) -> int:
-    spaces = text[start : start + 1].isspace() and _SPACES.match(text, start, most)
-    return spaces.end() if spaces else start
 
 
 def _retreat(position: int, floor: int) -> Iterator[int]:

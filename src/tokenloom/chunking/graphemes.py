@@ -5,6 +5,8 @@ Each function takes a `floor`: a known edge, before which it does not look.
 
 import functools
 
+import numpy as np
+
 from tokenloom import unicode
 
 # As `unicode.grapheme_classes` numbers them.
@@ -61,6 +63,20 @@ def splits_surrogates(text: str, position: int) -> bool:
     """A pair of surrogates is encoded as the one character that it stands for."""
     before, after = text[position - 1 : position], text[position : position + 1]
     return "\ud800" <= before <= "\udbff" and "\udc00" <= after <= "\udfff"
+
+
+def ending_and_joining() -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Two sets, as ranges. After one of the first is an edge, unless one of the second follows."""
+    classes = unicode.grapheme_classes()
+    ending = (classes == 0) | (classes == _CONSONANT << 4)
+    ending[0xD800:0xE000] = False
+    kinds = classes & 15
+    joining = (kinds == _EXTEND) | (kinds == _JOINER) | (kinds == _SPACING_MARK)
+    first, second = (
+        tuple(np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist())
+        for flags in (ending, joining)
+    )
+    return first, second
 
 
 def _flag_letters_before(text: str, floor: int, position: int) -> int:

@@ -1,4 +1,8 @@
-"""A Markdown text's headings and fenced code, as a CommonMark parser finds them."""
+"""A Markdown text's headings and fenced code, as a CommonMark parser finds them.
+
+The parser is slow, and takes a hundred bytes for each line. So it is given only the stretches that
+need it: a heading or a fence at the very start of its line is one, whatever list or quote precedes.
+"""
 
 from __future__ import annotations
 
@@ -6,14 +10,28 @@ import functools
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
+from tokenloom.chunking.patterns import with_plain_line_ends
+
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from markdown_it.rules_block import StateBlock
     from markdown_it.token import Token
 
-# Most plain text has no line that could make a heading, and the parser is slow. Starting with a
-# line feed makes the search many times as fast as ^ would.
-_HEADING_MARK = re.compile(r"\n {0,3}(?:#{1,6}(?!\S)|(?:=++|-++)[ \t]*+(?![^\n]))")
+# Starting with a line feed makes a search many times as fast as ^ would.
+_OUTLINE_MARK = re.compile(r"\n {0,3}(?:#{1,6}(?!\S)|(?:=++|-++)[ \t]*+(?![^\n]))")
+# A line that may make a heading or a fence, or start HTML, which hides them.
+_MARK = re.compile(
+    r"\n(?:(?P<hashes>#{1,6})(?![^ \t\n])|(?P<fence>`{3,}+(?![^\n`]*+`)|~{3,}+)"
+    r"| {0,3}+(?:#{1,6}(?![^ \t\n])|(?P<rule>=++|-++)[ \t]*+(?![^\n])|<[A-Za-z/!?])"
+    r"|[-+*>0-9.) \t]*+(?:```|~~~))"
+)
+# To the parser, white space that ends the text is no line.
+_REST_OF_LINE = re.compile(r"[^\n]*+\n?(?:[ \t]++\Z)?")
+# Here every block has ended, except for a fence or HTML that is in no other block.
+_RESTART = re.compile(r"\n[ \t\r]*+\n(?=\S)")
+_LAST_RESTART = re.compile(rf"(?s:.*){_RESTART.pattern}")
+# About how many characters are copied at a time.
+_WINDOW = 1 << 18
 # CommonMark has no front matter, and would take its last lines for an underlined heading.
 _FRONT_MATTER = re.compile(
     r"(?:---[ \t]*\n(?=(?:#[^\n]*+\n)*+[^\n]*:).*?\n(?:---|\.\.\.)"
@@ -36,36 +54,121 @@ class Outline(NamedTuple):
     fence_edges: list[int]
 
 
-def outline(text: str) -> Outline:
-    """Every line of `text` ends in a line feed, but perhaps the last."""
-    offset = int(text.startswith("\ufeff"))
-    found = Outline({}, [])
-    if front_matter := _FRONT_MATTER.match(text, offset):
-        offset = front_matter.end()
-        found.fence_edges.extend((0, offset))
-    body = text[offset:]
-    if not ("```" in body or "~~~" in body or _HEADING_MARK.search("\n" + body)):
-        return found
-    from markdown_it.rules_block import StateBlock
+class _Opening(NamedTuple):
+    """The first line of a block that a window leaves open, if any. It alone says what ends it."""
 
-    state = StateBlock(body, _parser(), {}, _OutlineTokens())
-    state.md.block.tokenize(state, 0, state.lineMax)
-    for token in state.tokens:
-        start, end = (offset + state.bMarks[line] for line in token.map or ())
-        # A byte-order mark belongs to the first line.
-        start = 0 if start == offset == 1 else start
-        if token.type == "fence":
-            found.fence_edges.extend((start, end))
-        else:
-            found.headings[start] = Heading(int(token.tag[1:]), end)
+    line: str
+    position: int
+
+
+def outline(text: str) -> Outline:
+    found = Outline({}, [])
+    start = int(text.startswith("\ufeff"))
+    if text.startswith(("---", "+++"), start):
+        for stop in (_restart_after(text, _WINDOW), len(text)):
+            if front_matter := _FRONT_MATTER.match(with_plain_line_ends(text[:stop]), start):
+                start = front_matter.end()
+                found.fence_edges.extend((0, start))
+                break
+    # A byte-order mark belongs to the first line.
+    carried = _Opening("", start if found.fence_edges else 0)
+    while start < len(text):
+        stop = _restart_after(text, start + max(_WINDOW, len(carried.line)))
+        carried = _Window(text, start, stop, carried, found).read()
+        start = stop
     return found
+
+
+def _restart_after(text: str, position: int) -> int:
+    restart = _RESTART.search(text, position)
+    return restart.end() if restart else len(text)
+
+
+class _Window:
+    """Adds a stretch of a text to its outline."""
+
+    def __init__(self, text: str, start: int, stop: int, carried: _Opening, found: Outline) -> None:
+        self._text = f"\n{carried.line}{with_plain_line_ends(text[start:stop])}"
+        self._offset = stop - len(self._text)
+        self._first = carried.position
+        self._is_last = stop == len(text)
+        self._found = found
+
+    def read(self) -> _Opening:
+        start = self._read_closed_blocks()
+        return _Opening(self._text[start : self._line_end(start)], self._position(start))
+
+    def _read_closed_blocks(self) -> int:
+        """Returns the stretch's end, or the start of a block that is still open there."""
+        text, done = self._text, 1
+        if self._is_last and not ("```" in text or "~~~" in text or _OUTLINE_MARK.search(text)):
+            return len(text)
+        while mark := _MARK.search(text, done - 1):
+            start = mark.start() + 1
+            if hashes := mark["hashes"]:
+                done = self._add(len(hashes), start, self._line_end(start))
+            elif fence := mark["fence"]:
+                closing = _closing(fence[0], len(fence)).search(text, start)
+                if not (closing or self._is_last):
+                    return start
+                done = self._add(0, start, self._line_end(closing.end()) if closing else len(text))
+            else:
+                restart = _LAST_RESTART.match(text, done - 1, start + 1)
+                done = restart.end() if restart else done
+                # Most underlined headings are one line, which a letter shows to be a paragraph.
+                if mark["rule"] and text[done].isalpha() and text.find("\n", done) == start - 1:
+                    done = self._add(1 + ("-" in mark["rule"]), done, self._line_end(start))
+                    continue
+                stop = _restart_after(text, start)
+                while (done := self._parse(done, stop)) < stop:
+                    if stop == len(text):
+                        return done
+                    stop = _restart_after(text, 2 * stop - done)
+        return len(text)
+
+    def _parse(self, start: int, stop: int) -> int:
+        """Returns `stop`, or the start of a block that is still open there."""
+        from markdown_it.rules_block import StateBlock
+
+        state = StateBlock(self._text[start:stop], _parser(), {}, _OutlineTokens())
+        state.md.block.tokenize(state, 0, state.lineMax)
+        goes_on = stop < len(self._text) or not self._is_last
+        for token in state.tokens:
+            first, end = (start + state.bMarks[line] for line in token.map or ())
+            if goes_on and end == stop and not token.level:
+                return first
+            if token.type != "html_block":
+                self._add(0 if token.type == "fence" else int(token.tag[1:]), first, end)
+        return stop
+
+    def _add(self, level: int, start: int, end: int) -> int:
+        """A heading, or with level 0 a fence. Returns `end`."""
+        if level:
+            self._found.headings[self._position(start)] = Heading(level, self._offset + end)
+        else:
+            self._found.fence_edges.extend((self._position(start), self._offset + end))
+        return end
+
+    def _position(self, start: int) -> int:
+        return self._first if start == 1 else self._offset + start
+
+    def _line_end(self, position: int) -> int:
+        rest = _REST_OF_LINE.match(self._text, position)
+        return rest.end() if rest else position
+
+
+@functools.lru_cache(maxsize=16)
+def _closing(character: str, length: int) -> re.Pattern[str]:
+    return re.compile(rf"\n {{0,3}}+{character}{{{length},}}+[ \t]*+(?![^\n])")
 
 
 class _OutlineTokens(list["Token"]):
     """Keeps no other tokens, which would take hundreds of bytes for each line."""
 
     def append(self, token: Token) -> None:
-        if token.type == "fence" or (token.type == "heading_open" and token.level == 0):
+        if token.type == "fence" or (
+            token.type in ("heading_open", "html_block") and not token.level
+        ):
             super().append(token)
 
 

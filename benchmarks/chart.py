@@ -48,7 +48,7 @@ def draw(cells: list[report.Cell]) -> str:
         for cell, name in shown
     )
     task, cores = cells[0]["task"], report.on_cores(cells[0]["cores"])
-    unit = "Starts" if task == "load" else "MB"
+    unit = "Starts" if task.endswith("load") else "MB"
     title = f"{unit} a second on {cores}, beside the fastest peer: {TASKS[task]}"
     left = CHARACTER * max(map(len, tokenizers)) + 16
     width = max(left + PANEL * len(corpora), (CHARACTER - 1) * len(title))

@@ -12,7 +12,7 @@ from typing import Any
 import environments
 import inputs
 import report
-from libraries import OURS, OURS_UNCACHED, PEERS, REFERENCE, Job
+from libraries import OURS, PEERS, REFERENCE, Job
 from measure import TASKS, size_of
 from processes import RunError, cpu_list, describe_machine, run_pinned, usable_cpus
 
@@ -84,12 +84,13 @@ def race(
 
     def run(name: str) -> Any:
         request = job._replace(library=name)._asdict()
-        cache = "" if name == OURS_UNCACHED else tables
-        return run_pinned(pythons.get(name, sys.executable), "measure.py", request, cpus, cache)
+        with tempfile.TemporaryDirectory() as empty:
+            cache = empty if job.task == "first-load" else tables
+            return run_pinned(pythons.get(name, sys.executable), "measure.py", request, cpus, cache)
 
     if job.task == "load":
         run(OURS)  # Fills the table cache.
-    running = [*pythons, OURS, *([OURS_UNCACHED] if job.task == "load" else [])]
+    running = [REFERENCE, OURS] if job.task == "first-load" else [*pythons, OURS]
     cell: report.Cell = {"libraries": {}, "failures": {}}
     right = None
     for _ in range(rounds):
@@ -97,7 +98,7 @@ def race(
             try:
                 result = run(name)
             except RunError as error:
-                if name in (OURS, OURS_UNCACHED, REFERENCE):
+                if name in (OURS, REFERENCE):
                     raise RunError(f"{name} failed: {error}") from None
                 cell["failures"][name] = str(error)
                 continue
@@ -131,7 +132,7 @@ def race_all(
     pythons = environments.prepare(peers, folder, dict(options.environments))
     cpu_sets = list({len(cpus): cpus for cpus in options.cpus}.values())
     for task in options.tasks:
-        texts = {"": Path()} if task == "load" else corpora
+        texts = {"": Path()} if task.endswith("load") else corpora
         for cpus, name, corpus in product(cpu_sets[: None if task == "batch" else 1], files, texts):
             job = Job(OURS, task, len(cpus), str(texts[corpus]), *files[name])
             labels = {"task": task, "cores": len(cpus), "tokenizer": name, "corpus": corpus}

@@ -13,8 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 OURS = "tokenloom"
-# tokenloom without its cache of compiled tables, as at a first start.
-OURS_UNCACHED = "tokenloom-uncached"
 REFERENCE = "tokenizers-0.23"
 
 
@@ -59,7 +57,7 @@ def _reference(job: Job) -> Calls:
     from tokenizers import Tokenizer, models
 
     tok = Tokenizer.from_file(job.tokenizer)
-    if job.task != "load" and isinstance(tok.model, models.Unigram):
+    if not job.task.endswith("load") and isinstance(tok.model, models.Unigram):
         # Its JSON parser can be a bit off in a score, which flips ties. transformers avoids it too.
         saved = json.loads(Path(job.tokenizer).read_bytes())["model"]
         pieces = list(map(tuple, saved["vocab"]))
@@ -117,6 +115,20 @@ def _snaptokens(job: Job) -> Calls:
     from snaptokens import Tokenizer
 
     return _flat_calls(Tokenizer.from_file(job.tokenizer))
+
+
+def _splintr(job: Job) -> Calls:
+    from splintr import from_json
+
+    tok = from_json(job.tokenizer)
+
+    def rows(batch: tuple[bytes, bytes]) -> list[Any]:
+        # Its batch always adds the special tokens, which costs it next to nothing.
+        framed, bare = tok.encode("a"), tok.encode_raw("a")
+        before, after = framed.index(bare[0]), framed[::-1].index(bare[-1])
+        return [row[before : len(row) - after] for row in _rows_of_buffers(batch)]
+
+    return Calls(tok.encode_raw, tok.encode_batch_flat, tok.decode, rows)
 
 
 def _tokie(job: Job) -> Calls:
@@ -189,6 +201,7 @@ PEERS = {
     "fastokens": Library(_fastokens, "fastokens", "0.3.5"),
     "snaptokens": Library(_snaptokens, "snaptokens", "0.2.6"),
     "nanotoken": Library(_nanotoken, "nanotoken", "0.1.0"),
+    "splintr": Library(_splintr, "splintr-rs", "0.22.0"),
     "tokie": Library(_tokie, "tokie", "0.1.4"),
 }
-LIBRARIES = dict.fromkeys((OURS, OURS_UNCACHED), Library(_tokenloom, "tokenloom")) | PEERS
+LIBRARIES = {OURS: Library(_tokenloom, "tokenloom")} | PEERS

@@ -18,6 +18,7 @@ TASKS = {
     "offsets": "one call for each document, with offsets",
     "decode": "one call for each document's ids",
     "load": "import, load and encode one line",
+    "first-load": "import, load and encode one line, with no compiled tables on disk",
 }
 # What a slow library is timed on. The reference is one, so all ids are checked on this sample.
 SAMPLE_BYTES = 2_000_000
@@ -84,7 +85,7 @@ def measure(job: Job) -> dict[str, Any]:
     library = LIBRARIES[job.library]
     start = perf_counter()
     calls = library.open(job)
-    if job.task == "load":
+    if job.task.endswith("load"):
         ids = calls.encode("A first line of text.")
         return {"speed": 1 / (perf_counter() - start), "digest": digest([ids])}
 

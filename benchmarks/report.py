@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from libraries import OURS, OURS_UNCACHED, PEERS, REFERENCE
+from libraries import OURS, PEERS, REFERENCE
 from measure import TASKS
 
 # One task on one tokenizer, corpus and number of cores, as results.json holds it.
@@ -63,19 +63,15 @@ def markdown(results: dict[str, Any]) -> str:
 
 def _section(cells: list[Cell]) -> str:
     task, leads = cells[0]["task"], list(map(lead, cells))
-    names = [
-        name
-        for name in (OURS, OURS_UNCACHED, *PEERS)
-        if any(name in cell["libraries"] for cell in cells)
-    ]
-    labels = ["tokenizer"] if task == "load" else ["tokenizer", "corpus"]
+    names = [name for name in (OURS, *PEERS) if any(name in cell["libraries"] for cell in cells)]
+    labels = ["tokenizer"] if task.endswith("load") else ["tokenizer", "corpus"]
     rows = [
         [*(cell[label] for label in labels), f"{lead(cell):.2f}", *(_entry(cell, n) for n in names)]
         for cell in cells
     ]
     return (
         f"## {task}, {on_cores(cells[0]['cores'])}\n\n"
-        f"{'Starts' if task == 'load' else 'MB of text'} a second: {TASKS[task]}. "
+        f"{'Starts' if task.endswith('load') else 'MB of text'} a second: {TASKS[task]}. "
         f"The ratios' geometric mean is {statistics.geometric_mean(leads):.2f}, "
         f"and the worst is {min(leads):.2f}.\n\n"
     ) + table([*map(str.title, labels), "Ratio", *names], rows)

@@ -201,10 +201,9 @@ void IdEncoder::on_word(const Text& text) {
 // A model takes several times a word's size. If a slice starts with the token that the slice before
 // it had there, each two neighbours are known to be right. If not, nothing is written.
 bool IdEncoder::encode_in_slices(const Text& word) {
-  if (!pipeline_.model->is_pairwise() || escaped_) return false;
+  if (!pipeline_.model->is_pairwise() || escaped_ || met_control_) return false;
   const size_t first = out_->size();
   Token anchor{};
-  met_control_ = false;
   for (u32 start = 0;;) {
     u32 stop = word.size - start < 2 * kSliceBytes ? word.size : start + kSliceBytes;
     while (stop < word.size && is_continuation(word.data[stop])) ++stop;

@@ -13,6 +13,7 @@ void Walker::walk(const Source& source, const Call& call, bool tracking) {
   call_ = &call;
   pacer_.start(call.poll);
   words_ = 0;
+  met_control_ = false;
   escaped_ = read_source(source, tracking || pipeline_.needs_origin, pipeline_.keeps_bytes, input_);
   const Text text = input_.text();
   allow_growth();

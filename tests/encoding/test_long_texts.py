@@ -82,6 +82,16 @@ def test_one_enormous_word_has_the_references_ids(name):
     assert ids == references.encoder(name)(word)
 
 
+@pytest.mark.parametrize("name", ["gpt2", "mistral", "mistral-spm"])
+def test_slices_and_repeats_do_not_show_in_a_long_word(name):
+    rng = random.Random(0)
+    runs = "".join(rng.choice(["a", "ab", "z", "é"]) * rng.randint(1, 9000) for _ in range(40))
+    mixed = "".join(rng.choices("etaoinжя猫が好ᚠ", k=120_000))
+    for word in (runs, mixed, " " * 150_001, "-=" * 70_000):
+        ids = published.load(name).encode(word, add_special_tokens=False)
+        assert ids == references.encoder(name)(word)
+
+
 def test_a_million_spaces_need_no_stack():
     tok, text = published.load("cl100k"), " " * 1_000_000 + "x"
     ids = tok.encode(text)

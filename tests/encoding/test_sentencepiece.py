@@ -1,6 +1,7 @@
 """Generated and trained .model files, against sentencepiece."""
 
 import io
+import itertools
 import random
 
 import pytest
@@ -54,6 +55,19 @@ def test_trained_models_match_the_reference(load_written, algorithm, seed):
     )
     samples = [*texts.HARD, *texts.mixed(rng, 100), "a<user> <user>b<control>"]
     assert_model_encodes_alike(load_written, written.getvalue(), samples)
+
+
+@pytest.mark.parametrize("scale", [1, 30, 3000])
+def test_near_ties_follow_the_references_rounding_through_a_long_text(load_written, scale):
+    """A word's best cut depends on the sum before it, which is moved back to zero now and then."""
+    rng, model = random.Random(scale), bare_model("unigram")
+    for size in (1, 2, 3):
+        for piece in map("".join, itertools.product("▁ab", *["ab"] * (size - 1))):
+            noise = rng.choice([0, 0.001, 0.005, 0.02, 0.5]) * rng.random()
+            model.pieces.add(piece=piece, score=-scale * size * 3.3 - noise)
+    words = ["".join(rng.choices("abx", [9, 9, 1], k=rng.randint(1, 7))) for _ in range(200)]
+    samples = [" ".join(rng.choices(words, k=count)) for count in (10, 1000, 30_000)]
+    assert_model_encodes_alike(load_written, model.SerializeToString(), samples)
 
 
 @pytest.mark.parametrize("algorithm", ["unigram", "bpe", "char"])

@@ -1,6 +1,7 @@
 #include "core/trie.h"
 
-#include <numeric>
+#include <bit>
+#include <tuple>
 
 namespace tokenloom {
 namespace {
@@ -11,22 +12,24 @@ class Layout {
  public:
   Layout() {
     add_block();
-    std::fill(taken_.begin(), taken_.end(), true);
+    std::ranges::fill(free_, 0);
     for (Trie::Unit& unit : units) unit.base_and_label ^= 255;
     add_block();
   }
 
   // A base of its own at which all of `labels` land on free units.
   u32 place(const std::vector<u8>& labels) {
-    while (first_free_ < units.size() && taken_[first_free_]) ++first_free_;
     // Holes far behind are given up, or the search would grow quadratic.
-    if (units.size() - first_free_ > 2048) first_free_ = units.size() - 2048;
-    for (size_t at = first_free_;; ++at) {
-      if (at == units.size()) add_block();
-      const u32 base = at ^ labels[0];
-      if (taken_[at] || base % 256 == 0 || is_base_[base]) continue;
-      if (std::ranges::none_of(labels, [&](u8 label) { return taken_[base ^ label]; })) {
-        return take(base, labels);
+    if (free_.size() - first_free_ > 32) first_free_ = free_.size() - 32;
+    while (first_free_ < free_.size() && !free_[first_free_]) ++first_free_;
+    for (size_t word = first_free_;; ++word) {
+      if (word == free_.size()) add_block();
+      for (u64 holes = free_[word]; holes; holes &= holes - 1) {
+        const u32 base = (word * 64 + std::countr_zero(holes)) ^ labels[0];
+        if (base % 256 == 0 || is_base_[base]) continue;
+        if (std::ranges::all_of(labels, [&](u8 label) { return is_free(base ^ label); })) {
+          return take(base, labels);
+        }
       }
     }
   }
@@ -34,7 +37,7 @@ class Layout {
   u32 take(u32 base, const std::vector<u8>& labels) {
     is_base_[base] = true;
     for (u8 label : labels) {
-      taken_[base ^ label] = true;
+      free_[(base ^ label) / 64] &= ~(u64{1} << (base ^ label) % 64);
       units[base ^ label].base_and_label = label;
     }
     return base;
@@ -43,16 +46,44 @@ class Layout {
   std::vector<Trie::Unit> units;
 
  private:
+  bool is_free(u32 unit) const { return free_[unit / 64] >> unit % 64 & 1; }
+
   void add_block() {
     if (units.size() >= 1 << 24) throw InputError("The vocabulary's tokens are too long in total.");
     for (u32 label = 0; label < 256; ++label) units.push_back({label, kNone});
-    taken_.resize(units.size());
+    free_.resize(units.size() / 64, ~u64{0});
     is_base_.resize(units.size());
   }
 
-  std::vector<u8> taken_, is_base_;
+  // A bit for each unit.
+  std::vector<u64> free_;
+  std::vector<u8> is_base_;
   size_t first_free_ = 0;
 };
+
+// A key's first eight bytes, highest first, settle most questions without a visit to its text.
+struct Entry {
+  u64 head;
+  u32 size, index;
+};
+
+std::vector<Entry> sorted_entries(const std::vector<std::string_view>& keys) {
+  std::vector<Entry> entries;
+  entries.reserve(keys.size());
+  for (u32 i = 0; i < keys.size(); ++i) {
+    if (keys[i].empty()) continue;
+    u64 head = 0;
+    for (u32 at = 0; at < 8 && at < keys[i].size(); ++at) {
+      head |= u64{static_cast<u8>(keys[i][at])} << (56 - 8 * at);
+    }
+    entries.push_back({head, static_cast<u32>(keys[i].size()), i});
+  }
+  std::ranges::sort(entries, [&](const Entry& a, const Entry& b) {
+    if (a.head != b.head) return a.head < b.head;
+    return std::tie(keys[a.index], a.index) < std::tie(keys[b.index], b.index);
+  });
+  return entries;
+}
 
 }  // namespace
 
@@ -68,11 +99,7 @@ Trie::Trie(const Section& section, const std::string& name, u32 value_limit) {
 }
 
 std::vector<Trie::Unit> build_trie(const std::vector<std::string_view>& keys) {
-  std::vector<u32> order(keys.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::erase_if(order, [&](u32 i) { return keys[i].empty(); });
-  std::ranges::stable_sort(order, {}, [&](u32 i) { return keys[i]; });
-
+  const std::vector<Entry> order = sorted_entries(keys);
   struct Node {
     u32 unit, depth, begin, end;
   };
@@ -83,13 +110,13 @@ std::vector<Trie::Unit> build_trie(const std::vector<std::string_view>& keys) {
   while (!pending.empty()) {
     auto [unit, depth, begin, end] = pending.back();
     pending.pop_back();
-    while (begin < end && keys[order[begin]].size() == depth)
-      layout.units[unit].value = order[begin++];
+    while (begin < end && order[begin].size == depth)
+      layout.units[unit].value = order[begin++].index;
     if (begin == end) continue;
     labels.clear();
     bounds.clear();
     for (u32 i = begin; i < end; ++i) {
-      const u8 label = keys[order[i]][depth];
+      const u8 label = depth < 8 ? order[i].head >> (56 - 8 * depth) : keys[order[i].index][depth];
       if (!labels.empty() && labels.back() == label) continue;
       labels.push_back(label);
       bounds.push_back(i);

@@ -1,9 +1,9 @@
 #include "models/last_merges.h"
 
 #include <optional>
-#include <unordered_map>
 
 #include "core/utf8.h"
+#include "models/token_index.h"
 
 namespace tokenloom {
 namespace {
@@ -45,18 +45,14 @@ std::vector<std::array<u32, 3>> derive_merges(const std::vector<std::string_view
                                               const std::vector<std::int64_t>& ranks,
                                               bool by_character) {
   if (ranks.size() != tokens.size()) throw InputError("Give one rank for each token.");
-  std::unordered_map<std::string_view, u32> indices(2 * tokens.size());
+  TokenIndex indices(tokens);
   for (u32 i = 0; i < tokens.size(); ++i) {
     if (ranks[i] < 0) continue;
     if (ranks[i] >= kNoRank || tokens[i].size() > kLongestTraced) {
       throw InputError("Token " + std::to_string(i) + " has over 8192 bytes or too high a rank.");
     }
-    indices.emplace(tokens[i], i);
+    indices.add(i);
   }
-  const auto index_of = [&](std::string_view text) {
-    const auto found = indices.find(text);
-    return found == indices.end() ? kNone : found->second;
-  };
   std::vector<std::array<u32, 3>> merges;
   std::vector<Part> parts;
   for (u32 i = 0; i < tokens.size(); ++i) {
@@ -65,10 +61,10 @@ std::vector<std::array<u32, 3>> derive_merges(const std::vector<std::string_view
     parts.clear();
     for (u32 at = 0, end; at < token.size(); at = end) {
       end = std::min<u32>(token.size(), at + (by_character ? char_width(token[at]) : 1));
-      parts.push_back({index_of(token.substr(at, end - at)), at, end});
+      parts.push_back({indices.find(token.substr(at, end - at)), at, end});
     }
     const auto last = last_merge(parts, [&](const Part& left, const Part& right) {
-      const u32 made = index_of(token.substr(left.begin, right.end - left.begin));
+      const u32 made = indices.find(token.substr(left.begin, right.end - left.begin));
       return PairTable::Found{made == kNone ? kNoRank : static_cast<u32>(ranks[made]), made};
     });
     if (last && last->product == i && last->left != kNone && last->right != kNone) {

@@ -1,5 +1,8 @@
 #include "models/pair_table.h"
 
+#include <bit>
+#include <numeric>
+
 namespace tokenloom {
 namespace {
 
@@ -35,32 +38,54 @@ PairTable::PairTable(const Section& section, u32 id_limit)
 // Hash and displace: pairs fall into small buckets, and each bucket is shifted onto free slots.
 bool PairTable::try_layout(std::span<const Slot> filled, Layout& layout) {
   const auto hash = [&](Slot slot) { return mix(slot & ~u64{kNoRank}, layout.seed); };
-  std::vector<std::vector<Slot>> members(filled.size() / 3 + 1);
-  for (const Slot slot : filled) {
-    std::vector<Slot>& bucket = members[scale(hash(slot) >> 32, members.size())];
-    for (const Slot other : bucket) {
-      if (scale(hash(other), layout.spread) == scale(hash(slot), layout.spread)) return false;
-    }
-    bucket.push_back(slot);
-  }
-  std::ranges::stable_sort(members, std::greater(), &std::vector<Slot>::size);
+  const auto home = [&](Slot slot) { return scale(hash(slot), layout.spread); };
+  const size_t count = filled.size() / 3 + 1;
+  const auto bucket_of = [&](Slot slot) { return scale(hash(slot) >> 32, count); };
+  // Bucket b has the members from starts[b] up to starts[b + 1].
+  std::vector<u32> starts(count + 1);
+  for (const Slot slot : filled) ++starts[bucket_of(slot)];
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  std::vector<Slot> members(filled.size());
+  for (const Slot slot : filled) members[--starts[bucket_of(slot)]] = slot;
 
-  layout.buckets.assign(members.size(), 0);
+  std::vector<std::vector<u32>> by_size;
+  std::vector<u32> homes;
+  for (u32 bucket = 0; bucket < count; ++bucket) {
+    homes.clear();
+    for (u32 i = starts[bucket]; i < starts[bucket + 1]; ++i) {
+      if (std::ranges::count(homes, home(members[i]))) return false;
+      homes.push_back(home(members[i]));
+    }
+    if (homes.size() >= by_size.size()) by_size.resize(homes.size() + 1);
+    by_size[homes.size()].push_back(bucket);
+  }
+
+  layout.buckets.assign(count, 0);
   layout.slots.assign(layout.spread + 0x10000, kEmpty);
+  // A bit for each slot, so that 64 shifts are tried at once.
+  std::vector<u64> taken(layout.slots.size() / 64 + 2);
+  const auto taken_from = [&](u32 at) {
+    return taken[at / 64] >> at % 64 | taken[at / 64 + 1] << 1 << (63 - at % 64);
+  };
   u32 furthest = 0;
-  for (const std::vector<Slot>& bucket : members) {
-    u32 shift = 0;
-    const auto place = [&](Slot slot) -> Slot& {
-      return layout.slots[scale(hash(slot), layout.spread) + shift];
-    };
-    while (std::ranges::any_of(bucket, [&](Slot slot) { return place(slot) != kEmpty; })) {
-      if (++shift > 0xFFFF) return false;
+  for (size_t size = by_size.size(); --size > 0;) {
+    for (const u32 bucket : by_size[size]) {
+      const std::span<const Slot> pairs(&members[starts[bucket]], size);
+      u32 shift = 0;
+      for (u32 fits = 64; fits == 64; shift += fits) {
+        if (shift > 0xFFFF) return false;
+        u64 blocked = 0;
+        for (const Slot slot : pairs) blocked |= taken_from(home(slot) + shift);
+        fits = std::countr_one(blocked);
+      }
+      for (const Slot slot : pairs) {
+        const u32 at = home(slot) + shift;
+        layout.slots[at] = slot;
+        taken[at / 64] |= u64{1} << at % 64;
+        layout.buckets[bucket] |= shift | 1u << bit_of(hash(slot));
+      }
+      furthest = std::max(furthest, shift);
     }
-    for (const Slot slot : bucket) {
-      place(slot) = slot;
-      layout.buckets[scale(hash(slot) >> 32, members.size())] |= shift | 1u << bit_of(hash(slot));
-    }
-    furthest = std::max(furthest, shift);
   }
   layout.slots.resize(layout.spread + furthest + 1);
   return true;
@@ -76,6 +101,7 @@ PairTable::Layout PairTable::lay_out(std::span<const Merge> merges) {
   const bool by_product = ranks_rise && products_rise;
   Layout layout{0, static_cast<u32>(merges.size() + merges.size() / 8 + 1)};
   std::vector<Slot> filled;
+  filled.reserve(merges.size());
   for (const Merge& merge : merges) {
     filled.push_back(pair_of(merge.left, merge.right) |
                      (by_product ? merge.product : filled.size()));

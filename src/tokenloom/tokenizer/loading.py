@@ -164,9 +164,9 @@ def _compile(
 ) -> Tables:
     import msgspec
 
-    from tokenloom.tokenizer.formats import reading
+    from tokenloom.tokenizer.formats import notices, reading
 
-    with _noted_warnings() as warnings:
+    with notices.noted() as warnings:
         spec = reading.read(sources, pattern=pattern, special_tokens=special_tokens)
     try:
         tables = compile_tables(spec)
@@ -178,29 +178,9 @@ def _compile(
     }
 
 
-@contextmanager
-def _noted_warnings() -> Iterator[list[str]]:
-    """What this thread logs meanwhile, so that a start from the cache can say it again."""
-    import logging
-    import threading
-
-    thread, warnings = threading.get_ident(), []
-
-    def note(record: logging.LogRecord) -> bool:
-        if record.thread == thread:
-            warnings.append(record.getMessage())
-        return True
-
-    logging.getLogger("tokenloom").addFilter(note)
-    try:
-        yield warnings
-    finally:
-        logging.getLogger("tokenloom").removeFilter(note)
-
-
 def _repeat_warnings(warnings: str) -> None:
     if warnings:
-        import logging
+        from tokenloom.tokenizer.formats import notices
 
         for warning in warnings.split("\0"):
-            logging.getLogger("tokenloom").warning("%s", warning)
+            notices.warn(warning)

@@ -62,7 +62,7 @@ def read(entry: str) -> Tables | None:
     except OSError:
         return None
     body = memoryview(data)[_DIGEST_SIZE:]
-    if data[:_DIGEST_SIZE] != _seal(entry, body):
+    if data[:_DIGEST_SIZE] != _seal(entry, [body]):
         return None
     with suppress(OSError):
         os.utime(entry)
@@ -85,9 +85,11 @@ def write(entry: str, tables: Tables) -> None:
         for name, value in tables.items()
     )
     arrays = [header.encode() + b"\0", *(v for v in tables.values() if not isinstance(v, int))]
-    body = b"".join(bytes(array).ljust(_aligned(len(array)), b"\0") for array in arrays)
+    body = [part for array in arrays for part in (array, bytes(-len(array) % _ALIGNMENT))]
     with suppress(OSError, TokenloomError):
-        Location(entry).write(_seal(entry, body) + body)
+        # Not synced, since an entry that a crash has cut short fails its digest.
+        with Location(entry, synced=False).writing() as file:
+            file.writelines([_seal(entry, body), *body])
         _drop_least_used(os.path.dirname(entry))
 
 
@@ -113,9 +115,10 @@ def _package_files(folder: str) -> list[tuple[str, int, int]]:
     return sorted(files)
 
 
-def _seal(entry: str, body: bytes | memoryview) -> bytes:
+def _seal(entry: str, body: Iterable[bytes | memoryview]) -> bytes:
     digest = hashlib.sha256(os.fsencode(os.path.basename(entry)))
-    digest.update(body)
+    for part in body:
+        digest.update(part)
     return digest.digest()
 
 

@@ -1,14 +1,13 @@
 """Applying the settings beside a vocabulary to its Spec, and writing them back."""
 
 import json
-import logging
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from msgspec import structs
 
 from tokenloom.errors import UnsupportedError
-from tokenloom.tokenizer.formats import classes
+from tokenloom.tokenizer.formats import classes, notices
 from tokenloom.tokenizer.formats.classes import GENERIC_CLASSES
 from tokenloom.tokenizer.formats.fields import Fields
 from tokenloom.tokenizer.formats.files import blaming
@@ -27,7 +26,6 @@ from tokenloom.tokenizer.spec.models import PieceKind, SentencePiece
 from tokenloom.tokenizer.spec.validation import check_depth, check_settings, invalid
 from tokenloom.tokenizer.spec.vocabulary import gives_type_ids, tokens_by_id
 
-log = logging.getLogger("tokenloom")
 _PLACEHOLDER_KINDS = (PieceKind.CONTROL, PieceKind.USER_DEFINED, PieceKind.UNUSED)
 
 # These define the pipeline, which the saved vocabulary's file does alone.
@@ -52,7 +50,7 @@ def with_roles(spec: Spec, settings: Settings) -> Spec:
     else:
         roles = structs.replace(spec.roles, **settings.roles)
     for difference in _differences(spec, settings, tokens):
-        log.warning("%s %s. tokenloom follows the vocabulary's file.", settings.path, difference)
+        notices.warn(f"{settings.path} {difference}. tokenloom follows the vocabulary's file.")
     kept = {role: token for role, token in structs.asdict(roles).items() if token in tokens}
     return structs.replace(spec, roles=Roles(**kept))
 

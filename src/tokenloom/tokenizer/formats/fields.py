@@ -24,6 +24,8 @@ class Fields(NamedTuple):
     def get(self, key: str, kind: Any, default: Any = REQUIRED) -> Any:
         """The value as the type `kind`. A missing or null one gives the default."""
         value = self.values.get(key)
+        if type(value) is kind:
+            return value
         try:
             if isinstance(value, msgspec.Raw):
                 value = msgspec.json.decode(value, type=kind | None)

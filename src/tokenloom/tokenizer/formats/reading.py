@@ -1,4 +1,7 @@
-"""From a tokenizer's files to a validated Spec. Formats are told apart by content alone."""
+"""From a tokenizer's files to a validated Spec. Formats are told apart by content alone.
+
+Imports are much of a first `load`, so the other formats' readers wait until a file needs them.
+"""
 
 import re
 from collections.abc import Mapping
@@ -6,21 +9,10 @@ from collections.abc import Mapping
 import msgspec
 
 from tokenloom.errors import InputError
-from tokenloom.tokenizer.formats import (
-    bert_vocab,
-    configuring,
-    mistakes,
-    openai_encodings,
-    ranks,
-    settings,
-    tekken,
-    tokenizer_json,
-    vocab_and_merges,
-)
+from tokenloom.tokenizer.formats import configuring, mistakes, settings, tokenizer_json
 from tokenloom.tokenizer.formats.fields import Fields
 from tokenloom.tokenizer.formats.files import blaming, not_json, read_content, read_json_object
 from tokenloom.tokenizer.formats.gguf import container
-from tokenloom.tokenizer.formats.gguf import reading as gguf
 from tokenloom.tokenizer.formats.locating import MERGES_ENDINGS, Sources
 from tokenloom.tokenizer.spec import Spec
 from tokenloom.tokenizer.spec.validation import invalid, validate
@@ -39,6 +31,8 @@ def read(
 ) -> Spec:
     """`pattern` and `special_tokens` supply what a rank file or a vocab.json does not record."""
     if container.is_gguf(sources.main):
+        from tokenloom.tokenizer.formats.gguf import reading as gguf
+
         with blaming(sources.main), container.mapped(sources.main) as whole:
             if pattern is not None or special_tokens is not None:
                 raise InputError(
@@ -48,14 +42,25 @@ def read(
     beside = settings.read(sources)
     with blaming(sources.main):
         data = read_content(sources.main)
-        if not data.strip():
+        if not data or data.isspace():
             raise InputError("the file is empty. Download or export it again.")
-        mistakes.refuse_other_text(data)
-        if _RANKS.match(data):
-            spec = _read_ranks(data, sources, beside, pattern, special_tokens)
+        if _JSON_OBJECT.match(data) and not _SENTENCEPIECE.match(data):
+            try:
+                _refuse_option("special_tokens", special_tokens)
+                spec = _read_json(data, sources, beside, pattern)
+            except (InputError, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+                # No JSON that we read looks like those, and looking is slow.
+                mistakes.refuse_other_text(data)
+                if isinstance(error, InputError):
+                    raise
+                raise not_json(error) from None
         else:
-            _refuse_option("special_tokens", special_tokens)
-            spec = _read_other(data, sources, beside, pattern)
+            mistakes.refuse_other_text(data)
+            if _RANKS.match(data):
+                spec = _read_ranks(data, sources, beside, pattern, special_tokens)
+            else:
+                _refuse_option("special_tokens", special_tokens)
+                spec = _read_other(data, sources, beside, pattern)
         validate(spec)
     return configuring.with_settings(spec, beside)
 
@@ -73,6 +78,8 @@ def _read_ranks(
     pattern: str | None,
     special_tokens: Mapping[str, int] | None,
 ) -> Spec:
+    from tokenloom.tokenizer.formats import openai_encodings, ranks
+
     path = sources.find_ending(openai_encodings.ADDITIONS_ENDING)
     additions = Fields(read_json_object(path)) if path else None
     spec = ranks.parse(
@@ -84,17 +91,13 @@ def _read_ranks(
 def _read_other(
     data: bytes, sources: Sources, beside: settings.Settings, pattern: str | None
 ) -> Spec:
-    if _JSON_OBJECT.match(data) and not _SENTENCEPIECE.match(data):
-        try:
-            return _read_json(data, sources, beside, pattern)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise not_json(error) from None
     _refuse_option("pattern", pattern)
     if _SENTENCEPIECE.match(data):
-        # protobuf is slow to import.
         from tokenloom.tokenizer.formats.sentencepiece import config, model_file
 
         return config.apply(model_file.parse(data), beside, sources.find_ending("vocab.json"))
+    from tokenloom.tokenizer.formats import bert_vocab
+
     return bert_vocab.parse(data, beside)
 
 
@@ -108,6 +111,8 @@ def _read_json(
         spec = configuring.with_roles(tokenizer_json.parse(file), beside)
         return configuring.with_saved_calls(spec, file, beside)
     if _holds_object(file, "config") and file.has("vocab"):
+        from tokenloom.tokenizer.formats import tekken
+
         _refuse_option("pattern", pattern)
         return configuring.with_roles(tekken.parse(file), beside)
     not_ids = [key for key, value in file.values.items() if not bytes(value).isdigit()]
@@ -119,6 +124,8 @@ def _read_json(
         )
     if not_ids:
         raise invalid(f"the token {not_ids[0]!r:.80}", "its id is not a whole number")
+
+    from tokenloom.tokenizer.formats import vocab_and_merges
 
     ids = msgspec.json.decode(data, type=dict[str, int])
     return vocab_and_merges.parse(ids, sources.find_ending(MERGES_ENDINGS), beside, pattern)

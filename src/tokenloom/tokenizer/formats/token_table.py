@@ -1,13 +1,17 @@
 """From a file's spellings to a model's tables of tokens and merges."""
 
 from collections.abc import Callable, Iterable, Mapping
+from itertools import count
+from operator import eq
 
-from tokenloom.tokenizer.spec.validation import check_id, invalid
+from tokenloom.tokenizer.spec.validation import ID_LIMIT, check_id, invalid
 
 
 def token_table(ids: Mapping[str, int], field: str) -> tuple[str | None, ...]:
     if not ids:
         return ()
+    if len(ids) <= ID_LIMIT and all(map(eq, ids.values(), count())):
+        return tuple(ids)
     # Checked first, so that an absurd id cannot claim the memory.
     check_id(min(ids.values()), field)
     check_id(largest := max(ids.values()), field)
@@ -25,15 +29,20 @@ def merge_table(
     """Each row is a pair, or both tokens in one string. `place` names a row by its index."""
     merges = []
     for index, row in enumerate(rows):
-        if isinstance(row, str) and row.startswith("#version"):
-            continue
         try:
-            left, right = row.split(" ") if isinstance(row, str) else row
+            if not isinstance(row, str):
+                left, right = row
+            elif row.startswith("#version"):
+                continue
+            else:
+                left, right = row.split(" ")
             merges.append((ids[left], ids[right]))
         except ValueError:
             problem = f"{row!r:.80} is not two tokens with a space between them"
             raise invalid(place(index), problem) from None
         except KeyError as error:
             raise invalid(place(index), f"{error.args[0]!r:.80} is not in the vocabulary") from None
+    if len(set(merges)) == len(merges):
+        return tuple(merges)
     # A pair that is listed twice applies at its later place.
     return tuple(reversed(dict.fromkeys(reversed(merges))))

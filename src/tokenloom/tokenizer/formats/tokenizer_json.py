@@ -26,7 +26,7 @@ from tokenloom.tokenizer.spec.models import BPE, Model, Unigram, WordLevel, Word
 from tokenloom.tokenizer.spec.normalizers import SentencePiece as SentencePieceRules
 from tokenloom.tokenizer.spec.pattern import Pattern
 from tokenloom.tokenizer.spec.validation import check_id, invalid
-from tokenloom.tokenizer.spec.vocabulary import tokens_by_id
+from tokenloom.tokenizer.spec.vocabulary import ids_among, tokens_by_id
 
 _ADDED_TOKEN_FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 
@@ -111,9 +111,9 @@ def _write_added_tokens(spec: Spec) -> list[dict[str, Any]]:
     return [{key: getattr(token, key) for key in keys} for token in tokens]
 
 
-def _numbered(listed: Iterable[AddedToken], model: Model) -> tuple[AddedToken, ...]:
+def _numbered(listed: list[AddedToken], model: Model) -> tuple[AddedToken, ...]:
     """A token takes the model's id for its text, or else the next after the model's token count."""
-    ids = {token: number for number, token in enumerate(model.tokens)}
+    ids = ids_among(model.tokens, (token.content for token in listed))
     next_id = len(model.tokens) - model.tokens.count(None)
     by_id: dict[int, AddedToken] = {}
     specials = set()

@@ -5,10 +5,10 @@ When one of them finishes, those behind it are dropped, since a backtracker woul
 """
 
 import functools
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from tokenloom.tokenizer.patterns.charsets import MAX_PARTITIONED_SETS, Partition, number_rows
@@ -36,8 +36,7 @@ _MAX_VISITS = 2_000_000
 _FINISH = 0
 
 
-@dataclass(frozen=True, eq=False)
-class Automaton:
+class Automaton(Struct, frozen=True, eq=False):
     """Finds the end of the match that starts at a given place, if one does.
 
     `classes` gives each code point's column in `transitions`; the last column is the end of text.

@@ -1,5 +1,7 @@
 """How vocabularies write bytes: in GPT-2's byte-level alphabet, or as byte-fallback tokens."""
 
+import codecs
+
 BYTE_TOKENS = tuple(f"<0x{byte:02X}>" for byte in range(256))
 # The bytes that valid UTF-8 can hold.
 TEXT_BYTES = (*range(0xC0), *range(0xC2, 0xF5))
@@ -13,7 +15,7 @@ _TO_LATIN1 = dict.fromkeys(range(256), 0xFFFF) | {ord(c): b for b, c in enumerat
 
 
 def to_byte_level(data: bytes) -> str:
-    return data.decode("latin-1").translate(ALPHABET)
+    return codecs.charmap_decode(data, "strict", ALPHABET)[0]
 
 
 def from_byte_level(token: str) -> bytes | None:

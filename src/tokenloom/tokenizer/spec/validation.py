@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
 
+from tokenloom import _kernel
 from tokenloom.errors import InputError
 from tokenloom.tokenizer.spec import (
     PostProcessor,
@@ -36,7 +37,7 @@ def validate(spec: Spec) -> None:
     _check_model(spec.model)
     _check_added_tokens(spec)
     tokens = tokens_by_id(spec)
-    if tokens.count(None) == len(tokens):
+    if all(token is None for token in tokens):
         raise invalid("model.tokens", "the vocabulary is empty")
     _check_post_processor(spec.framing, tokens)
     for stage in ("normalizers", "splitters", "decoders"):
@@ -82,12 +83,13 @@ def _check_model(model: models.Model) -> None:
     if isinstance(model, models.Unigram | models.SentencePiece):
         _check_scores(model)
         return
-    spellings = set(model.tokens) - {None}
-    if len(spellings) + model.tokens.count(None) != len(model.tokens):
+    distinct = set(model.tokens)
+    repeats = len(model.tokens) - len(distinct)
+    if repeats and repeats != max(model.tokens.count(None) - 1, 0):
         repeated = _most_repeated(token for token in model.tokens if token is not None)
         raise invalid("model.tokens", f"{repeated!r:.80} has more than one id")
     if isinstance(model, models.BPE):
-        _check_merges(model, spellings)
+        _check_merges(model)
     if isinstance(model, models.WordPiece):
         _check_count(model.max_word_chars, 0, "model.max_word_chars")
 
@@ -99,28 +101,26 @@ def _check_scores(model: models.Unigram | models.SentencePiece) -> None:
         raise invalid("model.scores", f"there are {len(model.scores)} for {size} tokens")
     if isinstance(model, models.SentencePiece) and len(model.kinds) != size:
         raise invalid("model.kinds", f"there are {len(model.kinds)} for {size} tokens")
-    for number, score in enumerate(model.scores):
-        if not math.isfinite(score):
-            raise invalid(f"model.scores[{number}]", f"{score} is not a finite number")
+    if not all(finite := list(map(math.isfinite, model.scores))):
+        number = finite.index(False)
+        raise invalid(f"model.scores[{number}]", f"{model.scores[number]} is not a finite number")
 
 
-def _check_merges(model: models.BPE, spellings: set[str | None]) -> None:
-    tokens, size = model.tokens, len(model.tokens)
+def _check_merges(model: models.BPE) -> None:
     # As in tokenizers, the right part loses the prefix's length whether or not it starts with it.
     cut = len(model.continuing_prefix.encode())
-    for number, (left_id, right_id) in enumerate(model.merges):
-        left = tokens[left_id] if 0 <= left_id < size else None
-        right = tokens[right_id] if 0 <= right_id < size else None
-        if left is None or right is None:
-            unused = left_id if left is None else right_id
-            raise invalid(f"model.merges[{number}]", f"no token has the id {unused}")
-        product = left + (right.encode()[cut:].decode(errors="surrogateescape") if cut else right)
-        if product not in spellings:
-            raise invalid(
-                f"model.merges[{number}]",
-                f"{left!r:.80} and {right!r:.80} make {product!r:.80}, "
-                "which is not in the vocabulary",
-            )
+    # The rows have 16 bytes each, and stop at the first merge that is wrong.
+    number = len(_kernel.merge_rows(model.tokens, model.merges, cut)) // 16
+    if number < len(model.merges):
+        field = f"model.merges[{number}]"
+        for token_id in model.merges[number]:
+            _check_used(token_id, model.tokens, field)
+        left, right = (model.tokens[token_id] or "" for token_id in model.merges[number])
+        product = left + right.encode()[cut:].decode(errors="surrogateescape")
+        raise invalid(
+            field,
+            f"{left!r:.80} and {right!r:.80} make {product!r:.80}, which is not in the vocabulary",
+        )
     if len(set(model.merges)) != len(model.merges):
         raise invalid("model.merges", f"the pair {_most_repeated(model.merges)} is listed twice")
 

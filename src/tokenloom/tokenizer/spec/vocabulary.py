@@ -1,6 +1,8 @@
 """Questions about a Spec's tokens, model and added ones together."""
 
+from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import compress, count
 
 from msgspec import structs
 
@@ -26,6 +28,11 @@ def tokens_by_id(spec: Spec) -> list[str | None]:
     return tokens
 
 
+def ids_among(tokens: Sequence[str | None], wanted: Iterable[str]) -> dict[str | None, int]:
+    """The last id of each wanted token that is there, without a dict of them all."""
+    return {tokens[i]: i for i in compress(count(), map(set(wanted).__contains__, tokens))}
+
+
 def control_ids(spec: Spec) -> list[int]:
     """The ids that text may yield only when the caller asks for it."""
     return [t.id for t in spec.added_tokens if t.special and t.id != spec.model.unk_id]
@@ -47,8 +54,7 @@ def gives_type_ids(spec: Spec) -> bool:
 def byte_fallback_ids(model: models.Model) -> list[int | None]:
     if not getattr(model, "byte_fallback", False):
         return [None] * 256
-    ids = {token: i for i, token in enumerate(model.tokens) if token and token.startswith("<0x")}
-    return list(map(ids.get, BYTE_TOKENS))
+    return list(map(ids_among(model.tokens, BYTE_TOKENS).get, BYTE_TOKENS))
 
 
 def control_pieces(spec: Spec) -> list[AddedToken]:

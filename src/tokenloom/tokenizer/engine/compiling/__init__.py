@@ -3,9 +3,9 @@
 import functools
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from tokenloom import _kernel, unicode
 from tokenloom.errors import UnsupportedError
@@ -22,7 +22,6 @@ from tokenloom.tokenizer.engine.compiling.packing import (
     words,
 )
 from tokenloom.tokenizer.engine.compiling.pre_tokenizing import Stage, compile_pre_tokenizer
-from tokenloom.tokenizer.engine.compiling.sentencepiece import compile_sentencepiece
 from tokenloom.tokenizer.engine.compiling.spelling import spelling_of
 from tokenloom.tokenizer.engine.host_finder import find_matches
 from tokenloom.tokenizer.spec import AddedToken, Spec, models, normalizers
@@ -39,8 +38,7 @@ _SPANS_A_SPACE = re.compile(r"\S\s|\s\S")
 _ADDED_TOKEN = np.dtype([("id", np.uint32), ("flags", np.uint8, 4)])
 
 
-@dataclass(frozen=True)
-class _Parts:
+class _Parts(Struct, frozen=True):
     raw_tokens: list[AddedToken]
     normalizers: list[Section]
     normalized_tokens: list[tuple[str, AddedToken]]
@@ -67,12 +65,14 @@ def compile_encoding(spec: Spec) -> dict[str, bytes | int]:
         and not any(map(_SPANS_A_SPACE.search, texts))
     )
     id_limit = vocab_size + parts.model.spare_ids
+    is_control = np.zeros(id_limit, np.bool_)
+    is_control[list(control)] = True
     opening, closing = ids_around_text(spec)
     return flatten(
         {
             "vocab_size": vocab_size,
             "id_limit": id_limit,
-            "control": bytes(token_id in control for token_id in range(id_limit)),
+            "control": is_control,
             "model_has_control": any(token_id < len(spec.model.tokens) for token_id in control),
             "raw_tokens": _added_token_matcher(raw_tokens, control),
             "normalizers": parts.normalizers,
@@ -105,6 +105,8 @@ def _normalizer(steps: tuple[normalizers.Normalizer, ...]) -> _kernel.Engine:
 
 def _parts_of(spec: Spec) -> _Parts:
     if isinstance(spec.model, models.SentencePiece):
+        from tokenloom.tokenizer.engine.compiling.sentencepiece import compile_sentencepiece
+
         compiled = compile_sentencepiece(spec, spec.model)
         raw_tokens = [*spec.added_tokens, *control_pieces(spec)]
         return _Parts(raw_tokens, compiled.normalizers, compiled.frozen_pieces, [], compiled.model)
@@ -171,6 +173,4 @@ def _added_token_matcher(
 
 @functools.cache
 def _neighbours() -> Section:
-    return code_table(
-        (unicode.members("rust_word") + 2 * unicode.members("space")).astype(np.uint8)
-    )
+    return code_table(unicode.members("rust_word") + np.uint8(2) * unicode.members("space"))

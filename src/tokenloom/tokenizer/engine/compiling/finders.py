@@ -1,16 +1,27 @@
-"""Patterns to the tables that find their matches."""
+"""Patterns to the tables that find their matches.
+
+Many tokenizers have no pattern, and few need backtracking, so those parts are imported on use.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tokenloom import unicode
 from tokenloom.tokenizer.engine.compiling.packing import Section, class_table, code_table
 from tokenloom.tokenizer.engine.host_finder import pattern_key
-from tokenloom.tokenizer.patterns.automaton import Automaton, compile_automaton
-from tokenloom.tokenizer.patterns.backtracking import compile_finder
 from tokenloom.tokenizer.spec.pattern import Pattern
+
+if TYPE_CHECKING:
+    from tokenloom.tokenizer.patterns.automaton import Automaton
 
 
 def automaton_of(pattern: Pattern) -> Automaton | None:
+    from tokenloom.tokenizer.patterns.automaton import compile_automaton
+
     return compile_automaton(pattern.source, literal=pattern.literal)
 
 
@@ -31,9 +42,17 @@ def automaton_finder(automaton: Automaton, source: str) -> Section:
     }
 
 
+def class_finder(members: NDArray[np.bool_]) -> Section:
+    from tokenloom.tokenizer.patterns.automaton import automaton_of_class
+
+    return automaton_finder(automaton_of_class(members, repeat=False), "of one character")
+
+
 def finder(pattern: Pattern) -> Section:
     if automaton := automaton_of(pattern):
         return automaton_finder(automaton, pattern.source)
+    from tokenloom.tokenizer.patterns.backtracking import compile_finder
+
     # A pattern that cannot run is refused now, and not at the first text.
     compile_finder(pattern.source, literal=pattern.literal)
     return {"source": pattern_key(pattern.source, pattern.literal)}

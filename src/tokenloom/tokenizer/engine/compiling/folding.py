@@ -19,7 +19,7 @@ from tokenloom.tokenizer.engine.compiling.merges import (
     Tokens,
     edge_bytes,
 )
-from tokenloom.tokenizer.engine.compiling.packing import NONE, Section, sparse_table
+from tokenloom.tokenizer.engine.compiling.packing import NONE, Section, sizes_of, sparse_table
 
 # As Fold in kernel/models/bpe.cpp.
 _FOLD = np.dtype([("before", np.uint64, 2), ("after", np.uint64, 2), ("id", np.uint64)])
@@ -36,7 +36,8 @@ def folds(rows: Rows, tokens: Tokens, byte_ids: Sequence[int | None]) -> Section
     missing = [byte for byte, token_id in enumerate(byte_ids) if token_id is None]
     before = _Neighbours(rows, RIGHT, last[rows[:, LEFT]], _BITS_BEFORE, missing)
     after = _Neighbours(rows, LEFT, first[rows[:, RIGHT]], _BITS_AFTER, missing)
-    short = np.array([bool(token) and len(token or b"") <= 4 for token in tokens])
+    # Only these can be a character of several bytes, or a part of one.
+    short = (sizes_of(tokens) <= 4) & (first >= 0x80)
     made_by = {row[PRODUCT]: row for row in rows[short[rows[:, PRODUCT]]].tolist()}
 
     def latest(token_id: int) -> int:

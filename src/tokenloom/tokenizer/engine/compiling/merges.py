@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tokenloom import _kernel, unicode
 from tokenloom.tokenizer.engine.compiling import pre_tokenizing
-from tokenloom.tokenizer.engine.compiling.packing import Section, among
+from tokenloom.tokenizer.engine.compiling.packing import Section, among, joined, sizes_of
 from tokenloom.tokenizer.engine.compiling.pre_tokenizing import ALONE, MARKER, RUN, Stage
 from tokenloom.tokenizer.spec import models
 from tokenloom.tokenizer.spec.vocabulary import SPACE_MARKER
@@ -22,11 +22,8 @@ def as_rows(merges: Sequence[tuple[int, int, int, int]]) -> Rows:
 
 
 def listed_merges(model: models.BPE) -> Rows:
-    tokens = [(token or "").encode() for token in model.tokens]
-    ids = {token: i for i, token in enumerate(tokens) if model.tokens[i] is not None}
-    cut = len(model.continuing_prefix.encode())
-    numbered = enumerate(model.merges)
-    return as_rows([(a, b, rank, ids[tokens[a] + tokens[b][cut:]]) for rank, (a, b) in numbered])
+    rows = _kernel.merge_rows(model.tokens, model.merges, len(model.continuing_prefix.encode()))
+    return np.frombuffer(rows, np.uint32).reshape(len(model.merges), 4)
 
 
 def pair_table(rows: Rows) -> Section:
@@ -35,14 +32,22 @@ def pair_table(rows: Rows) -> Section:
 
 def edge_bytes(tokens: Tokens) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
     """Each token's first byte, and each token's last."""
-    first = np.array([token[0] if token else 0 for token in tokens], np.uint8)
-    return first, np.array([token[-1] if token else 0 for token in tokens], np.uint8)
+    data, bounds = joined(tokens)
+    padded, spelled = np.frombuffer(data + b"\0", np.uint8), bounds[1:] > bounds[:-1]
+    return padded[bounds[:-1]] * spelled, padded[bounds[1:] - spelled] * spelled
 
 
 def reachable(rows: Rows, tokens: Tokens) -> Rows:
     """The merges whose parts can occur in text."""
-    spelled = np.array([bool(token) for token in tokens])
+    spelled = sizes_of(tokens) > 0
     return rows.compress(spelled[rows[:, LEFT]] & spelled[rows[:, RIGHT]], axis=0)
+
+
+def merging(rows: Rows, size: int) -> NDArray[np.bool_]:
+    """Whether each id below `size` is a part of some merge."""
+    parts = np.zeros(size, np.bool_)
+    parts[rows[:, LEFT]] = parts[rows[:, RIGHT]] = True
+    return parts
 
 
 def safe_cuts(rows: Rows, tokens: Tokens, alphabet: dict[int, int], lone_unknowns: bool) -> Stage:
@@ -54,12 +59,12 @@ def safe_cuts(rows: Rows, tokens: Tokens, alphabet: dict[int, int], lone_unknown
     first, last = edge_bytes(tokens)
     bridges = np.zeros((256, 256), np.uint8)
     bridges[first[rows[:, RIGHT]], last[rows[:, LEFT]]] = 1
-    merging = set(np.unique(rows[:, :2]).tolist())
+    is_part = merging(rows, len(tokens))
     classes = np.full(unicode.CODE_POINTS, RUN, np.uint8)
     for kind, names in enumerate((["L", "M"], ["N"], ["space"]), RUN + 1):
         for name in names:
             classes[unicode.members(name)] = kind
-    classes[among(code for code, token_id in alphabet.items() if token_id not in merging)] = ALONE
+    classes[[code for code, token_id in alphabet.items() if not is_part[token_id]]] = ALONE
     classes[[ord(" "), ord(SPACE_MARKER)]] = MARKER
     classes[~among(alphabet)] = ALONE if lone_unknowns else RUN + 4
     tables = pre_tokenizing.run_tables(classes) | {"bridges": bridges}

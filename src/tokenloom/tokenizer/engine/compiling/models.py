@@ -1,17 +1,25 @@
 """tokenizer.json's four models to the kernel's tables."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from msgspec import Struct
 
 from tokenloom import _kernel
 from tokenloom.errors import UnsupportedError
 from tokenloom.tokenizer.engine.compiling import merges
 from tokenloom.tokenizer.engine.compiling.folding import folds
 from tokenloom.tokenizer.engine.compiling.merges import PRODUCT, RANK, Tokens
-from tokenloom.tokenizer.engine.compiling.packing import NONE, Section, sparse_table, trie, words
+from tokenloom.tokenizer.engine.compiling.packing import (
+    NONE,
+    Section,
+    heads,
+    joined,
+    sizes_of,
+    sparse_table,
+    trie,
+    words,
+)
 from tokenloom.tokenizer.engine.compiling.pre_tokenizing import Stage
 from tokenloom.tokenizer.engine.compiling.spelling import Spelling, drops_characters
 from tokenloom.tokenizer.spec import models
@@ -22,8 +30,7 @@ UNKNOWN_PENALTY = 10.0
 _UNTRACED = 2**22 - 1
 
 
-@dataclass(frozen=True)
-class CompiledModel:
+class CompiledModel(Struct, frozen=True):
     tables: Section
     # Shortens words without changing their ids, for a pipeline that leaves them long.
     cuts: Stage | None = None
@@ -34,7 +41,7 @@ class CompiledModel:
 def compile_model(
     model: models.BPE | models.WordPiece | models.Unigram | models.WordLevel, spelling: Spelling
 ) -> CompiledModel:
-    tokens = list(map(spelling, model.tokens))
+    tokens = spelling.of_all(model.tokens)
     match model:
         case models.BPE():
             if spelling.as_bytes:
@@ -67,7 +74,8 @@ def fallback(model: models.Model) -> Section:
 def unigram(
     tokens: Tokens, scores: Sequence[float], lowest: float, width: type[np.float32 | np.float64]
 ) -> Section:
-    if max(map(abs, [lowest, *scores])) > 1e28:
+    exact = np.array(scores, np.float64)
+    if np.abs(exact).max(initial=abs(lowest)) > 1e28:
         raise UnsupportedError(
             "model.scores: a score is beyond 1e28, where sums overflow. Use log probabilities."
         )
@@ -75,57 +83,51 @@ def unigram(
         "kind": "unigram",
         "single_precision": width is np.float32,
         "trie": trie(tokens),
-        "longest": max(len(token or b"") for token in tokens),
-        "scores": np.array(scores, width),
+        "longest": sizes_of(tokens).max(),
+        "scores": exact.astype(width),
         "unknown_score": np.array([width(lowest) - width(UNKNOWN_PENALTY)], width),
     }
 
 
 def alphabet_of(tokens: Tokens, prefix: bytes = b"", suffix: bytes = b"") -> dict[int, int]:
     """The id of each character that is a token with this prefix and suffix."""
-    extra = len(prefix) + len(suffix)
-    alphabet = {}
-    for token_id, token in enumerate(tokens):
-        if (
-            token
-            and 0 < len(token) - extra <= 4
-            and token.startswith(prefix)
-            and token.endswith(suffix)
-        ):
-            text = token[len(prefix) : len(token) - len(suffix)].decode()
-            if len(text) == 1:
-                alphabet[ord(text)] = token_id
-    return alphabet
+    data, bounds = joined(tokens)
+    sizes = np.diff(bounds).astype(np.intp) - len(prefix) - len(suffix)
+    leads = np.frombuffer(data + b"\0", np.uint8).take(bounds[:-1] + len(prefix), mode="clip")
+    widths = np.searchsorted([0, 0xC0, 0xE0, 0xF0], leads, side="right")
+    return {
+        ord(token[len(prefix) : len(token) - len(suffix)].decode()): token_id
+        for token_id in np.flatnonzero(sizes == widths).tolist()
+        if (token := tokens[token_id]) and token.startswith(prefix) and token.endswith(suffix)
+    }
 
 
 def _byte_bpe(model: models.BPE, tokens: Tokens) -> Section:
-    singles = {token[0]: i for i, token in enumerate(tokens) if token and len(token) == 1}
+    keys = heads(tokens)
+    sizes = keys[:, -1].copy()
+    singles = {int(keys[i, 0]): i for i in np.flatnonzero(sizes == 1).tolist()}
     byte_ids = [singles.get(byte) for byte in range(256)]
     rows = merges.listed_merges(model)
-    traced = _kernel.last_ranks([token or b"" for token in tokens], words(byte_ids), rows)
+    traced = _kernel.last_ranks(tokens, words(byte_ids), rows)
     last_ranks = np.frombuffer(traced, np.uint32)
     # Of several merges that spell one token, only one can ever run.
     wanted = last_ranks[rows[:, PRODUCT]]
     rows = rows[(wanted == rows[:, RANK]) | (wanted == _UNTRACED)]
-    whole_words = [
-        token if rank >= _UNTRACED and token and len(token) > 1 else None
-        for token, rank in zip(tokens, last_ranks.tolist(), strict=True)
-    ]
+    whole_words: list[bytes | None] = []
+    if model.ignore_merges:
+        whole_words = [None] * len(tokens)
+        for token_id in np.flatnonzero((last_ranks >= _UNTRACED) & (sizes > 1)).tolist():
+            whole_words[token_id] = tokens[token_id]
+    # The cache starts with the key of each short token that is its own encoding.
+    encodes_to_itself = model.ignore_merges | (last_ranks < _UNTRACED) | (sizes == 1)
+    keys[:, -1] *= (sizes < 16) & encodes_to_itself
     return {
         "kind": "bpe",
         "pairs": merges.pair_table(rows),
-        "whole_words": trie(whole_words if model.ignore_merges else []),
+        "whole_words": trie(whole_words),
         "byte_ids": words(byte_ids),
-        "seeds": _seeds(tokens, model.ignore_merges | (last_ranks < _UNTRACED)),
+        "seeds": keys,
     } | folds(rows, tokens, byte_ids)
-
-
-def _seeds(tokens: Tokens, encodes_to_itself: NDArray[np.bool_]) -> NDArray[np.uint8]:
-    """The cache key of each short token that is its own encoding: its bytes, and last its size."""
-    sizes = np.array([len(token or b"") for token in tokens])
-    keys = np.array([token or b"" for token in tokens], "S16").view(np.uint8).reshape(-1, 16)
-    keys[:, -1] = np.where((sizes < 16) & (encodes_to_itself | (sizes == 1)), sizes, 0)
-    return keys
 
 
 def _character_bpe(model: models.BPE, tokens: Tokens) -> CompiledModel:
@@ -149,7 +151,8 @@ def _character_bpe(model: models.BPE, tokens: Tokens) -> CompiledModel:
     byte_ids = byte_fallback_ids(model)
     fallback_ids = [token_id for token_id in (model.unk_id, *byte_ids) if token_id is not None]
     minds_whole_words = prefix or suffix or model.ignore_merges
-    if minds_whole_words or drops_characters(model) or np.isin(rows[:, :2], fallback_ids).any():
+    fallback_merges = merges.merging(rows, len(tokens))[fallback_ids].any()
+    if minds_whole_words or drops_characters(model) or fallback_merges:
         return CompiledModel(tables)
     cuts = merges.safe_cuts(rows, tokens, alphabets[b"", b""], None not in byte_ids)
     return CompiledModel(tables, cuts)

@@ -1,11 +1,12 @@
 """A Spec's normalizers to the kernel's rewriters."""
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import accumulate, groupby, product
-from typing import Literal, cast, get_args
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate, groupby
+from typing import Literal, NamedTuple, cast, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tokenloom import _kernel, unicode
 from tokenloom.tokenizer.engine.compiling import finders
@@ -14,6 +15,8 @@ from tokenloom.tokenizer.engine.compiling.packing import (
     among,
     class_table,
     code_table,
+    joined,
+    scattered_table,
     sparse_table,
     trie,
     words,
@@ -27,6 +30,8 @@ Decomposing = Literal["NFD", "NFKD"]
 _Primitive = Step | Decomposing | Section
 
 _LONGEST_REPLACEMENT = 64
+# No step changes or yields a surrogate.
+_SEPARATOR = "\ud800"
 _NMT_REMOVED = (*range(0x01, 0x09), 0x0B, *range(0x0E, 0x20), 0x7F, 0x8F, 0x9F)
 _NMT_SPACES = "\t\n\f\r\u1680\u200b\u200c\u200d\u200e\u200f\u2028\u2029\u2581\ufeff\ufffd"
 
@@ -145,33 +150,86 @@ def _grapheme_map(charsmap: bytes) -> Section:
     }
 
 
-def mapping(changes: Mapping[int, str], reordered: frozenset[int] = frozenset()) -> Section:
-    rows = {text: text.encode() for text in changes.values()}
-    starts = dict(zip(rows, accumulate(map(len, rows.values()), initial=0), strict=False))
-    places = {code: starts[text] << 8 | len(rows[text]) for code, text in changes.items()}
+class _Replacements(NamedTuple):
+    codes: NDArray[np.intp]
+    # Of what replaces each, in bytes.
+    sizes: NDArray[np.integer]
+    pool: bytes
+
+
+def mapping(changes: Mapping[int, str]) -> Section:
+    return _mapping(np.zeros(unicode.CODE_POINTS, np.uint8), _listed(changes))
+
+
+def _mapping(classes: NDArray[np.uint8], *groups: _Replacements) -> Section:
+    """`classes` is 1 for the characters to delete, and 2 for those that may be reordered."""
+    codes = np.concatenate([group.codes for group in groups])
+    sizes = np.concatenate([group.sizes for group in groups], dtype=np.uint32, casting="unsafe")
+    classes[codes] = np.maximum(classes[codes], 1)
+    starts = np.cumsum(sizes, dtype=np.uint32) - sizes
     return {
         "kind": "mapping",
-        "classes": class_table(np.where(among(reordered), 2, among(changes))),
-        "rows": sparse_table(places, 0, np.uint32),
-        "pool": b"".join(rows.values()),
+        "classes": class_table(classes),
+        "rows": scattered_table(codes, np.where(sizes, starts << 8 | sizes, 0), 0),
+        "pool": b"".join(group.pool for group in groups),
     }
 
 
+def _listed(changes: Mapping[int, str]) -> _Replacements:
+    pool, bounds = joined(changes.values())
+    return _Replacements(np.fromiter(changes, np.intp, len(changes)), np.diff(bounds), pool)
+
+
+def _spaced(codes: NDArray[np.intp], spaces: int) -> _Replacements:
+    """Chinese characters, each with so many spaces on either side."""
+    texts = np.full((len(codes), 2 * spaces + 1), ord(" "), "<u4")
+    texts[:, spaces] = codes
+    return _Replacements(codes, np.uint8(2 * spaces + 3) + (codes > 0xFFFF), _utf8(texts))
+
+
+def _syllables() -> _Replacements:
+    """Hangul's decompositions, which the kernel's own form works out by arithmetic."""
+    jamo = np.stack(np.meshgrid(_LEADS, _VOWELS, [0, *_TAILS], indexing="ij"), -1).reshape(-1, 3)
+    codes = np.arange(_SYLLABLES.start, _SYLLABLES.stop)
+    return _Replacements(codes, np.where(jamo[:, 2], 9, 6), _utf8(jamo[jamo > 0].astype("<u4")))
+
+
+def _utf8(codes: NDArray[np.uint32]) -> bytes:
+    return str(codes.data, "utf-32-le").encode()
+
+
 @functools.lru_cache(maxsize=16)
-def _fused(steps: tuple[Step, ...]) -> Section:
-    return mapping(_compose(*map(_changes, steps)))
+def _fused(steps: tuple[Step | Decomposing, ...], reordered: tuple[int, ...] = ()) -> Section:
+    """The characters that a step lists go through all the steps.
+
+    BERT's classes and Hangul are far larger. The rest of each meets only its own step.
+    """
+    codes = _listed_codes(steps)
+    results = zip(codes, _rewritten(codes, steps), strict=True)
+    groups = [_listed({code: text for code, text in results if text != chr(code)})]
+    classes = np.zeros(unicode.CODE_POINTS, np.uint8)
+    if spaces := steps.count("bert chinese"):
+        chinese = unicode.members("bert_chinese").copy()
+        chinese[codes] = False
+        groups.append(_spaced(np.flatnonzero(chinese), spaces))
+    if "NFD" in steps or "NFKD" in steps:
+        groups.append(_syllables())
+    if "bert clean" in steps:
+        classes |= unicode.members("bert_removed")
+        classes[codes] = 0
+    classes[list(reordered)] = 2
+    return _mapping(classes, *groups)
 
 
 @functools.lru_cache(maxsize=16)
 def _fused_around(before: tuple[Step, ...], form: Decomposing, after: tuple[Step, ...]) -> Section:
     """Decomposing also reorders marks, which no one can tell if the later steps delete them."""
-    decomposed = _compose(*map(_changes, before), _full_decompositions(form == "NFKD"))
-    last = _compose(*map(_changes, after))
-    marks = np.flatnonzero(unicode.combining_classes()).tolist()
-    kept_marks = {chr(code) for code in marks if last.get(code) != ""}
-    reordered = {code for code, text in decomposed.items() if not kept_marks.isdisjoint(text)}
-    reordered |= {ord(mark) for mark in kept_marks if ord(mark) not in decomposed}
-    return mapping(_compose(decomposed, last), frozenset(reordered)) | {
+    marks = np.flatnonzero(unicode.combining_classes() != 0).tolist()
+    kept = {chr(mark) for mark, text in zip(marks, _rewritten(marks, after), strict=True) if text}
+    codes = [*marks, *_listed_codes((*before, form))]
+    decomposed = zip(codes, _rewritten(codes, (*before, form)), strict=True)
+    reordered = tuple(code for code, text in decomposed if not kept.isdisjoint(text))
+    return _fused((*before, form, *after), reordered) | {
         "reorders": True,
         "before": _fused(before),
         "form": _unicode_form(form),
@@ -179,16 +237,33 @@ def _fused_around(before: tuple[Step, ...], form: Decomposing, after: tuple[Step
     }
 
 
-def _compose(*steps: Mapping[int, str]) -> dict[int, str]:
-    codes = sorted(set().union(*steps))
-    texts = list(map(chr, codes))
+def _listed_codes(steps: Iterable[Step | Decomposing]) -> list[int]:
+    return sorted(set[int]().union(*map(_changes, steps)))
+
+
+def _rewritten(codes: Sequence[int], steps: Iterable[Step | Decomposing]) -> list[str]:
+    """What the steps make of each character."""
+
+    def among_text(name: str) -> list[int]:
+        present = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+        return list(present[unicode.members(name)[present]].tolist())
+
+    text = _SEPARATOR.join(map(chr, codes))
     for step in steps:
-        texts = [text.translate(step) for text in texts]
-    pairs = zip(codes, texts, strict=True)
-    return {code: result for code, result in pairs if result != chr(code)}
+        changes = _changes(step)
+        if step == "bert clean":
+            changes = changes | dict.fromkeys(among_text("bert_removed"), "")
+        elif step == "bert chinese":
+            changes = {code: f" {chr(code)} " for code in among_text("bert_chinese")}
+        # A character that the table lacks costs an exception.
+        text = text.translate({ord(_SEPARATOR): _SEPARATOR} | changes)
+    return text.split(_SEPARATOR) if codes else []
 
 
-def _changes(step: Step) -> Mapping[int, str]:
+@functools.cache
+def _changes(step: Step | Decomposing) -> dict[int, str]:
+    """Apart from what BERT removes, Chinese characters and Hangul syllables."""
+
     def codes(name: str) -> list[int]:
         return list(np.flatnonzero(unicode.members(name)).tolist())
 
@@ -200,18 +275,13 @@ def _changes(step: Step) -> Mapping[int, str]:
         case "nmt":
             return dict.fromkeys(_NMT_REMOVED, "") | dict.fromkeys(map(ord, _NMT_SPACES), " ")
         case "bert clean":
-            return dict.fromkeys(codes("space"), " ") | dict.fromkeys(codes("bert_removed"), "")
+            return dict.fromkeys(codes("space"), " ")
         case "bert chinese":
-            return {code: f" {chr(code)} " for code in codes("bert_chinese")}
+            return {}
         case "bert accents":
             return dict.fromkeys(codes("bert_accent"), "")
-
-
-def _full_decompositions(compatibility: bool) -> dict[int, str]:
-    """With Hangul syllables, which the kernel's own form works out by arithmetic."""
-    jamo = product(map(chr, _LEADS), map(chr, _VOWELS), ["", *map(chr, _TAILS)])
-    syllables = dict(zip(_SYLLABLES, map("".join, jamo), strict=True))
-    return unicode.decompositions(compatibility) | syllables
+        case "NFD" | "NFKD":
+            return unicode.decompositions(step == "NFKD")
 
 
 @functools.cache

@@ -48,17 +48,25 @@ def code_table(values: NDArray[Any]) -> Section:
 
 def sparse_table(values: Mapping[int, int], default: int, dtype: type[np.integer[Any]]) -> Section:
     """As `code_table`, where most code points have the `default`."""
-    blocks, places = np.divmod(np.fromiter(values, np.int64, len(values)), 64)
-    starts = np.unique(np.concatenate([[0], blocks, blocks + 1]))
-    starts = starts[starts < _BLOCKS]
-    rows = np.full((len(starts), 64), default, dtype)
-    rows[starts.searchsorted(blocks), places] = list(values.values())
+    codes = np.fromiter(values, np.intp, len(values))
+    return scattered_table(codes, np.fromiter(values.values(), dtype, len(values)), default)
+
+
+def scattered_table(codes: NDArray[np.intp], values: NDArray[Any], default: int) -> Section:
+    """As `sparse_table`, from arrays."""
+    blocks = codes >> 6
+    starts_run = np.zeros(_BLOCKS + 1, np.bool_)
+    starts_run[0] = starts_run[blocks] = starts_run[1:][blocks] = True
+    starts = np.flatnonzero(starts_run[:-1])
+    rows = np.full((len(starts), 64), default, values.dtype)
+    rows[(np.cumsum(starts_run) - 1)[blocks], codes & 63] = values
     return _runs_of_blocks(starts, rows)
 
 
 def _runs_of_blocks(starts: NDArray[Any], rows: NDArray[Any]) -> Section:
     numbers: dict[bytes, int] = {}
-    firsts = [numbers.setdefault(row.tobytes(), len(numbers)) for row in rows]
+    whole_rows = rows.view(f"V{rows[0].nbytes}").ravel().tolist()
+    firsts = [numbers.setdefault(row, len(numbers)) for row in whole_rows]
     blocks = np.repeat(np.array(firsts, np.uint16), np.diff(starts, append=_BLOCKS))
     return {"blocks": blocks, "values": b"".join(numbers)}
 
@@ -78,4 +86,19 @@ def among(codes: Iterable[int]) -> NDArray[np.bool_]:
 
 def trie(keys: Iterable[bytes | None]) -> bytes:
     """Maps each key to its position."""
-    return _kernel.build_trie([key or b"" for key in keys])
+    return _kernel.build_trie(keys)
+
+
+def joined(strings: Iterable[str | bytes | None]) -> tuple[bytes, NDArray[np.uint32]]:
+    """Their bytes end to end, and where each starts, followed by the end."""
+    data, bounds = _kernel.join(strings)
+    return data, np.frombuffer(bounds, np.uint32)
+
+
+def sizes_of(strings: Iterable[str | bytes | None]) -> NDArray[np.uint32]:
+    return np.diff(joined(strings)[1])
+
+
+def heads(strings: Iterable[bytes | None]) -> NDArray[np.uint8]:
+    """A row for each: its first 15 bytes, padded, and then its size, or 16 if that is more."""
+    return np.frombuffer(bytearray(_kernel.heads(strings)), np.uint8).reshape(-1, 16)

@@ -1,9 +1,12 @@
 """A Spec's pre-tokenizers to the kernel's stages, each of which cuts text or rewrites it."""
 
+from __future__ import annotations
+
 import functools
-from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
+from msgspec import Struct, structs
 from numpy.typing import NDArray
 
 from tokenloom import unicode
@@ -12,10 +15,13 @@ from tokenloom.tokenizer.engine.compiling.finders import automaton_tables
 from tokenloom.tokenizer.engine.compiling.normalizing import mapping, prefix
 from tokenloom.tokenizer.engine.compiling.packing import Section, among, class_table, code_table
 from tokenloom.tokenizer.patterns import published
-from tokenloom.tokenizer.patterns.automaton import Automaton, automaton_of_class, compile_automaton
 from tokenloom.tokenizer.spec import pre_tokenizers
+from tokenloom.tokenizer.spec.pattern import Pattern
 from tokenloom.tokenizer.spec.pre_tokenizers import Behavior, PreTokenizer
 from tokenloom.tokenizer.spec.vocabulary import SPACE_MARKER
+
+if TYPE_CHECKING:
+    from tokenloom.tokenizer.patterns.automaton import Automaton
 
 # As in kernel/split/runs.cpp. RUN and each class above it forms runs of its own.
 DROPPED, ALONE, MARKER, RUN = 1, 2, 3, 4
@@ -36,8 +42,7 @@ _SYMBOL, _APOSTROPHE, _SLASH, _SPACE, _BLANK, _NEWLINE, _NUMBER = range(1, 8)
 _LOWER, _UPPER, _UNCASED, _MARK = range(8, 12)
 
 
-@dataclass(frozen=True)
-class Stage:
+class Stage(Struct, frozen=True):
     tables: Section
     # How it cuts, in a few words. None for a stage that rewrites.
     path: str | None = None
@@ -101,8 +106,7 @@ def _at_class(members: NDArray[np.bool_], behavior: Behavior) -> Stage:
     kinds = {"Removed": DROPPED, "Isolated": ALONE, "Contiguous": RUN + 1, "MergedWithNext": MARKER}
     if behavior in kinds:
         return _runs((members, kinds[behavior]))
-    finder = finders.automaton_finder(automaton_of_class(members, repeat=False), "of one character")
-    return Stage(_matches(finder, behavior, invert=False), "an automaton")
+    return Stage(_matches(finders.class_finder(members), behavior, invert=False), "an automaton")
 
 
 def _matches(finder: Section, behavior: Behavior, *, invert: bool) -> Section:
@@ -117,7 +121,7 @@ def _split(step: pre_tokenizers.Split) -> Stage:
         return _at_class(among([ord(pattern.source)]), step.behavior)
     # The word patterns leave no gaps, so these ways of keeping their matches are all one.
     keeps_matches = step.behavior == "Isolated" or (step.behavior == "Removed" and step.invert)
-    if keeps_matches and automaton and (name := _published_name(automaton)):
+    if keeps_matches and automaton and (name := _published_name(pattern.source, automaton)):
         return _words(name)
     return Stage(
         _matches(finders.finder(pattern), step.behavior, invert=step.invert),
@@ -138,8 +142,7 @@ def _metaspace(step: pre_tokenizers.Metaspace, marker: str) -> list[Stage]:
     return stages
 
 
-@dataclass(frozen=True)
-class _WordRules:
+class _WordRules(Struct, frozen=True):
     prefixed: bool = True
     single_digits: bool = False
     digits_join_words: bool = False
@@ -160,11 +163,15 @@ _WORD_RULES = {
 }
 
 
-def _published_name(automaton: Automaton) -> str | None:
+def _published_name(source: str, automaton: Automaton) -> str | None:
     """Recognises a pattern that the kernel runs by bit masks, however it is spelled."""
-    return next(
-        (n for n in _WORD_RULES if compile_automaton(published.NAMED[n]) == automaton), None
-    )
+    # Each costs a compilation, so the likeliest goes first.
+    names = sorted(_WORD_RULES, key=lambda name: published.NAMED[name] != source)
+    return next((n for n in names if _published_automaton(n) == automaton), None)
+
+
+def _published_automaton(name: str) -> Automaton | None:
+    return finders.automaton_of(Pattern(published.NAMED[name]))
 
 
 @functools.cache
@@ -175,7 +182,7 @@ def _word_tables(name: str) -> Section:
     for members, kind in (named | ({"M": _MARK} if rules.marks_are_letters else {})).items():
         classes[unicode.members(members)] = kind
     classes[list(b"'/ \r\n")] = _APOSTROPHE, _SLASH, _SPACE, _NEWLINE, _NEWLINE
-    automaton = compile_automaton(published.NAMED[name])
+    automaton = _published_automaton(name)
     assert automaton is not None
     tables = {"classes": class_table(classes), "automaton": automaton_tables(automaton)}
-    return {"kind": "words"} | tables | asdict(rules)
+    return {"kind": "words"} | tables | structs.asdict(rules)

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from tokenloom import _kernel
 from tokenloom.errors import UnsupportedError
+from tokenloom.tokenizer.engine.compiling.packing import heads
 from tokenloom.tokenizer.engine.decoding import layout, rewriting
 from tokenloom.tokenizer.engine.decoding.rewriting import Rewrite, decodable_tokens, steps_of
 from tokenloom.tokenizer.spec import Spec, decoders, models, normalizers
@@ -17,17 +18,15 @@ from tokenloom.tokenizer.spec.vocabulary import SPACE_MARKER, tokens_by_id
 _MOST_GROWTH = 1000
 
 
-@dataclass(frozen=True)
-class _Plan:
+class _Plan(Struct, frozen=True):
     """A chain of the shape: rewrite each token, take its bytes, join, drop one leading byte."""
 
     rewrites: tuple[Rewrite, ...]
-    to_bytes: Callable[[str], bytes]
+    to_bytes: Callable[[list[str]], list[bytes]]
     leading_byte: bytes
 
 
-@dataclass(frozen=True)
-class _Spelled:
+class _Spelled(Struct, frozen=True):
     flags: bytearray
     middle: list[bytes]
     opening: list[bytes] | None
@@ -66,10 +65,10 @@ def _plan(steps: Sequence[decoders.Decoder]) -> _Plan | None:
             break
         rewrites.append(step)
     rest = steps[len(rewrites) :]
-    to_bytes: Callable[[str], bytes] = str.encode
+    to_bytes: Callable[[list[str]], list[bytes]] = _plain_bytes
     match rest:
         case [decoders.ByteLevel(), *rest]:
-            to_bytes, rest = rewriting.byte_level_bytes, [decoders.Fuse(), *rest]
+            to_bytes, rest = rewriting.all_byte_level_bytes, [decoders.Fuse(), *rest]
         case [decoders.ByteFallback(), *rest]:
             to_bytes = _fallback_bytes
     joined = bool(rest) and rest[0] == decoders.Fuse()
@@ -87,8 +86,12 @@ def _plan(steps: Sequence[decoders.Decoder]) -> _Plan | None:
     return _Plan(tuple(rewrites), to_bytes, leading_byte)
 
 
-def _fallback_bytes(token: str) -> bytes:
-    return rewriting.fallback_byte(token) or token.encode()
+def _plain_bytes(tokens: list[str]) -> list[bytes]:
+    return list(map(str.encode, tokens))
+
+
+def _fallback_bytes(tokens: list[str]) -> list[bytes]:
+    return [("<0x" in t and rewriting.fallback_byte(t)) or t.encode() for t in tokens]
 
 
 def _spell(plan: _Plan, tokens: list[str], flags: bytearray) -> _Spelled:
@@ -96,7 +99,7 @@ def _spell(plan: _Plan, tokens: list[str], flags: bytearray) -> _Spelled:
         rewritten = tokens
         for step in plan.rewrites:
             rewritten = rewriting.rewrite(step, rewritten, first=first, last=last)
-        return list(map(plan.to_bytes, rewritten))
+        return plan.to_bytes(rewritten)
 
     middle = spellings()
     opening = spellings(first=True) if any(map(rewriting.minds_first, plan.rewrites)) else None
@@ -132,7 +135,7 @@ def _spell_sentencepiece(spec: Spec) -> _Spelled:
             middle[token_id] = opening[token_id] = data
             flags[token_id] = layout.SPECIAL | (0 if data else layout.KEEPS_OPENING)
         elif kind is PieceKind.BYTE:
-            middle[token_id] = opening[token_id] = _fallback_bytes(piece)
+            middle[token_id] = opening[token_id] = rewriting.fallback_byte(piece) or piece.encode()
         else:
             middle[token_id] = data = piece.replace(SPACE_MARKER, " ").encode()
             opening[token_id] = data[drops_space and piece.startswith(SPACE_MARKER) :]
@@ -156,16 +159,14 @@ def _pack(spelled: _Spelled) -> dict[str, bytes | int]:
         (layout.CLOSING, spelled.closing),
     ):
         if spellings is not None:
-            tables[key] = b"".join(spellings)
-            bounds = np.cumsum([0, *map(len, spellings)], dtype=np.uint32)
-            tables[key + layout.BOUNDS] = bounds.tobytes()
+            tables[key], tables[key + layout.BOUNDS] = _kernel.join(spellings)
     return tables
 
 
 def _rows(spellings: list[bytes], flags: bytearray) -> bytes:
-    lengths = np.fromiter(map(len, spellings), np.int64, len(spellings))
+    rows = heads(spellings)
+    lengths = rows[:, -1]
     may_be_skipped = np.frombuffer(flags, np.uint8) & (layout.UNUSED | layout.SPECIAL)
     has_row = (lengths > 0) & (lengths < layout.ROW_SIZE) & (may_be_skipped == 0)
-    rows = np.array(spellings, f"S{layout.ROW_SIZE}").view(np.uint8).reshape(-1, layout.ROW_SIZE)
     rows[:, -1] = np.where(has_row, lengths, layout.NO_ROW)
     return rows.tobytes()

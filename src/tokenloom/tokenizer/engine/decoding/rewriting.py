@@ -1,14 +1,14 @@
 """The tokens that decoders start from, and what a decoder does to one of them."""
 
 import re
+from itertools import repeat
 
+from tokenloom import _kernel
 from tokenloom.tokenizer.engine.compiling import normalize
 from tokenloom.tokenizer.engine.decoding.layout import SPECIAL, UNUSED
 from tokenloom.tokenizer.engine.decoding.utf8 import unescape
-from tokenloom.tokenizer.patterns import parser, tree
-from tokenloom.tokenizer.patterns.backtracking import compile_finder
 from tokenloom.tokenizer.spec import AddedToken, Spec, decoders, normalizers
-from tokenloom.tokenizer.spec.byte_level import from_byte_level, to_byte_level
+from tokenloom.tokenizer.spec.byte_level import ALPHABET, from_byte_level, to_byte_level
 from tokenloom.tokenizer.spec.vocabulary import tokens_by_id
 
 Rewrite = (
@@ -46,7 +46,7 @@ def decodable_tokens(spec: Spec) -> tuple[list[str], bytearray]:
     marks = {None: UNUSED} | {
         added.content: SPECIAL for added in spec.added_tokens if added.special
     }
-    flags = bytearray([marks.get(token, 0) for token in tokens])
+    flags = bytearray(map(marks.get, tokens, repeat(0)))
     if steps_of(spec)[:1] == (decoders.ByteLevel(),):
         for added in spec.added_tokens:
             if _is_plain_text(spec, added) and from_byte_level(texts[added.id]) is not None:
@@ -81,7 +81,7 @@ def rewrite(step: Rewrite, tokens: list[str], *, first: bool, last: bool) -> lis
         case decoders.WordPiece(prefix=prefix):
             if not first:
                 tokens = [t[len(prefix) :] if t.startswith(prefix) else " " + t for t in tokens]
-            return list(map(clean_up, tokens)) if step.cleanup else tokens
+            return _all_cleaned_up(tokens) if step.cleanup else tokens
         case decoders.EndOfWord():
             return [token.replace(step.suffix, "" if last else " ") for token in tokens]
 
@@ -102,6 +102,8 @@ def most_growth(step: decoders.Decoder) -> float:
         case decoders.Replace(pattern, content) if pattern.literal and pattern.source:
             return max(1, len(content) / len(pattern.source))
         case decoders.Replace(pattern, content):
+            from tokenloom.tokenizer.patterns import parser, tree
+
             inserts = tree.can_be_empty(parser.parse(pattern.source, literal=pattern.literal))
             return max(1, len(content) + inserts)
         # The empty string is found between any two characters.
@@ -115,6 +117,20 @@ def clean_up(token: str) -> str:
         for spaced, closed in _CLEANUPS.items():
             token = token.replace(spaced, closed)
     return token
+
+
+def _all_cleaned_up(tokens: list[str]) -> list[str]:
+    """As one text, which is far quicker, unless a token holds the separator."""
+    text = "\0".join(tokens)
+    if not _NEEDS_CLEANUP.search(text):
+        return tokens
+    cleaned = clean_up(text).split("\0")
+    return cleaned if len(cleaned) == len(tokens) else list(map(clean_up, tokens))
+
+
+def all_byte_level_bytes(tokens: list[str]) -> list[bytes]:
+    spelled = zip(_kernel.to_bytes(tokens, ALPHABET), tokens, strict=True)
+    return [data or unescape(token) for data, token in spelled]
 
 
 def byte_level_bytes(token: str) -> bytes:
@@ -132,6 +148,8 @@ def fallback_byte(token: str) -> bytes | None:
 def _replace(step: decoders.Replace, tokens: list[str]) -> list[str]:
     if step.pattern.literal:  # Not even the empty pattern matches an empty token.
         return [token and token.replace(step.pattern.source, step.content) for token in tokens]
+    from tokenloom.tokenizer.patterns.backtracking import compile_finder
+
     find = compile_finder(step.pattern.source)
     # A search costs far more than a look-up, and a text's tokens repeat.
     replaced = {t: step.content.join(_between(t, find(t))) for t in dict.fromkeys(tokens)}

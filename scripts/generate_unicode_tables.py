@@ -1,4 +1,4 @@
-"""Regenerate src/tokenloom/unicode/tables.npz by asking tokenizers about every code point.
+"""Regenerate src/tokenloom/unicode/tables.msgpack by asking tokenizers about every code point.
 
 The library mixes several versions of Unicode, so no one database describes it. Where this script
 reads another source, that source only proposes values which the library then confirms. The
@@ -11,10 +11,12 @@ come from the regex package, and the tests confirm all that shows.
 
 import itertools
 import unicodedata
+import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import regex
 import tokenizers
@@ -22,7 +24,7 @@ from numpy.typing import NDArray
 from regex import _regex
 from tokenizers import Regex, decoders, normalizers, pre_tokenizers
 
-OUTPUT = Path(__file__).parents[1] / "src/tokenloom/unicode/tables.npz"
+OUTPUT = Path(__file__).parents[1] / "src/tokenloom/unicode/tables.msgpack"
 REQUIRED = ((tokenizers, "0.23.3"), (regex, "2026.1.15"))
 CODE_POINTS = 0x110000
 EVERYTHING = "".join(map(chr, itertools.chain(range(0xD800), range(0xE000, CODE_POINTS))))
@@ -234,7 +236,8 @@ def main() -> None:
         **case_tables(),
         **class_tables(),
     }
-    np.savez_compressed(OUTPUT, allow_pickle=False, **tables)
+    packed = {k: (v.dtype.str, v.shape, zlib.compress(v.tobytes())) for k, v in tables.items()}
+    OUTPUT.write_bytes(msgspec.msgpack.encode(packed))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,8 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <utility>
+
 #include "core/trie.h"
 #include "models/last_merges.h"
 #include "models/token_index.h"
@@ -19,38 +21,68 @@ std::span<const Merge> merges_of(const MergeRows& rows) {
   return {reinterpret_cast<const Merge*>(rows.data()), rows.shape(0)};
 }
 
-// Borrows the bytes of each item of a sequence: a str's are its UTF-8, and None has no data.
+std::string_view bytes_in(nb::handle item) {
+  Py_ssize_t size = 0;
+  char* data = nullptr;
+  if (PyUnicode_Check(item.ptr())) {
+    data = const_cast<char*>(PyUnicode_AsUTF8AndSize(item.ptr(), &size));
+  } else {
+    PyBytes_AsStringAndSize(item.ptr(), &data, &size);
+  }
+  if (!data) throw nb::python_error();
+  return {data, static_cast<size_t>(size)};
+}
+
+// A copy of the bytes of each item of a sequence, end to end, where they are quick to revisit.
+// A str's are its UTF-8, and None's view has no data.
 struct Strings {
-  explicit Strings(nb::handle sequence) : items(sequence) {
-    views.reserve(items.size());
+  explicit Strings(nb::handle sequence) {
+    const nb::tuple items(sequence);
+    bounds.reserve(items.size() + 1);
     for (const nb::handle item : items) {
-      char* data = nullptr;
-      Py_ssize_t size = 0;
-      if (PyUnicode_Check(item.ptr())) {
-        data = const_cast<char*>(PyUnicode_AsUTF8AndSize(item.ptr(), &size));
-      } else if (!item.is_none()) {
-        PyBytes_AsStringAndSize(item.ptr(), &data, &size);
-      }
-      if (!data && !item.is_none()) throw nb::python_error();
-      views.emplace_back(data, data ? size : 0);
+      if (!item.is_none()) joined.append(bytes_in(item));
+      if (joined.size() >= kNone)
+        throw InputError("The vocabulary's tokens are too long in total.");
+      bounds.push_back(joined.size());
+    }
+    views.resize(items.size());
+    for (size_t i = 0; i < views.size(); ++i) {
+      if (PyTuple_GET_ITEM(items.ptr(), i) == Py_None) continue;
+      views[i] = {joined.data() + bounds[i], bounds[i + 1] - bounds[i]};
     }
   }
+  Strings(const Strings&) = delete;
 
-  nb::tuple items;
+  std::string joined;
+  std::vector<u32> bounds{0};
   std::vector<std::string_view> views;
 };
+
+TokenIndex index_of(const Strings& tokens) {
+  TokenIndex index(tokens.views);
+  for (u32 id = 0; id < tokens.views.size(); ++id) {
+    if (tokens.views[id].data()) index.add(id);
+  }
+  return index;
+}
+
+// Whether two merges have the same parts. Rows are grouped by their left part, and each right
+// part notes the last left one that it was seen with.
+bool has_repeats(const std::vector<Merge>& merges, size_t id_limit) {
+  std::vector<u32> latest(id_limit, kNone), earlier(merges.size()), seen_with(id_limit, kNone);
+  for (u32 i = 0; i < merges.size(); ++i) earlier[i] = std::exchange(latest[merges[i].left], i);
+  for (u32 left = 0; left < id_limit; ++left) {
+    for (u32 i = latest[left]; i != kNone; i = earlier[i]) {
+      if (std::exchange(seen_with[merges[i].right], left) == left) return true;
+    }
+  }
+  return false;
+}
 
 // The strings end to end, and where each starts, followed by the end.
 std::pair<nb::bytes, nb::bytes> join(nb::handle sequence) {
   const Strings strings(sequence);
-  std::string joined;
-  std::vector<u32> bounds{0};
-  for (const std::string_view view : strings.views) {
-    if (joined.append(view).size() >= kNone)
-      throw InputError("The vocabulary's tokens are too long in total.");
-    bounds.push_back(joined.size());
-  }
-  return {nb::bytes(joined.data(), joined.size()), bytes_from(bounds)};
+  return {nb::bytes(strings.joined.data(), strings.joined.size()), bytes_from(strings.bounds)};
 }
 
 // Sixteen bytes for each string: its first fifteen, padded, and then its size, or 16 if greater.
@@ -88,15 +120,49 @@ nb::list to_bytes(nb::handle sequence, const nb::str& alphabet) {
   return spelled;
 }
 
+// The pair of ids for each row, which is a tuple of two tokens or has them around one `separator`.
+// None unless every row names two tokens, and no two rows the same.
+nb::object pair_ids(nb::handle sequence, nb::handle rows, char separator) {
+  const Strings tokens(sequence);
+  const TokenIndex ids = index_of(tokens);
+  std::vector<Merge> merges;
+  for (const nb::handle row : nb::tuple(rows)) {
+    std::string_view left, right;
+    if (PyTuple_Check(row.ptr()) && PyTuple_GET_SIZE(row.ptr()) == 2) {
+      left = bytes_in(PyTuple_GET_ITEM(row.ptr(), 0));
+      right = bytes_in(PyTuple_GET_ITEM(row.ptr(), 1));
+    } else {
+      const std::string_view both = bytes_in(row);
+      const size_t at = both.find(separator);
+      if (at == both.npos || at != both.rfind(separator)) return nb::none();
+      left = both.substr(0, at);
+      right = both.substr(at + 1);
+    }
+    merges.push_back({ids.find(left), ids.find(right)});
+    if (merges.back().left == kNone || merges.back().right == kNone) return nb::none();
+  }
+  if (has_repeats(merges, tokens.views.size())) return nb::none();
+  // The pairs share one object for each id, and are no work for the garbage collector.
+  std::vector<nb::object> numbers(tokens.views.size());
+  const auto number = [&](u32 id) {
+    return numbers[id] ? numbers[id] : numbers[id] = nb::int_(id);
+  };
+  nb::list pairs;
+  for (const Merge& merge : merges) {
+    const nb::tuple pair = nb::make_tuple(number(merge.left), number(merge.right));
+    PyObject_GC_UnTrack(pair.ptr());
+    pairs.append(pair);
+  }
+  return nb::tuple(nb::handle(pairs));
+}
+
 // A Merge for each pair of ids, whose product is the left token and then the right one without its
-// first `cut` bytes. It stops at a pair with an id or a product that no token has.
-nb::bytes merge_rows(nb::handle sequence, nb::handle pairs, size_t cut) {
+// first `cut` bytes, and whether any pair is repeated. It stops at a pair with an id or a product
+// that no token has.
+std::pair<nb::bytes, bool> merge_rows(nb::handle sequence, nb::handle pairs, size_t cut) {
   const Strings strings(sequence);
   const std::vector<std::string_view>& tokens = strings.views;
-  TokenIndex ids(tokens);
-  for (u32 id = 0; id < tokens.size(); ++id) {
-    if (tokens[id].data()) ids.add(id);
-  }
+  const TokenIndex ids = index_of(strings);
   std::vector<Merge> merges;
   std::string product;
   for (const nb::handle pair : nb::tuple(pairs)) {
@@ -110,7 +176,7 @@ nb::bytes merge_rows(nb::handle sequence, nb::handle pairs, size_t cut) {
     if (made == kNone) break;
     merges.push_back({left, right, static_cast<u32>(merges.size()), made});
   }
-  return bytes_from(merges);
+  return {bytes_from(merges), has_repeats(merges, tokens.size())};
 }
 
 }  // namespace
@@ -119,6 +185,7 @@ void bind_builders(nb::module_& module) {
   module.def("join", join);
   module.def("heads", heads);
   module.def("to_bytes", to_bytes);
+  module.def("pair_ids", pair_ids);
   module.def("merge_rows", merge_rows);
   module.def("build_trie",
              [](nb::handle keys) { return bytes_from(build_trie(Strings(keys).views)); });
@@ -138,11 +205,10 @@ void bind_builders(nb::module_& module) {
   });
   module.def(
       "derive_merges",
-      [](const std::vector<nb::bytes>& tokens, const std::vector<std::int64_t>& ranks,
-         bool by_character) {
+      [](nb::handle tokens, const std::vector<std::int64_t>& ranks, bool by_character) {
+        const Strings strings(tokens);
         std::vector<std::tuple<u32, u32, u32>> merges;
-        for (const auto& [left, right, token] :
-             derive_merges(views_of(tokens), ranks, by_character)) {
+        for (const auto& [left, right, token] : derive_merges(strings.views, ranks, by_character)) {
           merges.emplace_back(left, right, token);
         }
         return merges;

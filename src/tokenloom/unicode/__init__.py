@@ -9,9 +9,11 @@ marks and scripts, and 8.0 for BERT's classes.
 """
 
 import functools
-from pathlib import Path
+import os
+import zlib
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -89,9 +91,16 @@ def expanding_folds() -> dict[int, str]:
 
 
 @functools.cache
+def _archive() -> dict[str, tuple[str, list[int], bytes]]:
+    """Each array's type, shape and compressed bytes. NumPy's own archives are slow to open."""
+    with open(os.path.join(os.path.dirname(__file__), "tables.msgpack"), "rb") as file:
+        return dict(msgspec.msgpack.decode(file.read()))
+
+
+@functools.cache
 def _stored(name: str) -> NDArray[Any]:
-    with np.load(Path(__file__).with_name("tables.npz")) as archive:
-        return np.asarray(archive[name])
+    dtype, shape, data = _archive()[name]
+    return np.frombuffer(zlib.decompress(data), dtype).reshape(shape)
 
 
 def _strings(name: str) -> list[str]:

@@ -1,9 +1,10 @@
 """From a file's spellings to a model's tables of tokens and merges."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from operator import eq
 
+from tokenloom import _kernel
 from tokenloom.tokenizer.spec.validation import ID_LIMIT, check_id, invalid
 
 
@@ -24,9 +25,15 @@ def token_table(ids: Mapping[str, int], field: str) -> tuple[str | None, ...]:
 
 
 def merge_table(
-    rows: Iterable[tuple[str, str] | str], ids: Mapping[str, int], place: Callable[[int], str]
+    rows: Sequence[tuple[str, str] | str], tokens: Sequence[str | None], place: Callable[[int], str]
 ) -> tuple[tuple[int, int], ...]:
     """Each row is a pair, or both tokens in one string. `place` names a row by its index."""
+    # The kernel knows no comments, but only a token that starts like one could let one pass.
+    if "#version" not in " ".join(filter(None, tokens)):
+        has_heading = bool(rows) and rows[0][:8] == "#version"
+        if (pairs := _kernel.pair_ids(tokens, rows[has_heading:], " ")) is not None:
+            return pairs
+    ids = {token: number for number, token in enumerate(tokens)}
     merges = []
     for index, row in enumerate(rows):
         try:
@@ -42,7 +49,5 @@ def merge_table(
             raise invalid(place(index), problem) from None
         except KeyError as error:
             raise invalid(place(index), f"{error.args[0]!r:.80} is not in the vocabulary") from None
-    if len(set(merges)) == len(merges):
-        return tuple(merges)
     # A pair that is listed twice applies at its later place.
     return tuple(reversed(dict.fromkeys(reversed(merges))))

@@ -363,9 +363,10 @@ def _read_bpe(model: Fields, byte_level: bool) -> BPE:
     ids = model.get("vocab", dict[str, int])
     unknown = model.get("unk_token", str, None)
     merges = model.get("merges", list[tuple[str, str] | str])
+    tokens = token_table(ids, "model.vocab")
     bpe = BPE(
-        tokens=token_table(ids, "model.vocab"),
-        merges=merge_table(merges, ids, "model.merges[{}]".format),
+        tokens=tokens,
+        merges=merge_table(merges, tokens, "model.merges[{}]".format),
         unk_id=ids.get(unknown),
         fuse_unk=model.get("fuse_unk", bool, False),
         byte_fallback=model.get("byte_fallback", bool, False),

@@ -57,14 +57,17 @@ def parse(
             "file does not say how text is split. Save the tokenizer with transformers to get a "
             "tokenizer.json."
         )
+    tokens = token_table(ids, "vocabulary")
     with blaming(merges_path):
         text = decode_text(read_content(merges_path))
         lines = [line.strip(" \t") for line in LINE_END.split(text)]
         numbers = [number for number, line in enumerate(lines, 1) if line]
         if not numbers:
             raise InputError("the file is empty. Download or export it again.")
-        merges = merge_table(filter(None, lines), ids, lambda index: f"line {numbers[index]}")
-    model = BPE(token_table(ids, "vocabulary"), merges)
+        merges = merge_table(
+            list(filter(None, lines)), tokens, lambda index: f"line {numbers[index]}"
+        )
+    model = BPE(tokens, merges)
     made = {f"{model.tokens[left]}{model.tokens[right]}" for left, right in merges}
     spec = Spec(model, decoders=(decoders.ByteLevel(),), roles=settings.roles_of_bare(ids))
     spec = configuring.with_tokens(spec, configuring.listed_tokens(settings, spec.roles))

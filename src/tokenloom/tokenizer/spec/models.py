@@ -1,16 +1,19 @@
 """Models turn one word into ids. In each, `tokens[i]` spells id i, or is None where i is unused."""
 
 from enum import IntEnum
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
+
+from tokenloom import _kernel
 
 
 class _Model(Struct, frozen=True, tag=True):
     pass
 
 
-class BPE(_Model, frozen=True):
+class BPE(_Model, frozen=True, dict=True):
     tokens: tuple[str | None, ...]
     # Pairs of ids, in the order that they apply.
     merges: tuple[tuple[int, int], ...]
@@ -20,6 +23,15 @@ class BPE(_Model, frozen=True):
     ignore_merges: bool = False
     continuing_prefix: str = ""
     end_suffix: str = ""
+
+    @cached_property
+    def merge_rows(self) -> tuple[bytes, bool]:
+        """Each merge's parts, rank and product as uint32, and whether any merge is listed twice.
+
+        The rows stop at a merge with a part or a product that no token has. As in tokenizers, the
+        right part loses the prefix's length whether or not it starts with it.
+        """
+        return _kernel.merge_rows(self.tokens, self.merges, len(self.continuing_prefix.encode()))
 
 
 class WordPiece(_Model, frozen=True):

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
 
-from tokenloom import _kernel
 from tokenloom.errors import InputError
 from tokenloom.tokenizer.spec import (
     PostProcessor,
@@ -107,21 +106,19 @@ def _check_scores(model: models.Unigram | models.SentencePiece) -> None:
 
 
 def _check_merges(model: models.BPE) -> None:
-    # As in tokenizers, the right part loses the prefix's length whether or not it starts with it.
-    cut = len(model.continuing_prefix.encode())
-    # The rows have 16 bytes each, and stop at the first merge that is wrong.
-    number = len(_kernel.merge_rows(model.tokens, model.merges, cut)) // 16
-    if number < len(model.merges):
+    rows, has_repeats = model.merge_rows
+    if (number := len(rows) // 16) < len(model.merges):
         field = f"model.merges[{number}]"
         for token_id in model.merges[number]:
             _check_used(token_id, model.tokens, field)
         left, right = (model.tokens[token_id] or "" for token_id in model.merges[number])
+        cut = len(model.continuing_prefix.encode())
         product = left + right.encode()[cut:].decode(errors="surrogateescape")
         raise invalid(
             field,
             f"{left!r:.80} and {right!r:.80} make {product!r:.80}, which is not in the vocabulary",
         )
-    if len(set(model.merges)) != len(model.merges):
+    if has_repeats:
         raise invalid("model.merges", f"the pair {_most_repeated(model.merges)} is listed twice")
 
 

@@ -22,8 +22,7 @@ def as_rows(merges: Sequence[tuple[int, int, int, int]]) -> Rows:
 
 
 def listed_merges(model: models.BPE) -> Rows:
-    rows = _kernel.merge_rows(model.tokens, model.merges, len(model.continuing_prefix.encode()))
-    return np.frombuffer(rows, np.uint32).reshape(len(model.merges), 4)
+    return np.frombuffer(model.merge_rows[0], np.uint32).reshape(len(model.merges), 4)
 
 
 def pair_table(rows: Rows) -> Section:

@@ -41,28 +41,29 @@ class CompiledModel(Struct, frozen=True):
 def compile_model(
     model: models.BPE | models.WordPiece | models.Unigram | models.WordLevel, spelling: Spelling
 ) -> CompiledModel:
-    tokens = spelling.of_all(model.tokens)
     match model:
         case models.BPE():
+            tokens = spelling.of_all(model.tokens)
             if spelling.as_bytes:
                 return CompiledModel(_byte_bpe(model, tokens))
             return _character_bpe(model, tokens)
         case models.WordPiece():
-            start = model.continuing_prefix.encode()
-            later = [t[len(start) :] if t and t.startswith(start) else None for t in tokens]
+            start, size = model.continuing_prefix, len(model.continuing_prefix)
+            later = [t[size:] if t and t.startswith(start) else None for t in model.tokens]
             tables = {
-                "first": trie(tokens),
+                "first": trie(model.tokens),
                 "later": trie(later),
                 "longest_word": model.max_word_chars,
             }
             return CompiledModel({"kind": "wordpiece"} | tables | fallback(model))
         case models.Unigram():
+            tokens = spelling.of_all(model.tokens)
             lowest = min(model.scores, default=0.0)
             return CompiledModel(
                 unigram(tokens, model.scores, lowest, np.float64) | fallback(model)
             )
         case models.WordLevel():
-            tables = {"kind": "word level", "words": trie(tokens), "marker": ""}
+            tables = {"kind": "word level", "words": trie(model.tokens), "marker": ""}
             return CompiledModel(tables | fallback(model))
 
 

@@ -84,7 +84,7 @@ def among(codes: Iterable[int]) -> NDArray[np.bool_]:
     return members
 
 
-def trie(keys: Iterable[bytes | None]) -> bytes:
+def trie(keys: Iterable[str | bytes | None]) -> bytes:
     """Maps each key to its position."""
     return _kernel.build_trie(keys)
 
@@ -99,6 +99,6 @@ def sizes_of(strings: Iterable[str | bytes | None]) -> NDArray[np.uint32]:
     return np.diff(joined(strings)[1])
 
 
-def heads(strings: Iterable[bytes | None]) -> NDArray[np.uint8]:
+def heads(strings: Iterable[str | bytes | None]) -> NDArray[np.uint8]:
     """A row for each: its first 15 bytes, padded, and then its size, or 16 if that is more."""
     return np.frombuffer(bytearray(_kernel.heads(strings)), np.uint8).reshape(-1, 16)

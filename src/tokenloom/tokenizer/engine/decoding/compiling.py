@@ -17,20 +17,24 @@ from tokenloom.tokenizer.spec.vocabulary import SPACE_MARKER, tokens_by_id
 
 _MOST_GROWTH = 1000
 
+# A str stands for its UTF-8.
+_Spellings = Sequence[str | bytes]
+_ToBytes = Callable[[list[str]], _Spellings]
+
 
 class _Plan(Struct, frozen=True):
     """A chain of the shape: rewrite each token, take its bytes, join, drop one leading byte."""
 
     rewrites: tuple[Rewrite, ...]
-    to_bytes: Callable[[list[str]], list[bytes]]
+    to_bytes: _ToBytes
     leading_byte: bytes
 
 
 class _Spelled(Struct, frozen=True):
     flags: bytearray
-    middle: list[bytes]
-    opening: list[bytes] | None
-    closing: list[bytes] | None
+    middle: _Spellings
+    opening: _Spellings | None
+    closing: _Spellings | None
     byte_fallback: bool
 
 
@@ -65,7 +69,7 @@ def _plan(steps: Sequence[decoders.Decoder]) -> _Plan | None:
             break
         rewrites.append(step)
     rest = steps[len(rewrites) :]
-    to_bytes: Callable[[list[str]], list[bytes]] = _plain_bytes
+    to_bytes: _ToBytes = list
     match rest:
         case [decoders.ByteLevel(), *rest]:
             to_bytes, rest = rewriting.all_byte_level_bytes, [decoders.Fuse(), *rest]
@@ -86,16 +90,12 @@ def _plan(steps: Sequence[decoders.Decoder]) -> _Plan | None:
     return _Plan(tuple(rewrites), to_bytes, leading_byte)
 
 
-def _plain_bytes(tokens: list[str]) -> list[bytes]:
-    return list(map(str.encode, tokens))
-
-
 def _fallback_bytes(tokens: list[str]) -> list[bytes]:
     return [("<0x" in t and rewriting.fallback_byte(t)) or t.encode() for t in tokens]
 
 
 def _spell(plan: _Plan, tokens: list[str], flags: bytearray) -> _Spelled:
-    def spellings(*, first: bool = False, last: bool = False) -> list[bytes]:
+    def spellings(*, first: bool = False, last: bool = False) -> _Spellings:
         rewritten = tokens
         for step in plan.rewrites:
             rewritten = rewriting.rewrite(step, rewritten, first=first, last=last)
@@ -105,7 +105,8 @@ def _spell(plan: _Plan, tokens: list[str], flags: bytearray) -> _Spelled:
     opening = spellings(first=True) if any(map(rewriting.minds_first, plan.rewrites)) else None
     closing = spellings(last=True) if any(map(rewriting.minds_last, plan.rewrites)) else None
     if plan.leading_byte:
-        opening = [data.removeprefix(plan.leading_byte) for data in middle]
+        encoded = (data.encode() if isinstance(data, str) else data for data in middle)
+        opening = [data.removeprefix(plan.leading_byte) for data in encoded]
         for token_id, data in enumerate(middle):
             if not data:
                 flags[token_id] |= layout.KEEPS_OPENING
@@ -163,7 +164,7 @@ def _pack(spelled: _Spelled) -> dict[str, bytes | int]:
     return tables
 
 
-def _rows(spellings: list[bytes], flags: bytearray) -> bytes:
+def _rows(spellings: _Spellings, flags: bytearray) -> bytes:
     rows = heads(spellings)
     lengths = rows[:, -1]
     may_be_skipped = np.frombuffer(flags, np.uint8) & (layout.UNUSED | layout.SPECIAL)

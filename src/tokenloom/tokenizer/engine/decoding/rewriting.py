@@ -122,7 +122,7 @@ def clean_up(token: str) -> str:
 def _all_cleaned_up(tokens: list[str]) -> list[str]:
     """As one text, which is far quicker, unless a token holds the separator."""
     text = "\0".join(tokens)
-    if not _NEEDS_CLEANUP.search(text):
+    if " " not in text:
         return tokens
     cleaned = clean_up(text).split("\0")
     return cleaned if len(cleaned) == len(tokens) else list(map(clean_up, tokens))

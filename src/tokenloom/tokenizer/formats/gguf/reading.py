@@ -149,10 +149,9 @@ def _added_tokens(
 
 
 def _bpe(file: Fields, name: str, tokens: list[str], added: tuple[AddedToken, ...]) -> Spec:
-    ids = {token: i for i, token in enumerate(tokens)}
     # Of a merge that is listed twice, llama.cpp keeps the first.
-    rows = dict.fromkeys(file.get("merges", list[str]))
-    merges = merge_table(rows, ids, lambda index: f"{file.name('merges')}[{index}]")
+    rows = list(dict.fromkeys(file.get("merges", list[str])))
+    merges = merge_table(rows, tokens, lambda index: f"{file.name('merges')}[{index}]")
     if (scheme := file.get("metaspace.prepend_scheme", str, "never")) != "never":
         raise UnsupportedError(
             f"{file.name('metaspace.prepend_scheme')}: tokenloom does not follow {scheme!r:.80}. "

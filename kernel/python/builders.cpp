@@ -3,9 +3,11 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <charconv>
 #include <utility>
 
 #include "core/trie.h"
+#include "core/utf8.h"
 #include "models/last_merges.h"
 #include "models/token_index.h"
 #include "normalize/charsmap.h"
@@ -120,26 +122,61 @@ nb::list to_bytes(nb::handle sequence, const nb::str& alphabet) {
   return spelled;
 }
 
-// The pair of ids for each row, which is a tuple of two tokens or has them around one `separator`.
-// None unless every row names two tokens, and no two rows the same.
-nb::object pair_ids(nb::handle sequence, nb::handle rows, char separator) {
+// Reads the JSON string whose opening quote is at `at`, and leaves `at` on the closing one. Gives
+// up on escapes of surrogates.
+bool read_string(std::string_view json, size_t& at, std::string& text) {
+  constexpr std::string_view kEscapes = "\"\\/bfnrt", kMeanings = "\"\\/\b\f\n\r\t";
+  text.clear();
+  while (++at < json.size()) {
+    if (json[at] == '"') return true;
+    if (json[at] != '\\') {
+      text.push_back(json[at]);
+    } else if (++at < json.size() && kEscapes.find(json[at]) != kEscapes.npos) {
+      text.push_back(kMeanings[kEscapes.find(json[at])]);
+    } else {
+      if (at + 5 > json.size() || json[at] != 'u') return false;
+      u32 code = 0;
+      const char *digits = &json[at + 1], *end = digits + 4;
+      if (std::from_chars(digits, end, code, 16).ptr != end || is_surrogate(code)) return false;
+      u8 bytes[8];
+      text.append(bytes, write_char(bytes, code));
+      at += 4;
+    }
+  }
+  return false;
+}
+
+// The pair of ids for each row of a well-formed JSON array, without an object for each string. A
+// row is an array of two tokens, or a string with one space between them. None unless every row
+// is so, and no two are the same.
+nb::object pair_ids(nb::handle sequence, nb::handle rows) {
   const Strings tokens(sequence);
   const TokenIndex ids = index_of(tokens);
+  const ExportedBuffer buffer(rows);
+  const std::string_view json = buffer.text();
+  if (!json.starts_with('[')) return nb::none();
   std::vector<Merge> merges;
-  for (const nb::handle row : nb::tuple(rows)) {
-    std::string_view left, right;
-    if (PyTuple_Check(row.ptr()) && PyTuple_GET_SIZE(row.ptr()) == 2) {
-      left = bytes_in(PyTuple_GET_ITEM(row.ptr(), 0));
-      right = bytes_in(PyTuple_GET_ITEM(row.ptr(), 1));
-    } else {
-      const std::string_view both = bytes_in(row);
-      const size_t at = both.find(separator);
-      if (at == both.npos || at != both.rfind(separator)) return nb::none();
-      left = both.substr(0, at);
-      right = both.substr(at + 1);
+  std::vector<u32> parts;
+  std::string text;
+  for (size_t at = 1, depth = 1; depth && at < json.size(); ++at) {
+    const char next = json[at];
+    if (next == ' ' || next == '\n' || next == ',' || next == '\t' || next == '\r') continue;
+    if (next == '[' && depth == 1) {
+      ++depth;
+    } else if (next == ']') {
+      if (--depth == 0) break;
+    } else if (next != '"' || !read_string(json, at, text)) {
+      return nb::none();
+    } else if (depth == 2) {
+      parts.push_back(ids.find(text));
+    } else if (const size_t cut = text.find(' '); cut != text.npos && cut == text.rfind(' ')) {
+      const std::string_view both = text;
+      parts = {ids.find(both.substr(0, cut)), ids.find(both.substr(cut + 1))};
     }
-    merges.push_back({ids.find(left), ids.find(right)});
-    if (merges.back().left == kNone || merges.back().right == kNone) return nb::none();
+    if (depth == 2) continue;
+    if (parts.size() != 2 || parts[0] == kNone || parts[1] == kNone) return nb::none();
+    merges.push_back({parts[0], parts[1]});
+    parts.clear();
   }
   if (has_repeats(merges, tokens.views.size())) return nb::none();
   // The pairs share one object for each id, and are no work for the garbage collector.

@@ -23,6 +23,8 @@ _MOST_BYTES = 2**30
 _LARGEST_SOURCE = 2**29
 _DIGEST_SIZE = 32
 _ALIGNMENT = 16
+# Of the package's folders, those whose code makes tables, or may be imported by code that does.
+_MAKERS = ("compat", "io", "tokenizer", "unicode")
 
 
 def cached(key: object, make: Callable[[], Tables]) -> Tables:
@@ -102,15 +104,15 @@ def _folder() -> str:
 @functools.cache
 def _code_stamp() -> str:
     """Taken once, since a process keeps the code that it has imported."""
-    return ascii(_package_files(os.path.dirname(_kernel.__file__)))
+    return ascii(_package_files(os.path.dirname(_kernel.__file__), _MAKERS))
 
 
-def _package_files(folder: str) -> list[tuple[str, int, int]]:
+def _package_files(folder: str, only: tuple[str, ...] = ()) -> list[tuple[str, int, int]]:
     files = []
     for item in os.scandir(folder):
         if not item.is_dir():
             files.append((item.name, item.stat().st_size, item.stat().st_mtime_ns))
-        elif item.name != "__pycache__":
+        elif item.name in only if only else item.name != "__pycache__":
             files += _package_files(item.path)
     return sorted(files)
 

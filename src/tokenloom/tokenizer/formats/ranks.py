@@ -14,7 +14,6 @@ from tokenloom.tokenizer.formats.known_ranks import recognise
 from tokenloom.tokenizer.formats.settings import UNNUMBERED, Settings
 from tokenloom.tokenizer.formats.token_table import token_table
 from tokenloom.tokenizer.patterns import published
-from tokenloom.tokenizer.patterns.backtracking import compile_finder
 from tokenloom.tokenizer.patterns.dialects import from_tiktoken
 from tokenloom.tokenizer.spec import AddedToken, Roles, Spec, decoders, pre_tokenizers
 from tokenloom.tokenizer.spec.byte_level import TEXT_BYTES, to_byte_level
@@ -101,6 +100,8 @@ def skipped_character(pattern: str) -> str | None:
     """A character that no match covers. tiktoken drops such text, where a Split keeps it."""
     if pattern in published.NAMED.values():
         return None
+
+    from tokenloom.tokenizer.patterns.backtracking import compile_finder
 
     find = compile_finder(pattern)
     for text in (*_PROBES, _PROBES):

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from operator import eq
 
+import msgspec
+
 from tokenloom import _kernel
 from tokenloom.tokenizer.spec.validation import ID_LIMIT, check_id, invalid
 
@@ -24,15 +26,23 @@ def token_table(ids: Mapping[str, int], field: str) -> tuple[str | None, ...]:
     return tuple(tokens)
 
 
+def regular_merges(
+    rows: bytes | msgspec.Raw, tokens: Sequence[str | None]
+) -> tuple[tuple[int, int], ...] | None:
+    """Straight from a JSON array. None if it may have a fault, a comment or a repeat."""
+    # Only a token that starts like a comment could let one pass for a merge.
+    if "#version" in " ".join(filter(None, tokens)):
+        return None
+    return _kernel.pair_ids(tokens, memoryview(rows))
+
+
 def merge_table(
     rows: Sequence[tuple[str, str] | str], tokens: Sequence[str | None], place: Callable[[int], str]
 ) -> tuple[tuple[int, int], ...]:
     """Each row is a pair, or both tokens in one string. `place` names a row by its index."""
-    # The kernel knows no comments, but only a token that starts like one could let one pass.
-    if "#version" not in " ".join(filter(None, tokens)):
-        has_heading = bool(rows) and rows[0][:8] == "#version"
-        if (pairs := _kernel.pair_ids(tokens, rows[has_heading:], " ")) is not None:
-            return pairs
+    has_heading = bool(rows) and rows[0][:8] == "#version"
+    if (pairs := regular_merges(msgspec.json.encode(rows[has_heading:]), tokens)) is not None:
+        return pairs
     ids = {token: number for number, token in enumerate(tokens)}
     merges = []
     for index, row in enumerate(rows):

@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 
 from tokenloom.errors import InputError, UnsupportedError
 from tokenloom.tokenizer.formats.fields import REQUIRED, Fields, as_sequence, flattened
-from tokenloom.tokenizer.formats.token_table import merge_table, token_table
+from tokenloom.tokenizer.formats.token_table import merge_table, regular_merges, token_table
 from tokenloom.tokenizer.spec import (
     AddedToken,
     PostProcessor,
@@ -362,11 +362,13 @@ def _read_bpe(model: Fields, byte_level: bool) -> BPE:
         )
     ids = model.get("vocab", dict[str, int])
     unknown = model.get("unk_token", str, None)
-    merges = model.get("merges", list[tuple[str, str] | str])
     tokens = token_table(ids, "model.vocab")
+    if (merges := regular_merges(model.values.get("merges", b""), tokens)) is None:
+        rows = model.get("merges", list[tuple[str, str] | str])
+        merges = merge_table(rows, tokens, "model.merges[{}]".format)
     bpe = BPE(
         tokens=tokens,
-        merges=merge_table(merges, tokens, "model.merges[{}]".format),
+        merges=merges,
         unk_id=ids.get(unknown),
         fuse_unk=model.get("fuse_unk", bool, False),
         byte_fallback=model.get("byte_fallback", bool, False),

@@ -23,6 +23,7 @@ from tokenloom.tokenizer.engine.compiling.packing import (
 )
 from tokenloom.tokenizer.engine.compiling.pre_tokenizing import Stage, compile_pre_tokenizer
 from tokenloom.tokenizer.engine.compiling.spelling import spelling_of
+from tokenloom.tokenizer.engine.compiling.stored import prebuilt
 from tokenloom.tokenizer.engine.host_finder import find_matches
 from tokenloom.tokenizer.spec import AddedToken, Spec, models, normalizers
 from tokenloom.tokenizer.spec.vocabulary import (
@@ -171,6 +172,6 @@ def _added_token_matcher(
     }
 
 
-@functools.cache
+@prebuilt
 def _neighbours() -> Section:
     return code_table(unicode.members("rust_word") + np.uint8(2) * unicode.members("space"))

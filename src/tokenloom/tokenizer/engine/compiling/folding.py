@@ -5,6 +5,7 @@ unless such a merge joins a neighbour to the character or to the part at its edg
 depends only on the neighbouring byte.
 """
 
+from bisect import bisect_right
 from collections.abc import Sequence
 
 import numpy as np
@@ -34,10 +35,11 @@ def folds(rows: Rows, tokens: Tokens, byte_ids: Sequence[int | None]) -> Section
     first, last = edge_bytes(tokens)
     # A byte without a token vanishes, and what lies beyond it is not known.
     missing = [byte for byte, token_id in enumerate(byte_ids) if token_id is None]
-    before = _Neighbours(rows, RIGHT, last[rows[:, LEFT]], _BITS_BEFORE, missing)
-    after = _Neighbours(rows, LEFT, first[rows[:, RIGHT]], _BITS_AFTER, missing)
     # Only these can be a character of several bytes, or a part of one.
     short = (sizes_of(tokens) <= 4) & (first >= 0x80)
+    rights, lefts = rows[short[rows[:, RIGHT]]], rows[short[rows[:, LEFT]]]
+    before = _Neighbours(rights, RIGHT, last[rights[:, LEFT]], _BITS_BEFORE, missing)
+    after = _Neighbours(lefts, LEFT, first[lefts[:, RIGHT]], _BITS_AFTER, missing)
     made_by = {row[PRODUCT]: row for row in rows[short[rows[:, PRODUCT]]].tolist()}
 
     def latest(token_id: int) -> int:
@@ -69,11 +71,19 @@ class _Neighbours:
     def __init__(
         self, rows: Rows, side: int, bytes_: NDArray[np.uint8], bits: list[int], always: list[int]
     ) -> None:
-        keys = rows[:, side].astype(np.int64) << 32 | rows[:, RANK]
-        order = np.argsort(keys)
-        self._keys, self._bytes = keys[order], bytes_[order].tobytes()
-        self._bits, self._always = bits, bytes(always)
+        # By token, the ranks of its merges, and its mask before the first and after each.
+        self._growth: dict[int, tuple[list[int], list[int]]] = {}
+        self._always = sum({bits[byte] for byte in always})
+        columns = rows[:, side].tolist(), rows[:, RANK].tolist(), bytes_.tolist()
+        for token_id, rank, byte in zip(*columns, strict=True):
+            if token_id not in self._growth:
+                self._growth[token_id] = [], [self._always]
+            ranks, masks = self._growth[token_id]
+            ranks.append(rank)
+            masks.append(masks[-1] | bits[byte])
 
     def mask(self, token_id: int, deadline: int) -> int:
-        start, stop = self._keys.searchsorted([token_id << 32, (token_id << 32) + deadline + 1])
-        return sum({self._bits[byte] for byte in set(self._bytes[start:stop] + self._always)})
+        if token_id not in self._growth:
+            return self._always
+        ranks, masks = self._growth[token_id]
+        return masks[bisect_right(ranks, deadline)]

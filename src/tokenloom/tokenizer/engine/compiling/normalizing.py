@@ -21,6 +21,7 @@ from tokenloom.tokenizer.engine.compiling.packing import (
     trie,
     words,
 )
+from tokenloom.tokenizer.engine.compiling.stored import prebuilt
 from tokenloom.tokenizer.spec import normalizers
 from tokenloom.tokenizer.spec.normalizers import Normalizer
 from tokenloom.tokenizer.spec.vocabulary import SPACE_MARKER
@@ -198,7 +199,7 @@ def _utf8(codes: NDArray[np.uint32]) -> bytes:
     return str(codes.data, "utf-32-le").encode()
 
 
-@functools.lru_cache(maxsize=16)
+@prebuilt
 def _fused(steps: tuple[Step | Decomposing, ...], reordered: tuple[int, ...] = ()) -> Section:
     """The characters that a step lists go through all the steps.
 
@@ -221,7 +222,7 @@ def _fused(steps: tuple[Step | Decomposing, ...], reordered: tuple[int, ...] = (
     return _mapping(classes, *groups)
 
 
-@functools.lru_cache(maxsize=16)
+@prebuilt
 def _fused_around(before: tuple[Step, ...], form: Decomposing, after: tuple[Step, ...]) -> Section:
     """Decomposing also reorders marks, which no one can tell if the later steps delete them."""
     marks = np.flatnonzero(unicode.combining_classes() != 0).tolist()
@@ -284,7 +285,7 @@ def _changes(step: Step | Decomposing) -> dict[int, str]:
             return unicode.decompositions(step == "NFKD")
 
 
-@functools.cache
+@prebuilt
 def _unicode_form(form: str) -> Section:
     decompositions = unicode.decompositions("K" in form)
     composes = form.endswith("C")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +13,7 @@ from tokenloom.tokenizer.engine.compiling import finders
 from tokenloom.tokenizer.engine.compiling.finders import automaton_tables
 from tokenloom.tokenizer.engine.compiling.normalizing import mapping, prefix
 from tokenloom.tokenizer.engine.compiling.packing import Section, among, class_table, code_table
+from tokenloom.tokenizer.engine.compiling.stored import prebuilt
 from tokenloom.tokenizer.patterns import published
 from tokenloom.tokenizer.spec import pre_tokenizers
 from tokenloom.tokenizer.spec.pattern import Pattern
@@ -54,7 +54,6 @@ class Stage(Struct, frozen=True):
 
 def compile_pre_tokenizer(step: PreTokenizer, *, model_takes_over: bool) -> list[Stage]:
     """With `model_takes_over`, the model reads bytes or spaces, and this need not respell them."""
-    space = unicode.members("space")
     match step:
         case pre_tokenizers.Split():
             return [_split(step)]
@@ -67,11 +66,11 @@ def compile_pre_tokenizer(step: PreTokenizer, *, model_takes_over: bool) -> list
         case pre_tokenizers.Metaspace():
             return _metaspace(step, " " if model_takes_over else step.replacement)
         case pre_tokenizers.Bert():
-            return [_runs((space, DROPPED), (unicode.members("bert_punctuation"), ALONE))]
+            return [Stage(_bert_tables(), _BY_MASKS, yields_words=True)]
         case pre_tokenizers.Whitespace():
-            return [_runs((space, DROPPED), (unicode.members("rust_word"), RUN + 1))]
+            return [_runs(_dropped_spaces(), (unicode.members("rust_word"), RUN + 1))]
         case pre_tokenizers.WhitespaceSplit():
-            return [_runs((space, DROPPED))]
+            return [_runs(_dropped_spaces())]
         case pre_tokenizers.Punctuation(behavior):
             return [_at_class(unicode.members("bert_punctuation"), behavior)]
         case pre_tokenizers.Digits(individual):
@@ -92,6 +91,15 @@ def run_tables(classes: NDArray[np.uint8]) -> Section:
 
 def _words(name: str) -> Stage:
     return Stage(_word_tables(name), f"{_BY_MASKS} ({name} pattern)", True)
+
+
+@prebuilt
+def _bert_tables() -> Section:
+    return _runs(_dropped_spaces(), (unicode.members("bert_punctuation"), ALONE)).tables
+
+
+def _dropped_spaces() -> tuple[NDArray[np.bool_], int]:
+    return unicode.members("space"), DROPPED
 
 
 def _runs(*kinds: tuple[NDArray[np.bool_], int]) -> Stage:
@@ -115,14 +123,15 @@ def _matches(finder: Section, behavior: Behavior, *, invert: bool) -> Section:
 
 
 def _split(step: pre_tokenizers.Split) -> Stage:
-    pattern, automaton = step.pattern, finders.automaton_of(step.pattern)
+    pattern = step.pattern
     one_character = pattern.literal and len(pattern.source) == 1
     if one_character and not step.invert and step.behavior != "MergedWithPrevious":
         return _at_class(among([ord(pattern.source)]), step.behavior)
     # The word patterns leave no gaps, so these ways of keeping their matches are all one.
     keeps_matches = step.behavior == "Isolated" or (step.behavior == "Removed" and step.invert)
-    if keeps_matches and automaton and (name := _published_name(pattern.source, automaton)):
+    if keeps_matches and (name := _published_name(pattern)):
         return _words(name)
+    automaton = finders.automaton_of(pattern)
     return Stage(
         _matches(finders.finder(pattern), step.behavior, invert=step.invert),
         "an automaton" if automaton else "the regex library (slow, under a time limit)",
@@ -163,18 +172,21 @@ _WORD_RULES = {
 }
 
 
-def _published_name(source: str, automaton: Automaton) -> str | None:
+def _published_name(pattern: Pattern) -> str | None:
     """Recognises a pattern that the kernel runs by bit masks, however it is spelled."""
-    # Each costs a compilation, so the likeliest goes first.
-    names = sorted(_WORD_RULES, key=lambda name: published.NAMED[name] != source)
-    return next((n for n in names if _published_automaton(n) == automaton), None)
+    for name in _WORD_RULES:
+        if pattern == Pattern(published.NAMED[name]):
+            return name
+    if (automaton := finders.automaton_of(pattern)) is None:
+        return None
+    return next((name for name in _WORD_RULES if _published_automaton(name) == automaton), None)
 
 
 def _published_automaton(name: str) -> Automaton | None:
     return finders.automaton_of(Pattern(published.NAMED[name]))
 
 
-@functools.cache
+@prebuilt
 def _word_tables(name: str) -> Section:
     rules = _WORD_RULES[name]
     classes = np.full(unicode.CODE_POINTS, _SYMBOL, np.uint8)

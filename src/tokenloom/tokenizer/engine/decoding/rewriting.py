@@ -78,10 +78,8 @@ def rewrite(step: Rewrite, tokens: list[str], *, first: bool, last: bool) -> lis
         case decoders.Metaspace():
             space = "" if first and minds_first(step) else " "
             return [token.replace(step.replacement, space) for token in tokens]
-        case decoders.WordPiece(prefix=prefix):
-            if not first:
-                tokens = [t[len(prefix) :] if t.startswith(prefix) else " " + t for t in tokens]
-            return _all_cleaned_up(tokens) if step.cleanup else tokens
+        case decoders.WordPiece():
+            return _word_pieces(step, tokens, first)
         case decoders.EndOfWord():
             return [token.replace(step.suffix, "" if last else " ") for token in tokens]
 
@@ -119,13 +117,18 @@ def clean_up(token: str) -> str:
     return token
 
 
-def _all_cleaned_up(tokens: list[str]) -> list[str]:
-    """As one text, which is far quicker, unless a token holds the separator."""
-    text = "\0".join(tokens)
-    if " " not in text:
+def _word_pieces(step: decoders.WordPiece, tokens: list[str], first: bool) -> list[str]:
+    prefix, text = step.prefix, "\0".join(["", *tokens])
+    if "\0" in prefix or text.count("\0") != len(tokens):
+        if not first:
+            tokens = [t[len(prefix) :] if t.startswith(prefix) else " " + t for t in tokens]
+        return list(map(clean_up, tokens)) if step.cleanup else tokens
+    # The same is far quicker on all the tokens as one text.
+    if not first:
+        text = text.replace("\0", "\0 ").replace("\0 " + prefix, "\0")
+    elif " " not in text:
         return tokens
-    cleaned = clean_up(text).split("\0")
-    return cleaned if len(cleaned) == len(tokens) else list(map(clean_up, tokens))
+    return (clean_up(text) if step.cleanup else text).split("\0")[1:]
 
 
 def all_byte_level_bytes(tokens: list[str]) -> list[bytes]:

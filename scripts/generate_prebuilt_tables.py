@@ -35,7 +35,7 @@ def main() -> None:
             name: value if isinstance(value, int) else (places.setdefault(value, len(places)),)
             for name, value in tables.items()
         }
-    archive.arrays = [zlib.compress(array, 9) for array in places]
+    archive.arrays = [(len(array), zlib.compress(array, 9)) for array in places]
     OUTPUT.write_bytes(msgspec.msgpack.encode(archive))
 
 

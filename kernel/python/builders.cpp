@@ -128,10 +128,11 @@ bool read_string(std::string_view json, size_t& at, std::string& text) {
   constexpr std::string_view kEscapes = "\"\\/bfnrt", kMeanings = "\"\\/\b\f\n\r\t";
   text.clear();
   while (++at < json.size()) {
+    const size_t start = at;
+    while (at + 1 < json.size() && json[at] != '"' && json[at] != '\\') ++at;
+    text.append(json, start, at - start);
     if (json[at] == '"') return true;
-    if (json[at] != '\\') {
-      text.push_back(json[at]);
-    } else if (++at < json.size() && kEscapes.find(json[at]) != kEscapes.npos) {
+    if (++at < json.size() && kEscapes.find(json[at]) != kEscapes.npos) {
       text.push_back(kMeanings[kEscapes.find(json[at])]);
     } else {
       if (at + 5 > json.size() || json[at] != 'u') return false;
@@ -180,17 +181,19 @@ nb::object pair_ids(nb::handle sequence, nb::handle rows) {
   }
   if (has_repeats(merges, tokens.views.size())) return nb::none();
   // The pairs share one object for each id, and are no work for the garbage collector.
-  std::vector<nb::object> numbers(tokens.views.size());
-  const auto number = [&](u32 id) {
-    return numbers[id] ? numbers[id] : numbers[id] = nb::int_(id);
-  };
-  nb::list pairs;
-  for (const Merge& merge : merges) {
-    const nb::tuple pair = nb::make_tuple(number(merge.left), number(merge.right));
-    PyObject_GC_UnTrack(pair.ptr());
-    pairs.append(pair);
+  std::vector<nb::int_> numbers;
+  numbers.reserve(tokens.views.size());
+  for (u32 id = 0; id < tokens.views.size(); ++id) numbers.emplace_back(id);
+  nb::object pairs = nb::steal(PyTuple_New(merges.size()));
+  if (!pairs) throw nb::python_error();
+  PyObject_GC_UnTrack(pairs.ptr());
+  for (size_t i = 0; i < merges.size(); ++i) {
+    PyObject* pair = PyTuple_Pack(2, numbers[merges[i].left].ptr(), numbers[merges[i].right].ptr());
+    if (!pair) throw nb::python_error();
+    PyObject_GC_UnTrack(pair);
+    PyTuple_SET_ITEM(pairs.ptr(), i, pair);
   }
-  return nb::tuple(nb::handle(pairs));
+  return pairs;
 }
 
 // A Merge for each pair of ids, whose product is the left token and then the right one without its
@@ -200,19 +203,23 @@ std::pair<nb::bytes, bool> merge_rows(nb::handle sequence, nb::handle pairs, siz
   const Strings strings(sequence);
   const std::vector<std::string_view>& tokens = strings.views;
   const TokenIndex ids = index_of(strings);
+  // Each loop waits for memory, and two short ones overlap more of their waits than a long one.
+  const nb::tuple listed(pairs);
   std::vector<Merge> merges;
-  std::string product;
-  for (const nb::handle pair : nb::tuple(pairs)) {
+  merges.reserve(listed.size());
+  for (const nb::handle pair : listed) {
     std::pair<u32, u32> parts;
     if (!nb::try_cast(pair, parts)) break;
-    const auto [left, right] = parts;
-    if (std::max(left, right) >= tokens.size() || !tokens[left].data() || !tokens[right].data())
-      break;
-    product.assign(tokens[left]).append(tokens[right].substr(std::min(cut, tokens[right].size())));
-    const u32 made = ids.find(product);
-    if (made == kNone) break;
-    merges.push_back({left, right, static_cast<u32>(merges.size()), made});
+    if (std::max(parts.first, parts.second) >= tokens.size()) break;
+    merges.push_back({parts.first, parts.second, static_cast<u32>(merges.size())});
   }
+  std::string product;
+  for (Merge& merge : merges) {
+    const std::string_view left = tokens[merge.left], right = tokens[merge.right];
+    product.assign(left).append(right.substr(std::min(cut, right.size())));
+    merge.product = left.data() && right.data() ? ids.find(product) : kNone;
+  }
+  merges.erase(std::ranges::find(merges, kNone, &Merge::product), merges.end());
   return {bytes_from(merges), has_repeats(merges, tokens.size())};
 }
 

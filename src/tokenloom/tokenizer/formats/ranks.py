@@ -3,7 +3,8 @@
 import hashlib
 import re
 from binascii import a2b_base64
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 from msgspec import structs
 
@@ -120,7 +121,14 @@ def merges_of(ranks: Mapping[bytes, int]) -> tuple[tuple[int, int], ...]:
 
 def _read_lines(data: bytes) -> tuple[dict[bytes, int], str]:
     """The ranks, and a digest that line endings, spacing and the lines' order do not change."""
-    ranks: dict[bytes, int] = {}
+    # A published file is in the digest's form already, and needs no look at each line.
+    listed = data.split()[::2]
+    if len(listed) <= ID_LIMIT and data == _canonical(enumerate(listed)):
+        with suppress(ValueError):
+            ranks = {a2b_base64(text, strict_mode=True): rank for rank, text in enumerate(listed)}
+            if len(ranks) == len(listed):
+                return ranks, hashlib.sha256(data).hexdigest()
+    ranks = {}
     spellings: dict[int, bytes] = {}
     for number, line in enumerate(data.splitlines(), 1):
         if not (fields := line.split()):
@@ -140,8 +148,11 @@ def _read_lines(data: bytes) -> tuple[dict[bytes, int], str]:
             raise invalid(f"line {number}", f"the {repeated} is on an earlier line too")
         ranks[token] = rank
         spellings[rank] = spelling
-    canonical = b"".join([b"%b %d\n" % (spellings[rank], rank) for rank in sorted(spellings)])
-    return ranks, hashlib.sha256(canonical).hexdigest()
+    return ranks, hashlib.sha256(_canonical(sorted(spellings.items()))).hexdigest()
+
+
+def _canonical(spellings: Iterable[tuple[int, bytes]]) -> bytes:
+    return b"".join([b"%b %d\n" % (spelling, rank) for rank, spelling in spellings])
 
 
 def check_pattern(pattern: str) -> str:

@@ -30,7 +30,9 @@ def tokens_by_id(spec: Spec) -> list[str | None]:
 
 def ids_among(tokens: Sequence[str | None], wanted: Iterable[str]) -> dict[str | None, int]:
     """The last id of each wanted token that is there, without a dict of them all."""
-    return {tokens[i]: i for i in compress(count(), map(set(wanted).__contains__, tokens))}
+    if not (sought := set(wanted)):
+        return {}
+    return {tokens[i]: i for i in compress(count(), map(sought.__contains__, tokens))}
 
 
 def control_ids(spec: Spec) -> list[int]:
@@ -54,6 +56,11 @@ def gives_type_ids(spec: Spec) -> bool:
 def byte_fallback_ids(model: models.Model) -> list[int | None]:
     if not getattr(model, "byte_fallback", False):
         return [None] * 256
+    # They usually stand in a row, and in BPE no token has two ids.
+    if isinstance(model, models.BPE) and BYTE_TOKENS[0] in model.tokens:
+        first = model.tokens.index(BYTE_TOKENS[0])
+        if model.tokens[first : first + 256] == BYTE_TOKENS:
+            return list(range(first, first + 256))
     return list(map(ids_among(model.tokens, BYTE_TOKENS).get, BYTE_TOKENS))
 
 

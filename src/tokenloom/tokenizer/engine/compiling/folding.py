@@ -37,7 +37,7 @@ def folds(rows: Rows, tokens: Tokens, byte_ids: Sequence[int | None]) -> Section
     missing = [byte for byte, token_id in enumerate(byte_ids) if token_id is None]
     # Only these can be a character of several bytes, or a part of one.
     short = (sizes_of(tokens) <= 4) & (first >= 0x80)
-    rights, lefts = rows[short[rows[:, RIGHT]]], rows[short[rows[:, LEFT]]]
+    rights, lefts = (rows.compress(short[rows[:, side]], axis=0) for side in (RIGHT, LEFT))
     before = _Neighbours(rights, RIGHT, last[rights[:, LEFT]], _BITS_BEFORE, missing)
     after = _Neighbours(lefts, LEFT, first[lefts[:, RIGHT]], _BITS_AFTER, missing)
     made_by = {row[PRODUCT]: row for row in rows[short[rows[:, PRODUCT]]].tolist()}

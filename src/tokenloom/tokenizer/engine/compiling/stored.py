@@ -18,8 +18,8 @@ PATH = os.path.join(os.path.dirname(__file__), "prebuilt.msgpack")
 class Archive(msgspec.Struct):
     # By call, the flat tables. Each is a number, or a list that holds its place among the arrays.
     calls: dict[str, dict[str, int | tuple[int]]] = {}
-    # Compressed.
-    arrays: list[bytes] = []
+    # Each one's size, and its compressed bytes.
+    arrays: list[tuple[int, bytes]] = []
 
 
 def call_name(make: Callable[..., Section], arguments: tuple[Hashable, ...]) -> str:
@@ -47,4 +47,5 @@ def _archive() -> Archive:
 
 @functools.cache
 def _array(place: int) -> bytes:
-    return zlib.decompress(_archive().arrays[place])
+    size, data = _archive().arrays[place]
+    return zlib.decompress(data, bufsize=size)

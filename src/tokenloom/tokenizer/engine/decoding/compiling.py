@@ -128,20 +128,24 @@ def _spell_sentencepiece(spec: Spec) -> _Spelled:
                 "normalizer, and no other step. Remove the others."
             )
     flags = bytearray(len(model.tokens)).ljust(size, bytes([layout.UNUSED]))
-    middle, opening = [b""] * size, [b""] * size
     drops_space = rules.add_dummy_prefix or rules.remove_extra_whitespaces
+    pieces = [*model.tokens, *[""] * (size - len(model.tokens))]
+    middle = [piece.replace(SPACE_MARKER, " ").encode() for piece in pieces]
+    pairs = zip(pieces, middle, strict=True)
+    opening = [data[1:] if drops_space and p[:1] == SPACE_MARKER else data for p, data in pairs]
+    # Looking up a member of an enum is slow.
+    normal = PieceKind.NORMAL
     for token_id, (piece, kind) in enumerate(zip(model.tokens, model.kinds, strict=True)):
+        if kind is normal and piece != SPACE_MARKER:
+            continue
         if kind is PieceKind.CONTROL or kind is PieceKind.UNKNOWN:
             data = b"" if kind is PieceKind.CONTROL else decoder.unk_surface.encode()
             middle[token_id] = opening[token_id] = data
             flags[token_id] = layout.SPECIAL | (0 if data else layout.KEEPS_OPENING)
         elif kind is PieceKind.BYTE:
             middle[token_id] = opening[token_id] = rewriting.fallback_byte(piece) or piece.encode()
-        else:
-            middle[token_id] = data = piece.replace(SPACE_MARKER, " ").encode()
-            opening[token_id] = data[drops_space and piece.startswith(SPACE_MARKER) :]
-            if piece == SPACE_MARKER and rules.remove_extra_whitespaces:
-                flags[token_id] = layout.KEEPS_OPENING
+        elif piece == SPACE_MARKER and rules.remove_extra_whitespaces:
+            flags[token_id] = layout.KEEPS_OPENING
     for added in spec.added_tokens:
         middle[added.id] = opening[added.id] = added.content.encode()
         flags[added.id] = layout.SPECIAL if added.special else 0

@@ -124,7 +124,7 @@ nb::list to_bytes(nb::handle sequence, const nb::str& alphabet) {
 
 // Reads the JSON string whose opening quote is at `at`, and leaves `at` on the closing one. Gives
 // up on escapes of surrogates.
-bool read_string(std::string_view json, size_t& at, std::string& text) {
+bool read_token(std::string_view json, size_t& at, std::string& text) {
   constexpr std::string_view kEscapes = "\"\\/bfnrt", kMeanings = "\"\\/\b\f\n\r\t";
   text.clear();
   while (++at < json.size()) {
@@ -166,7 +166,7 @@ nb::object pair_ids(nb::handle sequence, nb::handle rows) {
       ++depth;
     } else if (next == ']') {
       if (--depth == 0) break;
-    } else if (next != '"' || !read_string(json, at, text)) {
+    } else if (next != '"' || !read_token(json, at, text)) {
       return nb::none();
     } else if (depth == 2) {
       parts.push_back(ids.find(text));

@@ -15,6 +15,7 @@ from formats.examples import (
 )
 from tokenizers import Regex, decoders, normalizers, pre_tokenizers, processors
 
+import tokenloom as tl
 from tokenloom.errors import InputError, UnsupportedError
 from tokenloom.tokenizer.formats.exporting import export
 from tokenloom.tokenizer.spec.fingerprint import fingerprint
@@ -195,3 +196,21 @@ def test_the_fingerprint_follows_what_decides_ids(read_document):
         byte_level(post_processor={"sep": ["b", 98], "cls": ["a", 97]}),
     ]
     assert len({plain, *(fingerprint(read_document(other)) for other in others)}) == 6
+
+
+@pytest.mark.parametrize("ensure_ascii", [False, True])
+@pytest.mark.parametrize("as_pairs", [False, True])
+@pytest.mark.parametrize("extra", [[], ["🦉"], ["#version"]])
+def test_merges_are_read_however_json_spells_them(tmp_path, ensure_ascii, as_pairs, extra):
+    parts = [*'"\\/\b\f\n\r\t\0[],ué猫', "longer-than-eight", *extra]
+    pairs = [(left, right) for left in parts for right in parts]
+    tokens = [*parts, *map("".join, pairs)]
+    model = {
+        "type": "BPE",
+        "vocab": {token: number for number, token in enumerate(tokens)},
+        "merges": pairs if as_pairs else list(map(" ".join, pairs)),
+    }
+    text = json.dumps({"model": model}, ensure_ascii=ensure_ascii, indent="\t")
+    (path := tmp_path / "tokenizer.json").write_bytes(text.replace("/", "\\/").encode())
+    expected = json.loads(tokenizers.Tokenizer.from_file(str(path)).to_str())["model"]["merges"]
+    assert [[tokens[a], tokens[b]] for a, b in tl.load(path).spec.model.merges] == expected

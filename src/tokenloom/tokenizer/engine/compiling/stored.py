@@ -12,7 +12,7 @@ import msgspec
 
 from tokenloom.tokenizer.engine.compiling.packing import Section
 
-PATH = os.path.join(os.path.dirname(__file__), "prebuilt.msgpack")
+_PATH = os.path.join(os.path.dirname(__file__), "prebuilt.msgpack")
 
 
 class Archive(msgspec.Struct):
@@ -41,7 +41,7 @@ def prebuilt(make: Callable[..., Section]) -> Callable[..., Section]:
 
 @functools.cache
 def _archive() -> Archive:
-    with open(PATH, "rb") as file:
+    with open(_PATH, "rb") as file:
         return msgspec.msgpack.decode(file.read(), type=Archive)
 
 

@@ -48,7 +48,7 @@ def compile_sentencepiece(spec: Spec, model: models.SentencePiece) -> Compiled:
     steps = [sentencepiece_rules(rules, protected)]
     if rules.escape_whitespaces:
         steps.append(mapping({ord(SPACE_MARKER): " "} if respells else {ord(" "): SPACE_MARKER}))
-    tokens = spelling.of_all([piece if kind in _IN_TEXT else None for piece, kind in pieces])
+    tokens = [spelling(piece) if kind in _IN_TEXT else None for piece, kind in pieces]
     frozen = [
         (token.decode(), AddedToken(i, model.tokens[i]))
         for i, token in enumerate(tokens)

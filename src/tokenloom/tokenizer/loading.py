@@ -16,13 +16,15 @@ from tokenloom.tokenizer.engine import Engine, compile_tables, table_cache
 from tokenloom.tokenizer.engine.table_cache import Tables
 from tokenloom.tokenizer.formats.gguf import container
 from tokenloom.tokenizer.formats.locating import (
+    GGUF_MAGIC,
+    MARIAN_PARTNERS,
     MERGES_ENDINGS,
     NAMED_TEMPLATES,
     RECORD,
     REMOTE_NAMES,
     SETTINGS_NAMES,
     Sources,
-    partner_names,
+    is_gguf,
     sources_at,
 )
 
@@ -97,13 +99,13 @@ def _copied(source: Location) -> Iterator[str]:
     if not (names := folder.names()):
         raise InputError(f"{folder}: there is no such file or folder. Check the URL.")
     # A model's weights beside it are not fetched.
-    wanted = {file, RECORD, *partner_names(file), *REMOTE_NAMES, *SETTINGS_NAMES}
+    wanted = {file, RECORD, *MARIAN_PARTNERS, *REMOTE_NAMES, *SETTINGS_NAMES}
     names = [name for name in names if name in wanted or name.endswith(MERGES_ENDINGS)]
     names += [f"{NAMED_TEMPLATES}/{name}" for name in (folder / NAMED_TEMPLATES).files()]
     with tempfile.TemporaryDirectory() as scratch:
         for name in names:
             each = folder / name
-            is_model = name == file and each.read(0, len(container.MAGIC)) == container.MAGIC
+            is_model = name == file and each.read(0, len(GGUF_MAGIC)) == GGUF_MAGIC
             with blaming(str(each)):
                 check_size(0 if is_model else each.size(), partial(_head, each))
             data = each.read(0, container.MOST_BYTES if is_model else None)
@@ -150,7 +152,7 @@ def _tables_of(
 
 
 def _entry_for(sources: Sources, options: object) -> str | None:
-    if not container.is_gguf(sources.main):
+    if not is_gguf(sources.main):
         return table_cache.entry_for([sources.main, *sources.beside], options)
     # Its reader reports any damage.
     with suppress(InputError), container.mapped(sources.main) as data:

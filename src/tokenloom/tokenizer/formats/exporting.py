@@ -47,6 +47,11 @@ class Exported(Struct, frozen=True):
 def export(spec: Spec, kind: Kind) -> Exported:
     if kind not in KINDS:
         raise InputError(f"{kind!r:.80} is not a format to write. Choose {' or '.join(KINDS)}.")
+    if isinstance(spec.model, models.Marian):
+        raise UnsupportedError(
+            "No single file can hold a Marian tokenizer, whose pieces and ids are kept apart. "
+            "Save it as a folder."
+        )
     if kind == "gguf":
         return _gguf(spec)
     left_out = {
@@ -79,6 +84,7 @@ def _gguf(spec: Spec) -> Exported:
         model["llama.context_length"] = spec.context_length
     left_out = {
         "framing": not gguf.keeps_framing(spec),
+        "decoders": decoders.Denormalize in map(type, spec.decoders or ()),
         "settings": bool(spec.extra_special_tokens or spec.settings)
         or any(name not in NAMED_TOKENS for name, _ in spec.named_tokens),
     }

@@ -12,8 +12,7 @@ from tokenloom.errors import InputError
 from tokenloom.tokenizer.formats import configuring, mistakes, settings, tokenizer_json
 from tokenloom.tokenizer.formats.fields import Fields
 from tokenloom.tokenizer.formats.files import blaming, not_json, read_content, read_json_object
-from tokenloom.tokenizer.formats.gguf import container
-from tokenloom.tokenizer.formats.locating import MERGES_ENDINGS, Sources
+from tokenloom.tokenizer.formats.locating import MERGES_ENDINGS, Sources, is_gguf
 from tokenloom.tokenizer.spec import Spec
 from tokenloom.tokenizer.spec.validation import invalid, validate
 
@@ -30,7 +29,8 @@ def read(
     special_tokens: Mapping[str, int] | None = None,
 ) -> Spec:
     """`pattern` and `special_tokens` supply what a rank file or a vocab.json does not record."""
-    if container.is_gguf(sources.main):
+    if is_gguf(sources.main):
+        from tokenloom.tokenizer.formats.gguf import container
         from tokenloom.tokenizer.formats.gguf import reading as gguf
 
         with blaming(sources.main), container.mapped(sources.main) as whole:
@@ -95,7 +95,7 @@ def _read_other(
     if _SENTENCEPIECE.match(data):
         from tokenloom.tokenizer.formats.sentencepiece import config, model_file
 
-        return config.apply(model_file.parse(data), beside, sources.find_ending("vocab.json"))
+        return config.apply(model_file.parse(data), beside, sources)
     from tokenloom.tokenizer.formats import bert_vocab
 
     return bert_vocab.parse(data, beside)

@@ -16,11 +16,13 @@ class TokenIndex {
   explicit TokenIndex(const std::vector<std::string_view>& tokens)
       : tokens_(tokens), slots_(std::bit_ceil(tokens.size() * 3 / 2 + 1)) {}
 
-  // Of equal tokens, the first that is added stays.
-  void add(u32 index) {
+  // Of equal tokens, the first that is added stays, and the others give false.
+  bool add(u32 index) {
     const std::string_view token = tokens_[index];
     Slot& slot = slots_[place_of(token)];
-    if (slot.index == kNone) slot = {digest_of(token), static_cast<u32>(token.size()), index};
+    if (slot.index != kNone) return false;
+    slot = {digest_of(token), static_cast<u32>(token.size()), index};
+    return true;
   }
 
   // kNone if there is no such token.

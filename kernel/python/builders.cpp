@@ -122,6 +122,9 @@ nb::list to_bytes(nb::handle sequence, const nb::str& alphabet) {
   return spelled;
 }
 
+// In JSON that is known to be well formed, commas say nothing either.
+bool is_blank(char byte) { return static_cast<u8>(byte) <= ' ' || byte == ','; }
+
 // Reads the JSON string whose opening quote is at `at`, and leaves `at` on the closing one. Gives
 // up on escapes of surrogates.
 bool read_token(std::string_view json, size_t& at, std::string& text) {
@@ -147,6 +150,45 @@ bool read_token(std::string_view json, size_t& at, std::string& text) {
   return false;
 }
 
+// The keys of a well-formed JSON object, without a dict of them. None unless they are distinct,
+// and their values are 0, 1, 2 and so on.
+nb::object counted_keys(nb::handle object) {
+  const ExportedBuffer buffer(object);
+  const std::string_view json = buffer.text();
+  if (!json.starts_with('{')) return nb::none();
+  const auto skip = [&](size_t at) {
+    while (at < json.size() && (is_blank(json[at]) || json[at] == ':')) ++at;
+    return at;
+  };
+  std::string joined, text;
+  std::vector<size_t> bounds{0};
+  for (size_t at = skip(1); at >= json.size() || json[at] != '}';) {
+    if (at >= json.size() || json[at] != '"' || !read_token(json, at, text)) return nb::none();
+    u32 value = kNone;
+    const char* end =
+        std::from_chars(json.data() + skip(at + 1), json.data() + json.size(), value).ptr;
+    if (value != bounds.size() - 1) return nb::none();
+    bounds.push_back(joined.append(text).size());
+    at = skip(end - json.data());
+  }
+  std::vector<std::string_view> views(bounds.size() - 1);
+  TokenIndex index(views);
+  nb::list keys;
+  for (u32 i = 0; i < views.size(); ++i) {
+    views[i] = {joined.data() + bounds[i], bounds[i + 1] - bounds[i]};
+    if (!index.add(i)) return nb::none();
+  }
+  for (const std::string_view view : views) {
+    const nb::object key = nb::steal(PyUnicode_DecodeUTF8(view.data(), view.size(), nullptr));
+    if (!key) {
+      PyErr_Clear();
+      return nb::none();
+    }
+    keys.append(key);
+  }
+  return nb::tuple(nb::handle(keys));
+}
+
 // The pair of ids for each row of a well-formed JSON array, without an object for each string. A
 // row is an array of two tokens, or a string with one space between them. None unless every row
 // is so, and no two are the same.
@@ -161,7 +203,7 @@ nb::object pair_ids(nb::handle sequence, nb::handle rows) {
   std::string text;
   for (size_t at = 1, depth = 1; depth && at < json.size(); ++at) {
     const char next = json[at];
-    if (next == ' ' || next == '\n' || next == ',' || next == '\t' || next == '\r') continue;
+    if (is_blank(next)) continue;
     if (next == '[' && depth == 1) {
       ++depth;
     } else if (next == ']') {
@@ -229,6 +271,7 @@ void bind_builders(nb::module_& module) {
   module.def("join", join);
   module.def("heads", heads);
   module.def("to_bytes", to_bytes);
+  module.def("counted_keys", counted_keys);
   module.def("pair_ids", pair_ids);
   module.def("merge_rows", merge_rows);
   module.def("build_trie",

@@ -1,20 +1,16 @@
 """From a file's spellings to a model's tables of tokens and merges."""
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import count
-from operator import eq
 
 import msgspec
 
 from tokenloom import _kernel
-from tokenloom.tokenizer.spec.validation import ID_LIMIT, check_id, invalid
+from tokenloom.tokenizer.spec.validation import check_id, invalid
 
 
 def token_table(ids: Mapping[str, int], field: str) -> tuple[str | None, ...]:
     if not ids:
         return ()
-    if len(ids) <= ID_LIMIT and all(map(eq, ids.values(), count())):
-        return tuple(ids)
     # Checked first, so that an absurd id cannot claim the memory.
     check_id(min(ids.values()), field)
     check_id(largest := max(ids.values()), field)

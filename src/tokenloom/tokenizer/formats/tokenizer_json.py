@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from msgspec import Struct, structs
 
+from tokenloom import _kernel
 from tokenloom.errors import InputError, UnsupportedError
 from tokenloom.tokenizer.formats.fields import REQUIRED, Fields, as_sequence, flattened
 from tokenloom.tokenizer.formats.token_table import merge_table, regular_merges, token_table
@@ -25,7 +26,7 @@ from tokenloom.tokenizer.spec.byte_level import ALPHABET, BYTE_TOKENS, TEXT_BYTE
 from tokenloom.tokenizer.spec.models import BPE, Model, Unigram, WordLevel, WordPiece
 from tokenloom.tokenizer.spec.normalizers import SentencePiece as SentencePieceRules
 from tokenloom.tokenizer.spec.pattern import Pattern
-from tokenloom.tokenizer.spec.validation import check_id, invalid
+from tokenloom.tokenizer.spec.validation import ID_LIMIT, check_id, invalid
 from tokenloom.tokenizer.spec.vocabulary import ids_among, tokens_by_id
 
 _ADDED_TOKEN_FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
@@ -285,16 +286,16 @@ def _read_model(model: Fields, *, byte_level: bool) -> Model:
         case "BPE":
             return _read_bpe(model, byte_level)
         case "WordPiece":
-            ids = model.get("vocab", dict[str, int])
+            tokens = _read_vocab(model)
             return WordPiece(
-                token_table(ids, "model.vocab"),
-                ids.get(model.get("unk_token", str)),
+                tokens,
+                _id_of(model.get("unk_token", str), tokens),
                 model.get("continuing_subword_prefix", str),
                 model.get("max_input_chars_per_word", int),
             )
         case "WordLevel":
-            ids = model.get("vocab", dict[str, int])
-            return WordLevel(token_table(ids, "model.vocab"), ids.get(model.get("unk_token", str)))
+            tokens = _read_vocab(model)
+            return WordLevel(tokens, _id_of(model.get("unk_token", str), tokens))
         case "Unigram":
             pieces = model.get("vocab", list[tuple[str, float]])
             return Unigram(
@@ -304,6 +305,18 @@ def _read_model(model: Fields, *, byte_level: bool) -> Model:
                 model.get("byte_fallback", bool, False),
             )
     raise model.unknown_type(("BPE", "Unigram", "WordLevel", "WordPiece"))
+
+
+def _read_vocab(model: Fields) -> tuple[str | None, ...]:
+    # Most files list their tokens in the order of their ids.
+    tokens = _kernel.counted_keys(memoryview(model.values.get("vocab", b"")))
+    if tokens is not None and len(tokens) <= ID_LIMIT:
+        return tokens
+    return token_table(model.get("vocab", dict[str, int]), "model.vocab")
+
+
+def _id_of(token: str | None, tokens: tuple[str | None, ...]) -> int | None:
+    return tokens.index(token) if token is not None and token in tokens else None
 
 
 def _write_model(model: Model) -> dict[str, Any]:
@@ -360,16 +373,15 @@ def _read_bpe(model: Fields, byte_level: bool) -> BPE:
         raise UnsupportedError(
             f"model.dropout: a BPE dropout of {dropout} makes the ids random. Set it to null."
         )
-    ids = model.get("vocab", dict[str, int])
+    tokens = _read_vocab(model)
     unknown = model.get("unk_token", str, None)
-    tokens = token_table(ids, "model.vocab")
     if (merges := regular_merges(model.values.get("merges", b""), tokens)) is None:
         rows = model.get("merges", list[tuple[str, str] | str])
         merges = merge_table(rows, tokens, "model.merges[{}]".format)
     bpe = BPE(
         tokens=tokens,
         merges=merges,
-        unk_id=ids.get(unknown),
+        unk_id=_id_of(unknown, tokens),
         fuse_unk=model.get("fuse_unk", bool, False),
         byte_fallback=model.get("byte_fallback", bool, False),
         ignore_merges=model.get("ignore_merges", bool, False),
@@ -377,7 +389,7 @@ def _read_bpe(model: Fields, byte_level: bool) -> BPE:
         end_suffix=model.get("end_of_word_suffix", str, ""),
     )
     # tokenizers fails on the first unknown character. Without an id we would drop it in silence.
-    if unknown is not None and bpe.unk_id is None and not _spells_any_text(bpe, ids, byte_level):
+    if unknown is not None and bpe.unk_id is None and not _spells_any_text(bpe, byte_level):
         raise InputError(
             f"model.unk_token: {unknown!r:.80} is not in the vocabulary. "
             "Add it, or set the field to null to drop unknown characters."
@@ -385,7 +397,8 @@ def _read_bpe(model: Fields, byte_level: bool) -> BPE:
     return bpe
 
 
-def _spells_any_text(bpe: BPE, ids: dict[str, int], byte_level: bool) -> bool:
+def _spells_any_text(bpe: BPE, byte_level: bool) -> bool:
+    ids = set(bpe.tokens)
     if bpe.byte_fallback and all(BYTE_TOKENS[byte] in ids for byte in TEXT_BYTES):
         return True
     return byte_level and all(

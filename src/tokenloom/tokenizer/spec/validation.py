@@ -33,6 +33,9 @@ def invalid(field: str, problem: str) -> InputError:
 
 def validate(spec: Spec) -> None:
     """Raise an InputError that names the first field that is out of range or inconsistent."""
+    # First, since a rank file's special tokens are the model's too.
+    for number, token in enumerate(spec.added_tokens):
+        _check_text(token.content, f"added_tokens[{number}].content")
     _check_model(spec.model)
     _check_added_tokens(spec)
     tokens = tokens_by_id(spec)
@@ -142,7 +145,6 @@ def _check_added_tokens(spec: Spec) -> None:
             raise invalid(f"{field}.id", f"another added token has the id {token.id}")
         if not token.content or token.content in contents:
             raise invalid(f"{field}.content", f"{token.content!r:.80} is empty or listed twice")
-        _check_text(token.content, f"{field}.content")
         ids.add(token.id)
         contents.add(token.content)
 

@@ -5,6 +5,7 @@ unless such a merge joins a neighbour to the character or to the part at its edg
 depends only on the neighbouring byte.
 """
 
+import functools
 from bisect import bisect_right
 from collections.abc import Sequence
 
@@ -42,6 +43,7 @@ def folds(rows: Rows, tokens: Tokens, byte_ids: Sequence[int | None]) -> Section
     after = _Neighbours(lefts, LEFT, first[lefts[:, RIGHT]], _BITS_AFTER, missing)
     made_by = {row[PRODUCT]: row for row in rows[short[rows[:, PRODUCT]]].tolist()}
 
+    @functools.cache
     def latest(token_id: int) -> int:
         row = made_by.get(token_id)
         return max(row[RANK], latest(row[LEFT]), latest(row[RIGHT])) if row else -1
@@ -71,7 +73,7 @@ class _Neighbours:
     def __init__(
         self, rows: Rows, side: int, bytes_: NDArray[np.uint8], bits: list[int], always: list[int]
     ) -> None:
-        # By token, the ranks of its merges, and its mask before the first and after each.
+        # By token, the ranks at which its mask grows, and the mask before the first and after each.
         self._growth: dict[int, tuple[list[int], list[int]]] = {}
         self._always = sum({bits[byte] for byte in always})
         columns = rows[:, side].tolist(), rows[:, RANK].tolist(), bytes_.tolist()
@@ -79,8 +81,9 @@ class _Neighbours:
             if token_id not in self._growth:
                 self._growth[token_id] = [], [self._always]
             ranks, masks = self._growth[token_id]
-            ranks.append(rank)
-            masks.append(masks[-1] | bits[byte])
+            if bits[byte] & ~masks[-1]:
+                ranks.append(rank)
+                masks.append(masks[-1] | bits[byte])
 
     def mask(self, token_id: int, deadline: int) -> int:
         if token_id not in self._growth:

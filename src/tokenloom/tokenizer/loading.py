@@ -14,7 +14,6 @@ from tokenloom.io import Location, is_url, is_web
 from tokenloom.tokenizer import Tokenizer
 from tokenloom.tokenizer.engine import Engine, compile_tables, table_cache
 from tokenloom.tokenizer.engine.table_cache import Tables
-from tokenloom.tokenizer.formats.gguf import container
 from tokenloom.tokenizer.formats.locating import (
     GGUF_MAGIC,
     MARIAN_PARTNERS,
@@ -89,6 +88,7 @@ def _copied(source: Location) -> Iterator[str]:
     import tempfile
 
     from tokenloom.tokenizer.formats.files import blaming, check_size
+    from tokenloom.tokenizer.formats.gguf import container
 
     if is_web(source.address):
         raise InputError(
@@ -154,6 +154,8 @@ def _tables_of(
 def _entry_for(sources: Sources, options: object) -> str | None:
     if not is_gguf(sources.main):
         return table_cache.entry_for([sources.main, *sources.beside], options)
+    from tokenloom.tokenizer.formats.gguf import container
+
     # Its reader reports any damage.
     with suppress(InputError), container.mapped(sources.main) as data:
         digest = hashlib.sha256(data[: container.Metadata(data).end]).hexdigest()

@@ -114,7 +114,10 @@ def _write_added_tokens(spec: Spec) -> list[dict[str, Any]]:
 
 def _numbered(listed: list[AddedToken], model: Model) -> tuple[AddedToken, ...]:
     """A token takes the model's id for its text, or else the next after the model's token count."""
-    ids = ids_among(model.tokens, (token.content for token in listed))
+    # The written id is usually right, and only in Unigram can a later one have the same text.
+    written = [] if isinstance(model, Unigram) else listed
+    ids = {t.content: t.id for t in written if model.tokens[t.id : t.id + 1] == (t.content,)}
+    ids |= ids_among(model.tokens, (t.content for t in listed if t.content not in ids))
     next_id = len(model.tokens) - model.tokens.count(None)
     by_id: dict[int, AddedToken] = {}
     specials = set()

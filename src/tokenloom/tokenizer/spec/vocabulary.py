@@ -28,11 +28,11 @@ def tokens_by_id(spec: Spec) -> list[str | None]:
     return tokens
 
 
-def ids_among(tokens: Sequence[str | None], wanted: Iterable[str]) -> dict[str | None, int]:
+def ids_among(tokens: Sequence[str | None], wanted: Iterable[str]) -> dict[str, int]:
     """The last id of each wanted token that is there, without a dict of them all."""
     if not (sought := set(wanted)):
         return {}
-    return {tokens[i]: i for i in compress(count(), map(sought.__contains__, tokens))}
+    return {tokens[i] or "": i for i in compress(count(), map(sought.__contains__, tokens))}
 
 
 def control_ids(spec: Spec) -> list[int]:

@@ -1,9 +1,15 @@
 // The loops that compiling a tokenizer needs, which would be too slow in Python.
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <charconv>
+#include <utility>
+
 #include "core/trie.h"
+#include "core/utf8.h"
 #include "models/last_merges.h"
+#include "models/token_index.h"
 #include "normalize/charsmap.h"
 #include "python/bridge.h"
 
@@ -17,12 +23,259 @@ std::span<const Merge> merges_of(const MergeRows& rows) {
   return {reinterpret_cast<const Merge*>(rows.data()), rows.shape(0)};
 }
 
+std::string_view bytes_in(nb::handle item) {
+  Py_ssize_t size = 0;
+  char* data = nullptr;
+  if (PyUnicode_Check(item.ptr())) {
+    data = const_cast<char*>(PyUnicode_AsUTF8AndSize(item.ptr(), &size));
+  } else {
+    PyBytes_AsStringAndSize(item.ptr(), &data, &size);
+  }
+  if (!data) throw nb::python_error();
+  return {data, static_cast<size_t>(size)};
+}
+
+// A copy of the bytes of each item of a sequence, end to end, where they are quick to revisit.
+// A str's are its UTF-8, and None's view has no data.
+struct Strings {
+  explicit Strings(nb::handle sequence) {
+    const nb::tuple items(sequence);
+    bounds.reserve(items.size() + 1);
+    for (const nb::handle item : items) {
+      if (!item.is_none()) joined.append(bytes_in(item));
+      if (joined.size() >= kNone)
+        throw InputError("The vocabulary's tokens are too long in total.");
+      bounds.push_back(joined.size());
+    }
+    views.resize(items.size());
+    for (size_t i = 0; i < views.size(); ++i) {
+      if (PyTuple_GET_ITEM(items.ptr(), i) == Py_None) continue;
+      views[i] = {joined.data() + bounds[i], bounds[i + 1] - bounds[i]};
+    }
+  }
+  Strings(const Strings&) = delete;
+
+  std::string joined;
+  std::vector<u32> bounds{0};
+  std::vector<std::string_view> views;
+};
+
+TokenIndex index_of(const Strings& tokens) {
+  TokenIndex index(tokens.views);
+  for (u32 id = 0; id < tokens.views.size(); ++id) {
+    if (tokens.views[id].data()) index.add(id);
+  }
+  return index;
+}
+
+// Whether two merges have the same parts. Rows are grouped by their left part, and each right
+// part notes the last left one that it was seen with.
+bool has_repeats(const std::vector<Merge>& merges, size_t id_limit) {
+  std::vector<u32> latest(id_limit, kNone), earlier(merges.size()), seen_with(id_limit, kNone);
+  for (u32 i = 0; i < merges.size(); ++i) earlier[i] = std::exchange(latest[merges[i].left], i);
+  for (u32 left = 0; left < id_limit; ++left) {
+    for (u32 i = latest[left]; i != kNone; i = earlier[i]) {
+      if (std::exchange(seen_with[merges[i].right], left) == left) return true;
+    }
+  }
+  return false;
+}
+
+// The strings end to end, and where each starts, followed by the end.
+std::pair<nb::bytes, nb::bytes> join(nb::handle sequence) {
+  const Strings strings(sequence);
+  return {nb::bytes(strings.joined.data(), strings.joined.size()), bytes_from(strings.bounds)};
+}
+
+// Sixteen bytes for each string: its first fifteen, padded, and then its size, or 16 if greater.
+nb::bytes heads(nb::handle sequence) {
+  const Strings strings(sequence);
+  std::vector<std::array<char, 16>> rows(strings.views.size());
+  for (size_t i = 0; i < rows.size(); ++i) {
+    std::ranges::copy(strings.views[i].substr(0, 15), rows[i].begin());
+    rows[i][15] = std::min<size_t>(strings.views[i].size(), 16);
+  }
+  return bytes_from(rows);
+}
+
+// Each token as the places of its characters in `alphabet`, or None if one is not there.
+nb::list to_bytes(nb::handle sequence, const nb::str& alphabet) {
+  if (nb::len(alphabet) != 256) throw InputError("Give one character for each byte.");
+  std::vector<int> places;
+  for (int byte = 0; byte < 256; ++byte) {
+    const Py_UCS4 code = PyUnicode_READ_CHAR(alphabet.ptr(), byte);
+    if (code >= places.size()) places.resize(code + 1, -1);
+    places[code] = byte;
+  }
+  nb::list spelled;
+  std::string bytes;
+  for (const nb::handle token : nb::tuple(sequence)) {
+    bool known = PyUnicode_Check(token.ptr());
+    bytes.clear();
+    for (Py_ssize_t at = 0; known && at < PyUnicode_GET_LENGTH(token.ptr()); ++at) {
+      const Py_UCS4 code = PyUnicode_READ_CHAR(token.ptr(), at);
+      known = code < places.size() && places[code] >= 0;
+      if (known) bytes.push_back(places[code]);
+    }
+    spelled.append(known ? nb::object(nb::bytes(bytes.data(), bytes.size())) : nb::none());
+  }
+  return spelled;
+}
+
+// In JSON that is known to be well formed, commas say nothing either.
+bool is_blank(char byte) { return static_cast<u8>(byte) <= ' ' || byte == ','; }
+
+// Reads the JSON string whose opening quote is at `at`, and leaves `at` on the closing one. Gives
+// up on escapes of surrogates.
+bool read_token(std::string_view json, size_t& at, std::string& text) {
+  constexpr std::string_view kEscapes = "\"\\/bfnrt", kMeanings = "\"\\/\b\f\n\r\t";
+  text.clear();
+  while (++at < json.size()) {
+    const size_t start = at;
+    while (at + 1 < json.size() && json[at] != '"' && json[at] != '\\') ++at;
+    text.append(json, start, at - start);
+    if (json[at] == '"') return true;
+    if (++at < json.size() && kEscapes.find(json[at]) != kEscapes.npos) {
+      text.push_back(kMeanings[kEscapes.find(json[at])]);
+    } else {
+      if (at + 5 > json.size() || json[at] != 'u') return false;
+      u32 code = 0;
+      const char *digits = &json[at + 1], *end = digits + 4;
+      if (std::from_chars(digits, end, code, 16).ptr != end || is_surrogate(code)) return false;
+      u8 bytes[8];
+      text.append(bytes, write_char(bytes, code));
+      at += 4;
+    }
+  }
+  return false;
+}
+
+// The keys of a well-formed JSON object, without a dict of them. None unless they are distinct,
+// and their values are 0, 1, 2 and so on.
+nb::object counted_keys(nb::handle object) {
+  const ExportedBuffer buffer(object);
+  const std::string_view json = buffer.text();
+  if (!json.starts_with('{')) return nb::none();
+  const auto skip = [&](size_t at) {
+    while (at < json.size() && (is_blank(json[at]) || json[at] == ':')) ++at;
+    return at;
+  };
+  std::string joined, text;
+  std::vector<size_t> bounds{0};
+  for (size_t at = skip(1); at >= json.size() || json[at] != '}';) {
+    if (at >= json.size() || json[at] != '"' || !read_token(json, at, text)) return nb::none();
+    u32 value = kNone;
+    const char* end =
+        std::from_chars(json.data() + skip(at + 1), json.data() + json.size(), value).ptr;
+    if (value != bounds.size() - 1) return nb::none();
+    bounds.push_back(joined.append(text).size());
+    at = skip(end - json.data());
+  }
+  std::vector<std::string_view> views(bounds.size() - 1);
+  TokenIndex index(views);
+  nb::list keys;
+  for (u32 i = 0; i < views.size(); ++i) {
+    views[i] = {joined.data() + bounds[i], bounds[i + 1] - bounds[i]};
+    if (!index.add(i)) return nb::none();
+  }
+  for (const std::string_view view : views) {
+    const nb::object key = nb::steal(PyUnicode_DecodeUTF8(view.data(), view.size(), nullptr));
+    if (!key) {
+      PyErr_Clear();
+      return nb::none();
+    }
+    keys.append(key);
+  }
+  return nb::tuple(nb::handle(keys));
+}
+
+// The pair of ids for each row of a well-formed JSON array, without an object for each string. A
+// row is an array of two tokens, or a string with one space between them. None unless every row
+// is so, and no two are the same.
+nb::object pair_ids(nb::handle sequence, nb::handle rows) {
+  const Strings tokens(sequence);
+  const TokenIndex ids = index_of(tokens);
+  const ExportedBuffer buffer(rows);
+  const std::string_view json = buffer.text();
+  if (!json.starts_with('[')) return nb::none();
+  std::vector<Merge> merges;
+  std::vector<u32> parts;
+  std::string text;
+  for (size_t at = 1, depth = 1; depth && at < json.size(); ++at) {
+    const char next = json[at];
+    if (is_blank(next)) continue;
+    if (next == '[' && depth == 1) {
+      ++depth;
+    } else if (next == ']') {
+      if (--depth == 0) break;
+    } else if (next != '"' || !read_token(json, at, text)) {
+      return nb::none();
+    } else if (depth == 2) {
+      parts.push_back(ids.find(text));
+    } else if (const size_t cut = text.find(' '); cut != text.npos && cut == text.rfind(' ')) {
+      const std::string_view both = text;
+      parts = {ids.find(both.substr(0, cut)), ids.find(both.substr(cut + 1))};
+    }
+    if (depth == 2) continue;
+    if (parts.size() != 2 || parts[0] == kNone || parts[1] == kNone) return nb::none();
+    merges.push_back({parts[0], parts[1]});
+    parts.clear();
+  }
+  if (has_repeats(merges, tokens.views.size())) return nb::none();
+  // The pairs share one object for each id, and are no work for the garbage collector.
+  std::vector<nb::int_> numbers;
+  numbers.reserve(tokens.views.size());
+  for (u32 id = 0; id < tokens.views.size(); ++id) numbers.emplace_back(id);
+  nb::object pairs = nb::steal(PyTuple_New(merges.size()));
+  if (!pairs) throw nb::python_error();
+  PyObject_GC_UnTrack(pairs.ptr());
+  for (size_t i = 0; i < merges.size(); ++i) {
+    PyObject* pair = PyTuple_Pack(2, numbers[merges[i].left].ptr(), numbers[merges[i].right].ptr());
+    if (!pair) throw nb::python_error();
+    PyObject_GC_UnTrack(pair);
+    PyTuple_SET_ITEM(pairs.ptr(), i, pair);
+  }
+  return pairs;
+}
+
+// A Merge for each pair of ids, whose product is the left token and then the right one without its
+// first `cut` bytes, and whether any pair is repeated. It stops at a pair with an id or a product
+// that no token has.
+std::pair<nb::bytes, bool> merge_rows(nb::handle sequence, nb::handle pairs, size_t cut) {
+  const Strings strings(sequence);
+  const std::vector<std::string_view>& tokens = strings.views;
+  const TokenIndex ids = index_of(strings);
+  // Each loop waits for memory, and two short ones overlap more of their waits than a long one.
+  const nb::tuple listed(pairs);
+  std::vector<Merge> merges;
+  merges.reserve(listed.size());
+  for (const nb::handle pair : listed) {
+    std::pair<u32, u32> parts;
+    if (!nb::try_cast(pair, parts)) break;
+    if (std::max(parts.first, parts.second) >= tokens.size()) break;
+    merges.push_back({parts.first, parts.second, static_cast<u32>(merges.size())});
+  }
+  std::string product;
+  for (Merge& merge : merges) {
+    const std::string_view left = tokens[merge.left], right = tokens[merge.right];
+    product.assign(left).append(right.substr(std::min(cut, right.size())));
+    merge.product = left.data() && right.data() ? ids.find(product) : kNone;
+  }
+  merges.erase(std::ranges::find(merges, kNone, &Merge::product), merges.end());
+  return {bytes_from(merges), has_repeats(merges, tokens.size())};
+}
+
 }  // namespace
 
 void bind_builders(nb::module_& module) {
-  module.def("build_trie", [](const std::vector<nb::bytes>& keys) {
-    return bytes_from(build_trie(views_of(keys)));
-  });
+  module.def("join", join);
+  module.def("heads", heads);
+  module.def("to_bytes", to_bytes);
+  module.def("counted_keys", counted_keys);
+  module.def("pair_ids", pair_ids);
+  module.def("merge_rows", merge_rows);
+  module.def("build_trie",
+             [](nb::handle keys) { return bytes_from(build_trie(Strings(keys).views)); });
   module.def("build_pair_table", [](const MergeRows& rows) {
     const PairTable::Layout layout = PairTable::lay_out(merges_of(rows));
     nb::dict tables;
@@ -34,17 +287,15 @@ void bind_builders(nb::module_& module) {
     tables["products"] = bytes_from(layout.products);
     return tables;
   });
-  module.def("last_ranks", [](const std::vector<nb::bytes>& tokens, const ByteIds& byte_ids,
-                              const MergeRows& rows) {
-    return bytes_from(last_ranks(views_of(tokens), byte_ids.data(), merges_of(rows)));
+  module.def("last_ranks", [](nb::handle tokens, const ByteIds& byte_ids, const MergeRows& rows) {
+    return bytes_from(last_ranks(Strings(tokens).views, byte_ids.data(), merges_of(rows)));
   });
   module.def(
       "derive_merges",
-      [](const std::vector<nb::bytes>& tokens, const std::vector<std::int64_t>& ranks,
-         bool by_character) {
+      [](nb::handle tokens, const std::vector<std::int64_t>& ranks, bool by_character) {
+        const Strings strings(tokens);
         std::vector<std::tuple<u32, u32, u32>> merges;
-        for (const auto& [left, right, token] :
-             derive_merges(views_of(tokens), ranks, by_character)) {
+        for (const auto& [left, right, token] : derive_merges(strings.views, ranks, by_character)) {
           merges.emplace_back(left, right, token);
         }
         return merges;

@@ -14,7 +14,6 @@ from tokenloom.io import Location, is_url, is_web
 from tokenloom.tokenizer import Tokenizer
 from tokenloom.tokenizer.engine import Engine, compile_tables, table_cache
 from tokenloom.tokenizer.engine.table_cache import Tables
-from tokenloom.tokenizer.formats.gguf import container
 from tokenloom.tokenizer.formats.locating import (
     GGUF_MAGIC,
     MARIAN_PARTNERS,
@@ -89,6 +88,7 @@ def _copied(source: Location) -> Iterator[str]:
     import tempfile
 
     from tokenloom.tokenizer.formats.files import blaming, check_size
+    from tokenloom.tokenizer.formats.gguf import container
 
     if is_web(source.address):
         raise InputError(
@@ -154,6 +154,8 @@ def _tables_of(
 def _entry_for(sources: Sources, options: object) -> str | None:
     if not is_gguf(sources.main):
         return table_cache.entry_for([sources.main, *sources.beside], options)
+    from tokenloom.tokenizer.formats.gguf import container
+
     # Its reader reports any damage.
     with suppress(InputError), container.mapped(sources.main) as data:
         digest = hashlib.sha256(data[: container.Metadata(data).end]).hexdigest()
@@ -166,9 +168,9 @@ def _compile(
 ) -> Tables:
     import msgspec
 
-    from tokenloom.tokenizer.formats import reading
+    from tokenloom.tokenizer.formats import notices, reading
 
-    with _noted_warnings() as warnings:
+    with notices.noted() as warnings:
         spec = reading.read(sources, pattern=pattern, special_tokens=special_tokens)
     try:
         tables = compile_tables(spec)
@@ -180,29 +182,9 @@ def _compile(
     }
 
 
-@contextmanager
-def _noted_warnings() -> Iterator[list[str]]:
-    """What this thread logs meanwhile, so that a start from the cache can say it again."""
-    import logging
-    import threading
-
-    thread, warnings = threading.get_ident(), []
-
-    def note(record: logging.LogRecord) -> bool:
-        if record.thread == thread:
-            warnings.append(record.getMessage())
-        return True
-
-    logging.getLogger("tokenloom").addFilter(note)
-    try:
-        yield warnings
-    finally:
-        logging.getLogger("tokenloom").removeFilter(note)
-
-
 def _repeat_warnings(warnings: str) -> None:
     if warnings:
-        import logging
+        from tokenloom.tokenizer.formats import notices
 
         for warning in warnings.split("\0"):
-            logging.getLogger("tokenloom").warning("%s", warning)
+            notices.warn(warning)

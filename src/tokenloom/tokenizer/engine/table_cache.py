@@ -23,6 +23,8 @@ _MOST_BYTES = 2**30
 _LARGEST_SOURCE = 2**29
 _DIGEST_SIZE = 32
 _ALIGNMENT = 16
+# Of the package's folders, those whose code makes tables, or may be imported by code that does.
+_MAKERS = ("compat", "io", "tokenizer", "unicode")
 
 
 def cached(key: object, make: Callable[[], Tables]) -> Tables:
@@ -62,7 +64,7 @@ def read(entry: str) -> Tables | None:
     except OSError:
         return None
     body = memoryview(data)[_DIGEST_SIZE:]
-    if data[:_DIGEST_SIZE] != _seal(entry, body):
+    if data[:_DIGEST_SIZE] != _seal(entry, [body]):
         return None
     with suppress(OSError):
         os.utime(entry)
@@ -85,9 +87,11 @@ def write(entry: str, tables: Tables) -> None:
         for name, value in tables.items()
     )
     arrays = [header.encode() + b"\0", *(v for v in tables.values() if not isinstance(v, int))]
-    body = b"".join(bytes(array).ljust(_aligned(len(array)), b"\0") for array in arrays)
+    body = [part for array in arrays for part in (array, bytes(-len(array) % _ALIGNMENT))]
     with suppress(OSError, TokenloomError):
-        Location(entry).write(_seal(entry, body) + body)
+        # Not synced, since an entry that a crash has cut short fails its digest.
+        with Location(entry, synced=False).writing() as file:
+            file.writelines([_seal(entry, body), *body])
         _drop_least_used(os.path.dirname(entry))
 
 
@@ -100,22 +104,23 @@ def _folder() -> str:
 @functools.cache
 def _code_stamp() -> str:
     """Taken once, since a process keeps the code that it has imported."""
-    return ascii(_package_files(os.path.dirname(_kernel.__file__)))
+    return ascii(_package_files(os.path.dirname(_kernel.__file__), _MAKERS))
 
 
-def _package_files(folder: str) -> list[tuple[str, int, int]]:
+def _package_files(folder: str, only: tuple[str, ...] = ()) -> list[tuple[str, int, int]]:
     files = []
     for item in os.scandir(folder):
         if not item.is_dir():
             files.append((item.name, item.stat().st_size, item.stat().st_mtime_ns))
-        elif item.name != "__pycache__":
+        elif item.name in only if only else item.name != "__pycache__":
             files += _package_files(item.path)
     return sorted(files)
 
 
-def _seal(entry: str, body: bytes | memoryview) -> bytes:
+def _seal(entry: str, body: Iterable[bytes | memoryview]) -> bytes:
     digest = hashlib.sha256(os.fsencode(os.path.basename(entry)))
-    digest.update(body)
+    for part in body:
+        digest.update(part)
     return digest.digest()
 
 

@@ -5,6 +5,8 @@ unless such a merge joins a neighbour to the character or to the part at its edg
 depends only on the neighbouring byte.
 """
 
+import functools
+from bisect import bisect_right
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,7 +21,7 @@ from tokenloom.tokenizer.engine.compiling.merges import (
     Tokens,
     edge_bytes,
 )
-from tokenloom.tokenizer.engine.compiling.packing import NONE, Section, sparse_table
+from tokenloom.tokenizer.engine.compiling.packing import NONE, Section, sizes_of, sparse_table
 
 # As Fold in kernel/models/bpe.cpp.
 _FOLD = np.dtype([("before", np.uint64, 2), ("after", np.uint64, 2), ("id", np.uint64)])
@@ -34,11 +36,14 @@ def folds(rows: Rows, tokens: Tokens, byte_ids: Sequence[int | None]) -> Section
     first, last = edge_bytes(tokens)
     # A byte without a token vanishes, and what lies beyond it is not known.
     missing = [byte for byte, token_id in enumerate(byte_ids) if token_id is None]
-    before = _Neighbours(rows, RIGHT, last[rows[:, LEFT]], _BITS_BEFORE, missing)
-    after = _Neighbours(rows, LEFT, first[rows[:, RIGHT]], _BITS_AFTER, missing)
-    short = np.array([bool(token) and len(token or b"") <= 4 for token in tokens])
+    # Only these can be a character of several bytes, or a part of one.
+    short = (sizes_of(tokens) <= 4) & (first >= 0x80)
+    rights, lefts = (rows.compress(short[rows[:, side]], axis=0) for side in (RIGHT, LEFT))
+    before = _Neighbours(rights, RIGHT, last[rights[:, LEFT]], _BITS_BEFORE, missing)
+    after = _Neighbours(lefts, LEFT, first[lefts[:, RIGHT]], _BITS_AFTER, missing)
     made_by = {row[PRODUCT]: row for row in rows[short[rows[:, PRODUCT]]].tolist()}
 
+    @functools.cache
     def latest(token_id: int) -> int:
         row = made_by.get(token_id)
         return max(row[RANK], latest(row[LEFT]), latest(row[RIGHT])) if row else -1
@@ -68,11 +73,20 @@ class _Neighbours:
     def __init__(
         self, rows: Rows, side: int, bytes_: NDArray[np.uint8], bits: list[int], always: list[int]
     ) -> None:
-        keys = rows[:, side].astype(np.int64) << 32 | rows[:, RANK]
-        order = np.argsort(keys)
-        self._keys, self._bytes = keys[order], bytes_[order].tobytes()
-        self._bits, self._always = bits, bytes(always)
+        # By token, the ranks at which its mask grows, and the mask before the first and after each.
+        self._growth: dict[int, tuple[list[int], list[int]]] = {}
+        self._always = sum({bits[byte] for byte in always})
+        columns = rows[:, side].tolist(), rows[:, RANK].tolist(), bytes_.tolist()
+        for token_id, rank, byte in zip(*columns, strict=True):
+            if token_id not in self._growth:
+                self._growth[token_id] = [], [self._always]
+            ranks, masks = self._growth[token_id]
+            if bits[byte] & ~masks[-1]:
+                ranks.append(rank)
+                masks.append(masks[-1] | bits[byte])
 
     def mask(self, token_id: int, deadline: int) -> int:
-        start, stop = self._keys.searchsorted([token_id << 32, (token_id << 32) + deadline + 1])
-        return sum({self._bits[byte] for byte in set(self._bytes[start:stop] + self._always)})
+        if token_id not in self._growth:
+            return self._always
+        ranks, masks = self._growth[token_id]
+        return masks[bisect_right(ranks, deadline)]

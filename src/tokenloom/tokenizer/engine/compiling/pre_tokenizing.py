@@ -1,9 +1,11 @@
 """A Spec's pre-tokenizers to the kernel's stages, each of which cuts text or rewrites it."""
 
-import functools
-from dataclasses import asdict, dataclass
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
+from msgspec import Struct, structs
 from numpy.typing import NDArray
 
 from tokenloom import unicode
@@ -11,11 +13,15 @@ from tokenloom.tokenizer.engine.compiling import finders
 from tokenloom.tokenizer.engine.compiling.finders import automaton_tables
 from tokenloom.tokenizer.engine.compiling.normalizing import mapping, prefix
 from tokenloom.tokenizer.engine.compiling.packing import Section, among, class_table, code_table
+from tokenloom.tokenizer.engine.compiling.stored import prebuilt
 from tokenloom.tokenizer.patterns import published
-from tokenloom.tokenizer.patterns.automaton import Automaton, automaton_of_class, compile_automaton
 from tokenloom.tokenizer.spec import pre_tokenizers
+from tokenloom.tokenizer.spec.pattern import Pattern
 from tokenloom.tokenizer.spec.pre_tokenizers import Behavior, PreTokenizer
 from tokenloom.tokenizer.spec.vocabulary import SPACE_MARKER
+
+if TYPE_CHECKING:
+    from tokenloom.tokenizer.patterns.automaton import Automaton
 
 # As in kernel/split/runs.cpp. RUN and each class above it forms runs of its own.
 DROPPED, ALONE, MARKER, RUN = 1, 2, 3, 4
@@ -36,8 +42,7 @@ _SYMBOL, _APOSTROPHE, _SLASH, _SPACE, _BLANK, _NEWLINE, _NUMBER = range(1, 8)
 _LOWER, _UPPER, _UNCASED, _MARK = range(8, 12)
 
 
-@dataclass(frozen=True)
-class Stage:
+class Stage(Struct, frozen=True):
     tables: Section
     # How it cuts, in a few words. None for a stage that rewrites.
     path: str | None = None
@@ -49,7 +54,6 @@ class Stage:
 
 def compile_pre_tokenizer(step: PreTokenizer, *, model_takes_over: bool) -> list[Stage]:
     """With `model_takes_over`, the model reads bytes or spaces, and this need not respell them."""
-    space = unicode.members("space")
     match step:
         case pre_tokenizers.Split():
             return [_split(step)]
@@ -62,11 +66,11 @@ def compile_pre_tokenizer(step: PreTokenizer, *, model_takes_over: bool) -> list
         case pre_tokenizers.Metaspace():
             return _metaspace(step, " " if model_takes_over else step.replacement)
         case pre_tokenizers.Bert():
-            return [_runs((space, DROPPED), (unicode.members("bert_punctuation"), ALONE))]
+            return [Stage(_bert_tables(), _BY_MASKS, yields_words=True)]
         case pre_tokenizers.Whitespace():
-            return [_runs((space, DROPPED), (unicode.members("rust_word"), RUN + 1))]
+            return [_runs(_dropped_spaces(), (unicode.members("rust_word"), RUN + 1))]
         case pre_tokenizers.WhitespaceSplit():
-            return [_runs((space, DROPPED))]
+            return [_runs(_dropped_spaces())]
         case pre_tokenizers.Punctuation(behavior):
             return [_at_class(unicode.members("bert_punctuation"), behavior)]
         case pre_tokenizers.Digits(individual):
@@ -89,6 +93,15 @@ def _words(name: str) -> Stage:
     return Stage(_word_tables(name), f"{_BY_MASKS} ({name} pattern)", True)
 
 
+@prebuilt
+def _bert_tables() -> Section:
+    return _runs(_dropped_spaces(), (unicode.members("bert_punctuation"), ALONE)).tables
+
+
+def _dropped_spaces() -> tuple[NDArray[np.bool_], int]:
+    return unicode.members("space"), DROPPED
+
+
 def _runs(*kinds: tuple[NDArray[np.bool_], int]) -> Stage:
     classes = np.full(unicode.CODE_POINTS, RUN, np.uint8)
     for members, kind in reversed(kinds):
@@ -101,8 +114,7 @@ def _at_class(members: NDArray[np.bool_], behavior: Behavior) -> Stage:
     kinds = {"Removed": DROPPED, "Isolated": ALONE, "Contiguous": RUN + 1, "MergedWithNext": MARKER}
     if behavior in kinds:
         return _runs((members, kinds[behavior]))
-    finder = finders.automaton_finder(automaton_of_class(members, repeat=False), "of one character")
-    return Stage(_matches(finder, behavior, invert=False), "an automaton")
+    return Stage(_matches(finders.class_finder(members), behavior, invert=False), "an automaton")
 
 
 def _matches(finder: Section, behavior: Behavior, *, invert: bool) -> Section:
@@ -111,14 +123,15 @@ def _matches(finder: Section, behavior: Behavior, *, invert: bool) -> Section:
 
 
 def _split(step: pre_tokenizers.Split) -> Stage:
-    pattern, automaton = step.pattern, finders.automaton_of(step.pattern)
+    pattern = step.pattern
     one_character = pattern.literal and len(pattern.source) == 1
     if one_character and not step.invert and step.behavior != "MergedWithPrevious":
         return _at_class(among([ord(pattern.source)]), step.behavior)
     # The word patterns leave no gaps, so these ways of keeping their matches are all one.
     keeps_matches = step.behavior == "Isolated" or (step.behavior == "Removed" and step.invert)
-    if keeps_matches and automaton and (name := _published_name(automaton)):
+    if keeps_matches and (name := _published_name(pattern)):
         return _words(name)
+    automaton = finders.automaton_of(pattern)
     return Stage(
         _matches(finders.finder(pattern), step.behavior, invert=step.invert),
         "an automaton" if automaton else "the regex library (slow, under a time limit)",
@@ -138,8 +151,7 @@ def _metaspace(step: pre_tokenizers.Metaspace, marker: str) -> list[Stage]:
     return stages
 
 
-@dataclass(frozen=True)
-class _WordRules:
+class _WordRules(Struct, frozen=True):
     prefixed: bool = True
     single_digits: bool = False
     digits_join_words: bool = False
@@ -160,14 +172,21 @@ _WORD_RULES = {
 }
 
 
-def _published_name(automaton: Automaton) -> str | None:
+def _published_name(pattern: Pattern) -> str | None:
     """Recognises a pattern that the kernel runs by bit masks, however it is spelled."""
-    return next(
-        (n for n in _WORD_RULES if compile_automaton(published.NAMED[n]) == automaton), None
-    )
+    for name in _WORD_RULES:
+        if pattern == Pattern(published.NAMED[name]):
+            return name
+    if (automaton := finders.automaton_of(pattern)) is None:
+        return None
+    return next((name for name in _WORD_RULES if _published_automaton(name) == automaton), None)
 
 
-@functools.cache
+def _published_automaton(name: str) -> Automaton | None:
+    return finders.automaton_of(Pattern(published.NAMED[name]))
+
+
+@prebuilt
 def _word_tables(name: str) -> Section:
     rules = _WORD_RULES[name]
     classes = np.full(unicode.CODE_POINTS, _SYMBOL, np.uint8)
@@ -175,7 +194,7 @@ def _word_tables(name: str) -> Section:
     for members, kind in (named | ({"M": _MARK} if rules.marks_are_letters else {})).items():
         classes[unicode.members(members)] = kind
     classes[list(b"'/ \r\n")] = _APOSTROPHE, _SLASH, _SPACE, _NEWLINE, _NEWLINE
-    automaton = compile_automaton(published.NAMED[name])
+    automaton = _published_automaton(name)
     assert automaton is not None
     tables = {"classes": class_table(classes), "automaton": automaton_tables(automaton)}
-    return {"kind": "words"} | tables | asdict(rules)
+    return {"kind": "words"} | tables | structs.asdict(rules)

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from tokenloom import _kernel
 from tokenloom.errors import UnsupportedError
+from tokenloom.tokenizer.engine.compiling.packing import heads
 from tokenloom.tokenizer.engine.decoding import layout, rewriting
 from tokenloom.tokenizer.engine.decoding.rewriting import Rewrite, decodable_tokens, steps_of
 from tokenloom.tokenizer.spec import Spec, decoders, models, normalizers
@@ -16,22 +17,24 @@ from tokenloom.tokenizer.spec.vocabulary import SPACE_MARKER, tokens_by_id
 
 _MOST_GROWTH = 1000
 
+# A str stands for its UTF-8.
+_Spellings = Sequence[str | bytes]
+_ToBytes = Callable[[list[str]], _Spellings]
 
-@dataclass(frozen=True)
-class _Plan:
+
+class _Plan(Struct, frozen=True):
     """A chain of the shape: rewrite each token, take its bytes, join, drop one leading byte."""
 
     rewrites: tuple[Rewrite, ...]
-    to_bytes: Callable[[str], bytes]
+    to_bytes: _ToBytes
     leading_byte: bytes
 
 
-@dataclass(frozen=True)
-class _Spelled:
+class _Spelled(Struct, frozen=True):
     flags: bytearray
-    middle: list[bytes]
-    opening: list[bytes] | None
-    closing: list[bytes] | None
+    middle: _Spellings
+    opening: _Spellings | None
+    closing: _Spellings | None
     byte_fallback: bool
 
 
@@ -66,10 +69,10 @@ def _plan(steps: Sequence[decoders.Decoder]) -> _Plan | None:
             break
         rewrites.append(step)
     rest = steps[len(rewrites) :]
-    to_bytes: Callable[[str], bytes] = str.encode
+    to_bytes: _ToBytes = list
     match rest:
         case [decoders.ByteLevel(), *rest]:
-            to_bytes, rest = rewriting.byte_level_bytes, [decoders.Fuse(), *rest]
+            to_bytes, rest = rewriting.all_byte_level_bytes, [decoders.Fuse(), *rest]
         case [decoders.ByteFallback(), *rest]:
             to_bytes = _fallback_bytes
     joined = bool(rest) and rest[0] == decoders.Fuse()
@@ -87,22 +90,23 @@ def _plan(steps: Sequence[decoders.Decoder]) -> _Plan | None:
     return _Plan(tuple(rewrites), to_bytes, leading_byte)
 
 
-def _fallback_bytes(token: str) -> bytes:
-    return rewriting.fallback_byte(token) or token.encode()
+def _fallback_bytes(tokens: list[str]) -> list[bytes]:
+    return [("<0x" in t and rewriting.fallback_byte(t)) or t.encode() for t in tokens]
 
 
 def _spell(plan: _Plan, tokens: list[str], flags: bytearray) -> _Spelled:
-    def spellings(*, first: bool = False, last: bool = False) -> list[bytes]:
+    def spellings(*, first: bool = False, last: bool = False) -> _Spellings:
         rewritten = tokens
         for step in plan.rewrites:
             rewritten = rewriting.rewrite(step, rewritten, first=first, last=last)
-        return list(map(plan.to_bytes, rewritten))
+        return plan.to_bytes(rewritten)
 
     middle = spellings()
     opening = spellings(first=True) if any(map(rewriting.minds_first, plan.rewrites)) else None
     closing = spellings(last=True) if any(map(rewriting.minds_last, plan.rewrites)) else None
     if plan.leading_byte:
-        opening = [data.removeprefix(plan.leading_byte) for data in middle]
+        encoded = (data.encode() if isinstance(data, str) else data for data in middle)
+        opening = [data.removeprefix(plan.leading_byte) for data in encoded]
         for token_id, data in enumerate(middle):
             if not data:
                 flags[token_id] |= layout.KEEPS_OPENING
@@ -124,20 +128,24 @@ def _spell_sentencepiece(spec: Spec) -> _Spelled:
                 "normalizer, and no other step. Remove the others."
             )
     flags = bytearray(len(model.tokens)).ljust(size, bytes([layout.UNUSED]))
-    middle, opening = [b""] * size, [b""] * size
     drops_space = rules.add_dummy_prefix or rules.remove_extra_whitespaces
+    pieces = [*model.tokens, *[""] * (size - len(model.tokens))]
+    middle = [piece.replace(SPACE_MARKER, " ").encode() for piece in pieces]
+    pairs = zip(pieces, middle, strict=True)
+    opening = [data[1:] if drops_space and p[:1] == SPACE_MARKER else data for p, data in pairs]
+    # Looking up a member of an enum is slow.
+    normal = PieceKind.NORMAL
     for token_id, (piece, kind) in enumerate(zip(model.tokens, model.kinds, strict=True)):
+        if kind is normal and piece != SPACE_MARKER:
+            continue
         if kind is PieceKind.CONTROL or kind is PieceKind.UNKNOWN:
             data = b"" if kind is PieceKind.CONTROL else decoder.unk_surface.encode()
             middle[token_id] = opening[token_id] = data
             flags[token_id] = layout.SPECIAL | (0 if data else layout.KEEPS_OPENING)
         elif kind is PieceKind.BYTE:
-            middle[token_id] = opening[token_id] = _fallback_bytes(piece)
-        else:
-            middle[token_id] = data = piece.replace(SPACE_MARKER, " ").encode()
-            opening[token_id] = data[drops_space and piece.startswith(SPACE_MARKER) :]
-            if piece == SPACE_MARKER and rules.remove_extra_whitespaces:
-                flags[token_id] = layout.KEEPS_OPENING
+            middle[token_id] = opening[token_id] = rewriting.fallback_byte(piece) or piece.encode()
+        elif piece == SPACE_MARKER and rules.remove_extra_whitespaces:
+            flags[token_id] = layout.KEEPS_OPENING
     for added in spec.added_tokens:
         middle[added.id] = opening[added.id] = added.content.encode()
         flags[added.id] = layout.SPECIAL if added.special else 0
@@ -156,16 +164,14 @@ def _pack(spelled: _Spelled) -> dict[str, bytes | int]:
         (layout.CLOSING, spelled.closing),
     ):
         if spellings is not None:
-            tables[key] = b"".join(spellings)
-            bounds = np.cumsum([0, *map(len, spellings)], dtype=np.uint32)
-            tables[key + layout.BOUNDS] = bounds.tobytes()
+            tables[key], tables[key + layout.BOUNDS] = _kernel.join(spellings)
     return tables
 
 
-def _rows(spellings: list[bytes], flags: bytearray) -> bytes:
-    lengths = np.fromiter(map(len, spellings), np.int64, len(spellings))
+def _rows(spellings: _Spellings, flags: bytearray) -> bytes:
+    rows = heads(spellings)
+    lengths = rows[:, -1]
     may_be_skipped = np.frombuffer(flags, np.uint8) & (layout.UNUSED | layout.SPECIAL)
     has_row = (lengths > 0) & (lengths < layout.ROW_SIZE) & (may_be_skipped == 0)
-    rows = np.array(spellings, f"S{layout.ROW_SIZE}").view(np.uint8).reshape(-1, layout.ROW_SIZE)
     rows[:, -1] = np.where(has_row, lengths, layout.NO_ROW)
     return rows.tobytes()

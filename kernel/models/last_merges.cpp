@@ -75,8 +75,14 @@ std::vector<std::array<u32, 3>> derive_merges(const std::vector<std::string_view
   return merges;
 }
 
-std::vector<u32> last_ranks(const std::vector<std::string_view>& tokens, const u32* byte_ids,
-                            std::span<const Merge> merges) {
+std::vector<u32> last_ranks(const std::vector<std::string_view>& tokens,
+                            std::span<const Merge> merges, bool by_character) {
+  TokenIndex symbols(tokens);
+  std::vector<u32> byte_ids(256, kNone);
+  for (u32 i = 0; i < tokens.size(); ++i) {
+    if (tokens[i].size() == 1) byte_ids[static_cast<u8>(tokens[i][0])] = i;
+    if (by_character && tokens[i].size() <= 4) symbols.add(i);
+  }
   // With each merge's position for its product, the table gives positions for ranks.
   std::vector<Merge> numbered(merges.begin(), merges.end());
   for (Merge& merge : numbered) merge.product = merge.rank = &merge - numbered.data();
@@ -87,7 +93,11 @@ std::vector<u32> last_ranks(const std::vector<std::string_view>& tokens, const u
   for (u32 i = 0; i < tokens.size(); ++i) {
     if (tokens[i].size() > kLongestTraced) continue;
     parts.clear();
-    for (const u8 byte : tokens[i]) parts.push_back({byte_ids[byte], 0, 0});
+    for (u32 at = 0, width; at < tokens[i].size(); at += width) {
+      const u8 byte = tokens[i][at];
+      width = by_character ? char_width(byte) : 1;
+      parts.push_back({width > 1 ? symbols.find(tokens[i].substr(at, width)) : byte_ids[byte]});
+    }
     const auto last = last_merge(parts, [&](const Part& a, const Part& b) {
       const u32 rank = pairs.find(a.id, b.id).rank;
       return PairTable::Found{rank, rank == kNoRank ? 0 : merges[rank].product};

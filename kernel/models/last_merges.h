@@ -14,9 +14,8 @@ std::vector<std::array<u32, 3>> derive_merges(const std::vector<std::string_view
                                               const std::vector<std::int64_t>& ranks,
                                               bool by_character);
 
-// The position in `merges` of each byte-level token's last merge: kNone if it has none, kNoRank if
+// The position in `merges` of each token's last merge: kNone if it has none, kNoRank if
 // it is too long to be worth finding out.
-std::vector<u32> last_ranks(const std::vector<std::string_view>& tokens, const u32* byte_ids,
-                            std::span<const Merge> merges);
+std::vector<u32> last_ranks(const std::vector<std::string_view>& tokens, std::span<const Merge> merges, bool by_character);
 
 }  // namespace tokenloom

@@ -15,6 +15,7 @@ class Mapping final : public Rewriter {
       : table_(section["classes"]), rows_(section["rows"]), pool_(bytes_of(section.utf8("pool"))) {
     const auto is_sound = [&](u32 row) {
       const u32 start = row >> 8, size = row & 255;
+      if (size == kSpaced) return 2 * start + 4 <= kLongestRow;
       return size <= kLongestRow && start + size <= pool_.size() &&
              is_boundary(pool_.data(), start, pool_.size()) &&
              is_boundary(pool_.data(), start + size, pool_.size());
@@ -40,6 +41,8 @@ class Mapping final : public Rewriter {
 
  private:
   static constexpr u32 kLongestRow = 64;
+  // In place of a size: the character stays, between as many spaces as the row's place says.
+  static constexpr u32 kSpaced = 255;
   static constexpr u32 kBlocks = 32;
 
   template <bool kTracking>
@@ -64,9 +67,17 @@ class Mapping final : public Rewriter {
         const u32 at = first + std::countr_zero(marked);
         copy_until(at);
         const Char old = read_char(text.data + at);
-        const u32 row = rows_[old.code], size = row & 255;
-        std::memcpy(to, pool_.data() + (row >> 8), 16);
-        if (size > 16) std::memcpy(to, pool_.data() + (row >> 8), size);
+        const u32 row = rows_[old.code];
+        u32 size = row & 255;
+        if (size == kSpaced) {
+          size = old.width + 2 * (row >> 8);
+          std::memset(to, ' ', kLongestRow);
+          store(to + (row >> 8), load<u32>(text.data + at));
+          store<u32>(to + (row >> 8) + old.width, 0x20202020);
+        } else {
+          std::memcpy(to, pool_.data() + (row >> 8), 16);
+          if (size > 16) std::memcpy(to, pool_.data() + (row >> 8), size);
+        }
         if constexpr (kTracking) out.origin.fill(size, text.origin[at]);
         to += size;
         copied = at + old.width;

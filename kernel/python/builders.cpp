@@ -17,7 +17,6 @@ namespace tokenloom {
 namespace {
 
 using MergeRows = nb::ndarray<const u32, nb::shape<-1, 4>, nb::c_contig>;
-using ByteIds = nb::ndarray<const u32, nb::shape<256>, nb::c_contig>;
 
 std::span<const Merge> merges_of(const MergeRows& rows) {
   return {reinterpret_cast<const Merge*>(rows.data()), rows.shape(0)};
@@ -287,8 +286,8 @@ void bind_builders(nb::module_& module) {
     tables["products"] = bytes_from(layout.products);
     return tables;
   });
-  module.def("last_ranks", [](nb::handle tokens, const ByteIds& byte_ids, const MergeRows& rows) {
-    return bytes_from(last_ranks(Strings(tokens).views, byte_ids.data(), merges_of(rows)));
+  module.def("last_ranks", [](nb::handle tokens, const MergeRows& rows, bool by_character) {
+    return bytes_from(last_ranks(Strings(tokens).views, merges_of(rows), by_character));
   });
   module.def(
       "derive_merges",

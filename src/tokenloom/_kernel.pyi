@@ -1,6 +1,5 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,7 +31,7 @@ def derive_merges(
     tokens: Sequence[bytes], ranks: Sequence[int], by_character: bool
 ) -> list[tuple[int, int, int]]: ...
 def last_ranks(
-    tokens: Iterable[bytes | None], byte_ids: NDArray[np.uint32], rows: NDArray[np.uint32], /
+    tokens: Iterable[bytes | None], rows: NDArray[np.uint32], by_character: bool, /
 ) -> bytes: ...
 def longest(texts: tuple[str | bytes, ...], /) -> int: ...
 def utf8_size(text: str | bytes, /) -> int: ...

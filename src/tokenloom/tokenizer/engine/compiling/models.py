@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from tokenloom import _kernel
 from tokenloom.errors import UnsupportedError
 from tokenloom.tokenizer.engine.compiling import merges
 from tokenloom.tokenizer.engine.compiling.folding import folds
-from tokenloom.tokenizer.engine.compiling.merges import PRODUCT, RANK, Tokens
+from tokenloom.tokenizer.engine.compiling.merges import PRODUCT, RANK, Rows, Tokens
 from tokenloom.tokenizer.engine.compiling.packing import (
     NONE,
     Section,
@@ -103,31 +104,38 @@ def alphabet_of(tokens: Tokens, prefix: bytes = b"", suffix: bytes = b"") -> dic
     }
 
 
+def _traced(rows: Rows, tokens: Tokens, *, by_character: bool) -> tuple[Rows, NDArray[np.uint32]]:
+    """The merges that can run, and the rank of the one that ends each token's own encoding."""
+    last_ranks = np.frombuffer(_kernel.last_ranks(tokens, rows, by_character), np.uint32)
+    # Of several merges that spell one token, only that one can ever run.
+    wanted = last_ranks[rows[:, PRODUCT]]
+    return rows[(wanted == rows[:, RANK]) | (wanted == _UNTRACED)], last_ranks
+
+
+def _seeds(keys: NDArray[np.uint8], encodes_to_itself: NDArray[np.bool_]) -> NDArray[np.uint8]:
+    """The cache starts with the key of each short token that is its own encoding."""
+    keys[:, -1] *= (keys[:, -1] < 16) & encodes_to_itself
+    return keys
+
+
 def _byte_bpe(model: models.BPE, tokens: Tokens) -> Section:
     keys = heads(tokens)
     sizes = keys[:, -1].copy()
     singles = {int(keys[i, 0]): i for i in np.flatnonzero(sizes == 1).tolist()}
     byte_ids = [singles.get(byte) for byte in range(256)]
-    rows = merges.listed_merges(model)
-    traced = _kernel.last_ranks(tokens, words(byte_ids), rows)
-    last_ranks = np.frombuffer(traced, np.uint32)
-    # Of several merges that spell one token, only one can ever run.
-    wanted = last_ranks[rows[:, PRODUCT]]
-    rows = rows[(wanted == rows[:, RANK]) | (wanted == _UNTRACED)]
+    rows, last_ranks = _traced(merges.listed_merges(model), tokens, by_character=False)
     whole_words: list[bytes | None] = []
     if model.ignore_merges:
         whole_words = [None] * len(tokens)
         for token_id in np.flatnonzero((last_ranks >= _UNTRACED) & (sizes > 1)).tolist():
             whole_words[token_id] = tokens[token_id]
-    # The cache starts with the key of each short token that is its own encoding.
     encodes_to_itself = model.ignore_merges | (last_ranks < _UNTRACED) | (sizes == 1)
-    keys[:, -1] *= (sizes < 16) & encodes_to_itself
     return {
         "kind": "bpe",
         "pairs": merges.pair_table(rows),
         "whole_words": trie(whole_words),
         "byte_ids": words(byte_ids),
-        "seeds": keys,
+        "seeds": _seeds(keys, encodes_to_itself),
     } | folds(rows, tokens, byte_ids)
 
 
@@ -136,6 +144,11 @@ def _character_bpe(model: models.BPE, tokens: Tokens) -> CompiledModel:
     prefix, suffix = model.continuing_prefix.encode(), model.end_suffix.encode()
     affixes = [(b"", b""), (prefix, b""), (b"", suffix), (prefix, suffix)]
     alphabets = {pair: alphabet_of(tokens, *pair) for pair in set(affixes)}
+    byte_ids = byte_fallback_ids(model)
+    fallback_ids = [token_id for token_id in (model.unk_id, *byte_ids) if token_id is not None]
+    # Only then is each merged token the characters that spell it.
+    if is_plain := not (prefix or suffix or merges.merging(rows, len(tokens))[fallback_ids].any()):
+        rows, last_ranks = _traced(rows, tokens, by_character=True)
     tables = {
         "kind": "bpe",
         "pairs": merges.pair_table(rows),
@@ -149,11 +162,7 @@ def _character_bpe(model: models.BPE, tokens: Tokens) -> CompiledModel:
             for pair in dict.fromkeys(affixes)
         },
     } | fallback(model)
-    byte_ids = byte_fallback_ids(model)
-    fallback_ids = [token_id for token_id in (model.unk_id, *byte_ids) if token_id is not None]
-    minds_whole_words = prefix or suffix or model.ignore_merges
-    fallback_merges = merges.merging(rows, len(tokens))[fallback_ids].any()
-    if minds_whole_words or drops_characters(model) or fallback_merges:
+    if not is_plain or model.ignore_merges or drops_characters(model):
         return CompiledModel(tables)
     cuts = merges.safe_cuts(rows, tokens, alphabets[b"", b""], None not in byte_ids)
-    return CompiledModel(tables, cuts)
+    return CompiledModel(tables | {"seeds": _seeds(heads(tokens), last_ranks < _UNTRACED)}, cuts)

@@ -31,6 +31,8 @@ Decomposing = Literal["NFD", "NFKD"]
 _Primitive = Step | Decomposing | Section
 
 _LONGEST_REPLACEMENT = 64
+# As in kernel/normalize/mapping.cpp.
+_SPACED = 255
 # No step changes or yields a surrogate.
 _SEPARATOR = "\ud800"
 _NMT_REMOVED = (*range(0x01, 0x09), 0x0B, *range(0x0E, 0x20), 0x7F, 0x8F, 0x9F)
@@ -151,6 +153,13 @@ def _grapheme_map(charsmap: bytes) -> Section:
     }
 
 
+class _Spaced(NamedTuple):
+    """Chinese characters, which get so many spaces on either side."""
+
+    codes: NDArray[np.intp]
+    spaces: int
+
+
 class _Replacements(NamedTuple):
     codes: NDArray[np.intp]
     # Of what replaces each, in bytes.
@@ -162,16 +171,22 @@ def mapping(changes: Mapping[int, str]) -> Section:
     return _mapping(np.zeros(unicode.CODE_POINTS, np.uint8), _listed(changes))
 
 
-def _mapping(classes: NDArray[np.uint8], *groups: _Replacements) -> Section:
+def _mapping(
+    classes: NDArray[np.uint8], *groups: _Replacements, spaced: _Spaced | None = None
+) -> Section:
     """`classes` is 1 for the characters to delete, and 2 for those that may be reordered."""
     codes = np.concatenate([group.codes for group in groups])
     sizes = np.concatenate([group.sizes for group in groups], dtype=np.uint32, casting="unsafe")
-    classes[codes] = np.maximum(classes[codes], 1)
     starts = np.cumsum(sizes, dtype=np.uint32) - sizes
+    rows = np.where(sizes, starts << 8 | sizes, 0)
+    if spaced is not None:
+        codes = np.append(codes, spaced.codes)
+        rows = np.append(rows, np.full(len(spaced.codes), spaced.spaces << 8 | _SPACED, np.uint32))
+    classes[codes] = np.maximum(classes[codes], 1)
     return {
         "kind": "mapping",
         "classes": class_table(classes),
-        "rows": scattered_table(codes, np.where(sizes, starts << 8 | sizes, 0), 0),
+        "rows": scattered_table(codes, rows, 0),
         "pool": b"".join(group.pool for group in groups),
     }
 
@@ -179,13 +194,6 @@ def _mapping(classes: NDArray[np.uint8], *groups: _Replacements) -> Section:
 def _listed(changes: Mapping[int, str]) -> _Replacements:
     pool, bounds = joined(changes.values())
     return _Replacements(np.fromiter(changes, np.intp, len(changes)), np.diff(bounds), pool)
-
-
-def _spaced(codes: NDArray[np.intp], spaces: int) -> _Replacements:
-    """Chinese characters, each with so many spaces on either side."""
-    texts = np.full((len(codes), 2 * spaces + 1), ord(" "), "<u4")
-    texts[:, spaces] = codes
-    return _Replacements(codes, np.uint8(2 * spaces + 3) + (codes > 0xFFFF), _utf8(texts))
 
 
 def _syllables() -> _Replacements:
@@ -209,17 +217,18 @@ def _fused(steps: tuple[Step | Decomposing, ...], reordered: tuple[int, ...] = (
     results = zip(codes, _rewritten(codes, steps), strict=True)
     groups = [_listed({code: text for code, text in results if text != chr(code)})]
     classes = np.zeros(unicode.CODE_POINTS, np.uint8)
+    spaced = None
     if spaces := steps.count("bert chinese"):
         chinese = unicode.members("bert_chinese").copy()
         chinese[codes] = False
-        groups.append(_spaced(np.flatnonzero(chinese), spaces))
+        spaced = _Spaced(np.flatnonzero(chinese), spaces)
     if "NFD" in steps or "NFKD" in steps:
         groups.append(_syllables())
     if "bert clean" in steps:
         classes |= unicode.members("bert_removed")
         classes[codes] = 0
     classes[list(reordered)] = 2
-    return _mapping(classes, *groups)
+    return _mapping(classes, *groups, spaced=spaced)
 
 
 @prebuilt

@@ -58,7 +58,7 @@ def compile_sentencepiece(spec: Spec, model: models.SentencePiece) -> Compiled:
     steps = [sentencepiece_rules(rules, protected)]
     if rules.escape_whitespaces:
         steps.append(mapping({ord(SPACE_MARKER): " "} if respells else {ord(" "): SPACE_MARKER}))
-    tokens = [spelling(piece) if kind in _IN_TEXT else None for piece, _, kind in pieces]
+    tokens = spelling.of_all([piece if kind in _IN_TEXT else None for piece, _, kind in pieces])
     frozen = [
         (token.decode(), AddedToken(i, model.tokens[i]))
         for i, token in enumerate(tokens)
@@ -85,8 +85,8 @@ def _model(
     if cuts := _cuts_before_spaces(tokens) if spelling.respells else None:
         tables["carries_score"] = True
     if isinstance(model, models.Marian):
-        runs = (None if kind is PieceKind.CONTROL else spelling(t) for t, _, kind in rows[:size])
-        tables |= {"runs": trie(runs), "piece_count": size}
+        runs = [None if kind is PieceKind.CONTROL else piece for piece, _, kind in rows[:size]]
+        tables |= {"runs": trie(spelling.of_all(runs)), "piece_count": size}
     return CompiledModel(tables, cuts, spare_ids=max(len(rows) - size, 0))
 
 

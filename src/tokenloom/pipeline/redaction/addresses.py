@@ -19,7 +19,6 @@ _DOMAIN = re.compile(
 _FILE_ENDINGS = re.compile("png|jpe?g|gif|svg|webp|js|css|json|html?|txt|service|socket|timer")
 _CALL_OR_PATH = re.compile(r"(?<!\.com|\.org|\.net|\.edu)\([\w)]|:[\w~/.-]*/")
 
-_IPV4 = re.compile(r"(?<![A-Za-z0-9_])(?<![A-Za-z0-9]\.)(?:[0-9]{1,3}\.){3}[0-9]{1,3}")
 # Not 0.0.0.0/8, loopback, multicast or above.
 _IPV4_HOST = re.compile(
     r"(?!127\.)(?:22[0-3]|2[01]\d|1\d\d|[1-9]\d?)(?:\.(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)){3}"
@@ -29,6 +28,11 @@ _NUMBERING = re.compile(
     r"(?:(?:versi[oó]ne?|\bver|\bv|release|build|section|\bsec|chapter|clause|table|figure|oid|§"
     r"|rfc ?\d+|版本|バ-ジョン|버전|верси.)[\s.,:=\"'(_]{0,6}|[a-z]-|[a-z][=<>~]=)\Z",
     re.I,
+)
+# How those words end in ASCII, for the kernel. A space stands for whatever is not a letter.
+NUMBERINGS = (
+    *("version", "versione", " ver", " v", "release", "build", "section", " sec", "chapter"),
+    *("clause", "table", "figure", "oid", "rfc"),
 )
 _TITLE = re.compile(r"\.? +[^\W\d]|\. ")
 _NETWORK = re.compile(
@@ -49,19 +53,17 @@ def emails(text: str, at: int, after: int) -> Iterator[tuple[int, int]]:
 
 
 def ipv4(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
-    for match in _IPV4.finditer(text, start, end):
-        if _CONTINUED.match(text, match.end()) or not _IPV4_HOST.fullmatch(match[0]):
-            continue
-        before = text[max(0, match.start() - 32) : match.start()]
-        # Versions and sections have small numbers, and few addresses do.
-        first, *rest = map(int, match[0].split("."))
-        if max(rest) < 32:
-            if _TITLE.match(text, match.end()) and not before.rpartition("\n")[2].strip(" /#*"):
-                continue
-            if not (first > 99 or match[0].startswith("10.0.") or _NETWORK.search(before)):
-                continue
-        if not _is_numbering(before[-20:]):
-            yield match.span()
+    """The kernel gives a host's address, which may yet be a version or a section's number."""
+    before = text[:start]
+    # Versions and sections have small numbers, and few addresses do.
+    first, *rest = map(int, text[start:end].split("."))
+    if max(rest) < 32:
+        if _TITLE.match(text, end) and not before.rpartition("\n")[2].strip(" /#*"):
+            return
+        if not (first > 99 or text.startswith("10.0.", start) or _NETWORK.search(before)):
+            return
+    if not _is_numbering(before[-20:]):
+        yield start, end
 
 
 # The search is slow, and the lines of a log mostly have the same words before an address.

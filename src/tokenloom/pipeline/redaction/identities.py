@@ -11,7 +11,7 @@ _NUMBERS = (
     ("us.itin", r"9\d\d-\d\d-\d{4}", r"9\d{8}", r"\bitin\b"),
     ("ca.sin", None, r"\d{3}[ -]?\d{3}[ -]?\d{3}", r"\bsin\b|\bnas\b|social insurance"),
     ("br.cpf", r"\d{3}\.\d{3}\.\d{3}-\d\d", r"\d{9}-?\d\d", r"\bcpf"),
-    ("cl.rut", r"\d\d?\.\d{3}\.\d{3}-[\dKk]", r"\d{7,8}-?[\dKk]", r"\bru[tn]\b"),
+    ("cl.rut", r"\d\d?\.\d{3}\.\d{3}-[\dKk]", r"\d{7,8}-?[\dKk]", r"\brut\b|\brun\b"),
     ("gb.nhs", None, r"\d{3}[ -]?\d{3}[ -]?\d{4}", r"\bnhs"),
     ("fr.nir", r"[12] \d\d \d\d \d\d \d{3} \d{3} \d\d", r"[12]\d{12} ?\d\d", r"\bnir\b|sécu|insee"),
     ("de.idnr", None, r"\d\d ?\d{3} ?\d{3} ?\d{3}", r"steuer|idnr|identifikationsn"),
@@ -46,6 +46,8 @@ _ANY_PLAIN = _alone("|".join(form for _, form, _, _ in _NUMBERS if form))
 _CUED = [(module, _alone(form), re.compile(cue)) for module, _, form, cue in _NUMBERS]
 # Without the word boundaries, re can skip to the letters that start a cue.
 _ANY_CUE = re.compile("|".join(cue for *_, cue in _NUMBERS).replace(r"\b", ""))
+# What each cue starts with, for the kernel.
+CUES = [re.split(r"[+[]", cue)[0] for cue in _ANY_CUE.pattern.split("|")]
 
 
 def numbers(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:

@@ -30,9 +30,11 @@ _NATIONAL = re.compile(
     re.A,
 )
 _CUE = re.compile(
-    r"(?:tel|tél|phone|fax|mobil|cell|call|whatsapp|hotline|handy|rufn|móvil|celular|portable"
-    r"|тел|моб|电话|電話|手机|手機|携帯|连络|連絡|传真|전화|연락처|휴대폰|โทร|هاتف|تلفن|फ़ोन|फोन)"
+    r"tel|tél|phone|fax|mobil|cell|call|whatsapp|hotline|handy|rufn|móvil|celular|portable"
+    r"|тел|моб|电话|電話|手机|手機|携帯|连络|連絡|传真|전화|연락처|휴대폰|โทร|هاتف|تلفن|फ़ोन|फोन"
 )
+# For the kernel.
+CUES = _CUE.pattern.split("|")
 _CUE_THEN_NUMBER = re.compile(
     r"(?:(?<![a-z])(?:t[eé]l(?:[eé](?:f|ph)on\w*+)?|(?:cell ?)?phone|(?:tele)?fax|mobile?|whatsapp"
     r"|call (?:me|us|him|her)|call(?= $)|(?:cell|handy|portable)(?= ?:)|hotline|rufnummer"

@@ -41,7 +41,7 @@ def around(text: str, findings: Iterable[Finding]) -> list[str]:
     """The text before each finding, and that after the last."""
     stretches, done = [], 0
     for start, end, _ in findings:
-        stretches.append(text[done : max(start, 0)])
+        stretches.append(text[done:start] if start > 0 else "")
         done = end
     return [*stretches, text[done:]]
 

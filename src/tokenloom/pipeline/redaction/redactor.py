@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import itemgetter, le
 
 from tokenloom.errors import InputError
 from tokenloom.pipeline.redaction.patterns import OwnPattern
@@ -11,6 +12,7 @@ from tokenloom.pipeline.redaction.scanning import KINDS, Finding, scan
 # is bounded, and the result cannot depend on how the text was cut into chunks.
 WINDOW = 1 << 20
 MARGIN = 1 << 16
+_START, _END = itemgetter(0), itemgetter(1)
 
 
 class Redactor:
@@ -96,9 +98,12 @@ def placeholder(kind: str) -> str:
 
 def merged(findings: Iterable[Finding], ranks: Sequence[str] = KINDS) -> list[Finding]:
     """In order. Those that overlap become one, which the first of them names."""
+    ordered = sorted(findings)
+    if all(map(le, map(_END, ordered), map(_START, ordered[1:]))):
+        return ordered
     apart: list[Finding] = []
     for start, end, kind in sorted(
-        findings, key=lambda found: (found[0], -found[1], ranks.index(found[2]))
+        ordered, key=lambda found: (found[0], -found[1], ranks.index(found[2]))
     ):
         if apart and start < apart[-1][1]:
             apart[-1] = (apart[-1][0], max(end, apart[-1][1]), apart[-1][2])

@@ -7,7 +7,7 @@ from enum import IntEnum
 
 from tokenloom import _kernel
 from tokenloom.pipeline.redaction import addresses, identities, payments, phones, secrets
-from tokenloom.pipeline.redaction.plain import plain, plain_table, without_escapes
+from tokenloom.pipeline.redaction.plain import plain, plain_table
 
 # Where two kinds claim the same characters, the earlier one names them.
 KINDS = ("secret", "email", "iban", "card", "national_id", "ip", "phone")
@@ -22,33 +22,40 @@ class Clue(IntEnum):
 
     AT = 0
     DIGITS = 1
-    DOTS = 2
+    QUAD = 2
     COLONS = 3
     CODE = 4
     PREFIX = 5
     ASSIGNMENT = 6
+    ADDRESS = 7
 
 
+_CUE_REACH = 40
 # How many characters the finders see before and after a clue, and the finders by kind.
 _JUDGES: dict[int, tuple[int, int, dict[str, Finder]]] = {
     Clue.AT: (256, 256, {"email": addresses.emails, "secret": secrets.in_url}),
     Clue.DIGITS: (
-        40,
+        _CUE_REACH,
         12,
         {"card": payments.cards, "national_id": identities.numbers, "phone": phones.phones},
     ),
-    Clue.DOTS: (32, 8, {"ip": addresses.ipv4}),
+    Clue.QUAD: (32, 8, {"ip": addresses.ipv4}),
     Clue.COLONS: (8, 16, {"ip": addresses.ipv6}),
     Clue.CODE: (0, 44, {"iban": payments.ibans, "national_id": identities.codes}),
     Clue.ASSIGNMENT: (32, secrets.LONGEST_ASSIGNMENT, {"secret": secrets.assigned}),
 }
-_OF_SECRETS = (Clue.PREFIX, Clue.ASSIGNMENT)
 
 
 @functools.cache
 def _scanner() -> "_kernel.ClueScanner":
-    table = array("H", plain_table()).tobytes()
-    return _kernel.ClueScanner(table, tuple(secrets.PREFIXES), tuple(map(plain, secrets.NAMES)))
+    return _kernel.ClueScanner(
+        array("H", plain_table()).tobytes(),
+        tuple(secrets.PREFIXES),
+        tuple(map(plain, secrets.NAMES)),
+        (*phones.CUES, *identities.CUES),
+        addresses.NUMBERINGS,
+        _CUE_REACH,
+    )
 
 
 def scan(texts: Sequence[str], kinds: Sequence[str]) -> dict[int, list[Finding]]:
@@ -56,21 +63,24 @@ def scan(texts: Sequence[str], kinds: Sequence[str]) -> dict[int, list[Finding]]
     found: dict[int, list[Finding]] = {}
     if not kinds:
         return found
-    searched = tuple(map(without_escapes, texts))
-    for number, start, end, clue in _scanner().scan(searched):
-        # A secret may hold escapes of its own.
-        text = (texts if clue in _OF_SECRETS else searched)[number]
+    scanner, address, takes_ip = _scanner(), int(Clue.ADDRESS), "ip" in kinds
+    for number, start, end, clue in scanner.scan(tuple(texts)):
+        if clue == address:
+            if takes_ip:
+                found.setdefault(number, []).append((start, end, "ip"))
+            continue
+        text = texts[number]
         if clue == Clue.PREFIX:
             # A key can be long, and only ASCII is valid in it, so it is read where it stands.
             if "secret" in kinds and (stop := secrets.end_of_key(text, start, end)):
                 found.setdefault(number, []).append((start, stop, "secret"))
             continue
         if clue == Clue.DIGITS and number in found and found[number][-1] == (start, end, "ip"):
-            # Each line of a log has one, and these finders are the slowest.
             continue
         before, after, finders = _JUDGES[clue]
         shift = max(0, start - before)
-        near = plain(text[shift : end + after])
+        # A secret may hold escapes of its own.
+        near = scanner.read(text, shift, end + after, clue == Clue.ASSIGNMENT)
         for kind, finder in finders.items():
             if kind in kinds:
                 for first, last in finder(near, start - shift, end - shift):

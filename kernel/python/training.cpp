@@ -36,13 +36,18 @@ void count_texts(WordCounts& counts, const WordReader& reader, const nb::tuple& 
   nb::gil_scoped_release unlocked;
   std::deque<WordCounts> others(threads - 1);
   std::deque<WordCounter> counters;
-  counters.emplace_back(*reader.pipeline, longest_word, counts);
-  for (WordCounts& other : others) counters.emplace_back(*reader.pipeline, longest_word, other);
+  size_t characters = 0;
+  for (const Source& source : sources) characters += source.count;
+  for (size_t thread = 0; thread < threads; ++thread) {
+    counters.emplace_back(*reader.pipeline, longest_word, characters / threads,
+                          thread ? others[thread - 1] : counts);
+  }
   share_runs(runs.size() - 1, threads, call, [&](size_t thread, size_t run, const Call& own) {
     for (size_t i = runs[run]; i < runs[run + 1]; ++i) {
       counters[thread].count(sources[i], times.empty() ? 1 : times[i], own);
     }
   });
+  for (WordCounter& counter : counters) counter.finish();
   for (const WordCounts& other : others) counts.absorb(other, 1);
 }
 
@@ -102,6 +107,17 @@ void unpack_words(WordCounts* self, const nb::bytes& packed) {
   new (self) WordCounts(std::move(counts));
 }
 
+using Merged = std::tuple<u32, u32, u64>;
+
+std::vector<Merged> run_merges(BpeTrainer& trainer, u32 product, u32 most, u32 longest) {
+  const std::function<void()> poll = signal_poller();
+  nb::gil_scoped_release unlocked;
+  std::vector<Merged> made;
+  for (const auto [left, right, count] : trainer.run(product, most, longest, poll))
+    made.emplace_back(left, right, count);
+  return made;
+}
+
 const double* one_for_each(const Scores& scores, const std::vector<nb::bytes>& pieces) {
   if (scores.size() != pieces.size()) throw InputError("Give one score for each piece.");
   return scores.data();
@@ -159,24 +175,26 @@ void bind_training(nb::module_& module) {
       .def_prop_ro("distinct_bytes", &WordCounts::bytes);
   nb::class_<BpeTrainer>(module, "BpeTrainer")
       .def("__init__",
-           [](BpeTrainer* self, WordCounts& words, const WordReader& reader,
+           [](BpeTrainer* self, WordCounts& words, const WordReader& reader, bool by_byte,
               const nb::bytes& barred, u32 vocab_size, bool tracks_all) {
              const u32 id_limit = reader.pipeline->id_limit;
              if (barred.size() < id_limit || vocab_size < id_limit)
                throw InputError("An id is too large.");
              const u8* flags = bytes_of(view_of(barred)).data();
              nb::gil_scoped_release unlocked;
-             Cells cells(words, *reader.pipeline->model, flags);
+             Cells cells(words, *reader.pipeline->model, by_byte, flags, vocab_size);
              // The words would only double the memory from here on.
              words = {};
              new (self) BpeTrainer(std::move(cells), vocab_size, tracks_all);
            })
       .def("best",
-           [](BpeTrainer& trainer) -> std::optional<std::tuple<u32, u32, u64>> {
+           [](BpeTrainer& trainer) -> std::optional<Merged> {
              const auto choice = trainer.best();
              if (!choice) return std::nullopt;
              return std::tuple(choice->left, choice->right, choice->count);
            })
+      .def("trust", [](BpeTrainer& trainer, const std::vector<u32>& ids) { trainer.trust(ids); })
+      .def("run", run_merges)
       .def("merge", &BpeTrainer::merge)
       .def("skip", &BpeTrainer::skip)
       .def_prop_ro("tokens", &BpeTrainer::tokens);

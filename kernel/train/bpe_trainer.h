@@ -25,7 +25,13 @@ class BpeTrainer {
   // The product must be an id below the vocabulary's size that no word holds yet.
   void merge(u32 left, u32 right, u32 product);
   // Passes over the pair that `best` gave.
-  void skip(u32 left, u32 right) { index_.find(pair_of(left, right)).count = 0; }
+  void skip(u32 left, u32 right) { index_.find(pair_of(left + 1, right + 1)).count = 0; }
+
+  // Lets `run` merge these tokens, and the tokens that are made of them alone.
+  void trust(std::span<const u32> ids);
+  // Merges up to `most` best pairs into the ids from `product` on. It stops before a pair that it
+  // may not merge, or that is over `longest` symbols long.
+  std::vector<Choice> run(u32 product, u32 most, u32 longest, const std::function<void()>& poll);
 
   // How many tokens the corpus now has.
   u64 tokens() const { return tokens_; }
@@ -35,29 +41,39 @@ class BpeTrainer {
   struct Side {
     struct Tally {
       u64 count = 0;
-      u64 next_place = 0;
       u32 size = 0;
+      // Where its places start among this side's.
+      u32 first = 0;
     };
     struct Sighting {
       u32 neighbour, place;
+      // First how many of that neighbour came before it, and then where it goes.
+      u32 rank;
     };
 
-    void note(u32 neighbour, u32 place, u64 weight);
+    // Keeps as many sightings as there are weights, which were written past the end.
+    void note(std::span<const u64> weights);
+    void list_neighbours();
 
     std::vector<Tally> tallies;
-    std::vector<u32> neighbours;
+    Buffer<u32> neighbours;
     Buffer<Sighting> sightings;
   };
 
-  template <class F>
-  void each_pair(F visit) const;
+  // From here on, tokens go by their marks.
+  void index_first_pairs();
   void index_pairs();
-  void add_pairs(Side& side, Callback<u64(u32)> new_pair);
-  void remove_pairs(Side& side, Callback<u64(u32)> old_pair);
+  template <class Cell>
+  void replace(Cell* cells, std::span<const u32> places, u32 left, u32 right, u32 product);
+  template <class F>
+  void add_pairs(Side& side, F new_pair);
+  template <class F>
+  void remove_pairs(Side& side, F old_pair);
 
   Cells cells_;
   u64 tokens_;
   std::vector<u32> lengths_;
+  std::vector<bool> trusted_;
   // Counts only fall, so pairs rarer than this are left out until all others are used up.
   u64 floor_;
   PairIndex index_;

@@ -8,32 +8,39 @@
 
 namespace tokenloom {
 
-// A token's first cell holds its id. If it has more, its last holds the id with kTail, so that
-// both neighbours are found without links. Words of one count lie together and share a weight.
+// A token's first and last cells hold its mark, so that both neighbours are found without links.
+// Words of one count lie together and share a weight.
 class Cells {
  public:
-  static constexpr u32 kTail = 1u << 31;
-  static constexpr u32 kGap = kNone;
+  // The mark between words. A token's is its id plus one.
+  static constexpr u32 kGap = 0;
 
-  // Each word starts as the model's tokens for it. One that `barred` flags never merges.
-  Cells(const WordCounts& words, const Model& model, const u8* barred);
+  // Each word starts as the model's tokens for it, which with `by_byte` are those of its bytes.
+  // One that `barred` flags never merges. No id will reach `vocab_size`.
+  Cells(const WordCounts& words, const Model& model, bool by_byte, const u8* barred,
+        u32 vocab_size);
 
-  u32 size() const { return cells_.size(); }
-  u32& operator[](u32 at) const { return cells_[at]; }
-  u64 weight(u32 at) const { return weights_[at / kGroup]; }
-  void prefetch(u32 at) const {
-    __builtin_prefetch(&cells_[at]);
-    __builtin_prefetch(&weights_[at / kGroup]);
+  // Calls visit(cells) with the cells at their own width. Merging mostly waits for them.
+  template <class F>
+  void with_cells(F visit) const {
+    if (narrow_) return visit(reinterpret_cast<u16*>(cells_.data()));
+    visit(reinterpret_cast<u32*>(cells_.data()));
   }
-  // The tokens of the corpus, before any merge.
+
+  u32 size() const { return weights_.size() * kGroup; }
+  const u64& weight(u32 at) const { return weights_[at / kGroup]; }
+  // The tokens of the corpus, and the highest of their marks, before any merge.
   u64 total() const { return total_; }
+  u32 highest() const { return highest_; }
+
+  static constexpr u32 kGroup = 256;
 
  private:
-  static constexpr u32 kGroup = 64;
-
-  Buffer<u32> cells_;
+  Pages cells_;
+  bool narrow_;
   std::vector<u64> weights_;
   u64 total_ = 0;
+  u32 highest_ = 0;
 };
 
 }  // namespace tokenloom

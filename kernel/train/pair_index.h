@@ -1,6 +1,7 @@
 // The adjacent pairs that may yet be merged: their counts, and where they were seen.
 #pragma once
 
+#include <queue>
 #include <span>
 
 #include "core/hash.h"
@@ -44,6 +45,23 @@ class PairIndex {
 
   std::span<Entry> entries() const { return entries_; }
 
+  // Where a range of `count` unused places starts.
+  u64 take_places(u64 count) {
+    if (spare_.empty() || spare_.top().first < count) {
+      places.extend_to(places.room(count) + count);
+      return places.size() - count;
+    }
+    const auto [size, first] = spare_.top();
+    spare_.pop();
+    spare_.emplace(size - count, first + count);
+    return first;
+  }
+
+  // Fresh memory costs about as much as the merging that fills it.
+  void give_back_places(Entry& entry) {
+    if (entry.size) spare_.emplace(std::exchange(entry.size, 0), entry.first);
+  }
+
   Buffer<u32> places;
 
  private:
@@ -57,6 +75,8 @@ class PairIndex {
 
   Buffer<Entry> entries_;
   size_t used_ = 0;
+  // Ranges of `places`: a size and a start.
+  std::priority_queue<std::pair<u64, u64>> spare_;
 };
 
 }  // namespace tokenloom

@@ -20,6 +20,10 @@ class WordCounts {
   WordCounts() { reindex(1 << 10); }
 
   void add(std::span<const Word> words);
+  // Spares growing step by step to this many words.
+  void reserve(size_t words) {
+    if (2 * words > mask_ + 1) reindex(std::bit_ceil(2 * words));
+  }
   // Adds each word of `other`, with its count times `factor`, rounded but at least 1.
   void absorb(const WordCounts& other, double factor);
 

@@ -141,6 +141,7 @@ class BpeTrainer:
         self,
         words: WordCounts,
         reader: WordReader,
+        by_byte: bool,
         barred: bytes,
         vocab_size: int,
         tracks_all: bool,
@@ -148,6 +149,8 @@ class BpeTrainer:
     ) -> None: ...
     @property
     def tokens(self) -> int: ...
+    def trust(self, ids: Sequence[int], /) -> None: ...
+    def run(self, product: int, most: int, longest: int, /) -> list[tuple[int, int, int]]: ...
     def skip(self, left: int, right: int, /) -> None: ...
     def best(self) -> tuple[int, int, int] | None: ...
     def merge(self, left: int, right: int, product: int, /) -> None: ...
@@ -168,10 +171,21 @@ class DuplicateIndex:
 
 class ClueScanner:
     def __init__(
-        self, plain: bytes, prefixes: tuple[str, ...], names: tuple[str, ...], /
+        self,
+        plain: bytes,
+        prefixes: tuple[str, ...],
+        names: tuple[str, ...],
+        cues: tuple[str, ...],
+        numberings: tuple[str, ...],
+        cue_reach: int,
+        /,
     ) -> None: ...
+    def read(self, text: str, first: int, last: int, escapes: bool, /) -> str: ...
     def scan(self, texts: tuple[str, ...], /) -> list[tuple[int, int, int, int]]: ...
 
+def count_kinds(
+    ids: NDArray[Any], bounds: NDArray[np.int64], kinds: NDArray[np.uint8], /
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]: ...
 def token_scripts(
     spellings: NDArray[np.uint8], bounds: NDArray[np.uint32], scripts: NDArray[np.uint8], /
 ) -> NDArray[np.uint8]: ...

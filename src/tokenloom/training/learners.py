@@ -96,7 +96,9 @@ def _by_merging(inputs: TrainingInputs, words: _kernel.WordCounts | None) -> Ite
     pairs = _pair_source(inputs, start, words)
     # As in tokenizers, a byte-level merge that spells a special token takes that token's id.
     unused = [t.content for t in inputs.untrained.added_tokens] if is_byte_level(options) else []
-    found = merges_from(pairs, start, max_length=options.max_token_length, unused=unused)
+    found = merges_from(
+        pairs, start, max_length=options.max_token_length, unused=unused, afresh=True
+    )
     most = inputs.sizes[-1] - len(start.tokens)
     found = reported(found, most, inputs.progress)
     each = merges_for_sizes(found, start, inputs.sizes, inputs.entries, inputs.untrained)
@@ -118,13 +120,14 @@ def _pair_source(
     inputs: TrainingInputs, start: models.BPE, words: _kernel.WordCounts | None
 ) -> PairSource:
     reader = word_reader(structs.replace(without_added_tokens(inputs.untrained), model=start))
+    by_byte = is_byte_level(inputs.options)
     byte_tokens = set(BYTE_TOKENS if start.byte_fallback else ())
     barred = bytes(
         i == start.unk_id or token in byte_tokens for i, token in enumerate(start.tokens)
     )
 
     def trainer_for(own: _kernel.WordCounts) -> _kernel.BpeTrainer:
-        return _kernel.BpeTrainer(own, reader, barred, inputs.sizes[-1], words is None)
+        return _kernel.BpeTrainer(own, reader, by_byte, barred, inputs.sizes[-1], words is None)
 
     if words is not None:
         return trainer_for(words)

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
-from msgspec import structs
+from msgspec import Struct, structs
 
+from tokenloom import _kernel
 from tokenloom.pipeline import Progress
 from tokenloom.tokenizer.spec import models
 
@@ -14,6 +14,8 @@ from tokenloom.tokenizer.spec import models
 Trace = Callable[[str, str, int], None]
 # The byte-fallback decoder would take such a token for a byte.
 LIKE_A_BYTE = re.compile(r"<0x..>", re.DOTALL)
+# The kernel makes up to this many merges in a call, without the GIL.
+_RUN = 2048
 
 
 class PairSource(Protocol):
@@ -22,8 +24,7 @@ class PairSource(Protocol):
     def skip(self, left: int, right: int, /) -> None: ...
 
 
-@dataclass(frozen=True)
-class Merge:
+class Merge(Struct, frozen=True, gc=False):
     left: int
     right: int
     product: int
@@ -46,22 +47,47 @@ def reported(merges: Iterator[Merge], most: int, progress: Progress) -> Iterator
         yield merge
 
 
+def _harmless(start: models.BPE) -> list[int]:
+    """The characters of which no merge can spell a marker, a byte's token or a special token.
+
+    Nor can it spell an earlier merge's token, since equal text is merged alike in every word.
+    """
+    prefix, suffix = start.continuing_prefix, start.end_suffix
+    texts = [(token or "").removeprefix(prefix).removesuffix(suffix) for token in start.tokens]
+    # One character of each will do, and signs are rarer than letters.
+    wary = {max(text, key=lambda c: (not c.isalnum(), c)) for text in texts if len(text) > 1}
+    wary.update(prefix[:1], suffix[:1], ">" * start.byte_fallback)
+    return [i for i, text in enumerate(texts) if len(text) == 1 and text not in wary]
+
+
 def merges_from(
     pairs: PairSource,
     start: models.BPE,
     *,
     max_length: int | None = None,
     unused: Collection[str] = (),
+    afresh: bool = False,
 ) -> Iterator[Merge]:
     """Carry on from `start` until no pair is left.
 
     A merge that spells a token of `start` is passed over, unless that token is `unused` by any
-    word; then it takes its id.
+    word; then it takes its id. With `afresh`, the words start as single characters.
     """
     tokens = [token or "" for token in start.tokens]
     ids = {token: i for i, token in enumerate(tokens)}
     prefix, suffix, free = start.continuing_prefix, start.end_suffix, set(unused)
-    while best := pairs.best():
+    trainer = pairs if afresh and isinstance(pairs, _kernel.BpeTrainer) else None
+    if trainer:
+        trainer.trust(_harmless(start))
+    longest = min(max_length or 2**31, 2**31)
+    while True:
+        for left, right, count in trainer.run(len(tokens), _RUN, longest) if trainer else ():
+            token = tokens[left] + tokens[right][len(prefix) :]
+            ids[token] = product = len(tokens)
+            tokens.append(token)
+            yield Merge(left, right, product, token, count)
+        if not (best := pairs.best()):
+            return
         left, right, count = best
         token = tokens[left] + tokens[right][len(prefix) :]
         text = token.removeprefix(prefix).removesuffix(suffix)

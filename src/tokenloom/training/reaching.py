@@ -7,7 +7,6 @@ so. No engine needs `ignore_merges` for them, and ranks or scores in id order sa
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import pairwise
 
 from msgspec import structs
@@ -93,7 +92,7 @@ def merges_for_sizes(
             for merge in learned[kept : learn(size)]:
                 is_new = merge.product >= reached[kept] and merge.token not in made
                 if total < size and is_new and max(merge.left, merge.right) < reached[kept]:
-                    merges.append(replace(merge, product=total))
+                    merges.append(structs.replace(merge, product=total))
                     total += 1
         yield merges
 

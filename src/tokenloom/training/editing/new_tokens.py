@@ -182,7 +182,7 @@ def add_merges(
     size = len(model.tokens)
     unmergeable = {model.unk_id, *byte_fallback_ids(model), *(t.id for t in spec.added_tokens)}
     barred = bytes(token_id in unmergeable for token_id in range(size))
-    pairs = _kernel.BpeTrainer(words, word_reader(spec), barred, size + room, False)
+    pairs = _kernel.BpeTrainer(words, word_reader(spec), False, barred, size + room, False)
     start = (
         model
         if isinstance(model, models.BPE)

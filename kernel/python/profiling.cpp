@@ -45,6 +45,31 @@ nb::tuple totals(const DocumentCounter& counter) {
   return nb::make_tuple(array_from<int64_t>(rows), array_from<int64_t>(by_script));
 }
 
+// How often each id occurs, and then for each document how many of its ids have kind 1 and kind 2.
+template <class Id>
+nb::tuple count_kinds(const Array<Id>& ids, const Array<int64_t>& bounds, const Array<u8>& kinds) {
+  Buffer<u64> uses, rows;
+  {
+    nb::gil_scoped_release unlocked;
+    const size_t size = kinds.size();
+    uses.fill(size, 0);
+    for (size_t i = 0; i + 1 < bounds.size(); ++i) {
+      if (bounds(i) < 0 || bounds(i) > bounds(i + 1) ||
+          static_cast<size_t>(bounds(i + 1)) > ids.size())
+        throw InputError("The documents' bounds do not fit their ids.");
+      u64 ones = 0, twos = 0, *counts = uses.data();
+      for (const u8* kind = kinds.data(); const std::make_unsigned_t<Id> id : span_of(ids).subspan(
+                                              bounds(i), bounds(i + 1) - bounds(i))) {
+        if (id >= size) throw InputError("An id is outside the vocabulary.");
+        ones += kind[id] == 1, twos += kind[id] == 2;
+        ++counts[id];
+      }
+      rows.push(ones), rows.push(twos);
+    }
+  }
+  return nb::make_tuple(array_from<int64_t>(uses), array_from<int64_t>(rows));
+}
+
 auto token_scripts(const Array<u8>& spellings, const Array<u32>& bounds, const Array<u8>& scripts) {
   Buffer<u8> found;
   {
@@ -62,6 +87,8 @@ auto token_scripts(const Array<u8>& spellings, const Array<u32>& bounds, const A
 }  // namespace
 
 void bind_profiling(nb::module_& module) {
+  module.def("count_kinds", &count_kinds<u16>, nb::arg().noconvert(), nb::arg(), nb::arg());
+  module.def("count_kinds", &count_kinds<int32_t>, nb::arg(), nb::arg(), nb::arg());
   module.def("token_scripts", &token_scripts);
   nb::class_<DocumentCounter>(module, "DocumentCounter")
       .def("__init__",

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
+from tokenloom import _kernel
 from tokenloom.audit.report.census import (
     BYTE_TOKENS,
     COLUMNS,
@@ -25,7 +26,7 @@ from tokenloom.audit.report.census import (
 )
 from tokenloom.audit.report.labels import LANGUAGE, PARTITIONS, Labels, members
 from tokenloom.audit.report.sampling import Sample, Sampler, places_of, room_of
-from tokenloom.audit.report.tokens import BYTES, UNKNOWN, Subject
+from tokenloom.audit.report.tokens import Subject
 from tokenloom.datasets import mixed
 from tokenloom.datasets.encoding import IdSink
 from tokenloom.media import id_ranges
@@ -34,7 +35,6 @@ from tokenloom.pipeline.redaction.quoting import Quoter
 from tokenloom.pipeline.sink import side_by_side, stretches
 from tokenloom.tokenizer import engine
 
-_STEP = 1 << 18
 Numbers = NDArray[np.int64]
 
 
@@ -117,17 +117,10 @@ def _encoded(subject: Subject, texts: Sequence[str], threads: int) -> engine.Bat
 
 def _count(subject: Subject, texts: Sequence[str], batch: engine.Batch) -> tuple[Tally, Numbers]:
     """Also gives a row of sums for each text."""
-    uses = np.zeros(len(subject.kinds), "<i8")
+    uses, by_kind = _kernel.count_kinds(batch.ids, batch.bounds, subject.kinds)
     rows = np.zeros((len(texts), len(COLUMNS)), np.int64)
     rows[:, TOKENS] = np.diff(batch.bounds)
-    # In steps that stay in the processor's cache once NumPy has widened them.
-    for start in range(0, len(batch.ids), _STEP):
-        ids = batch.ids[start : start + _STEP].astype(np.intp)
-        uses += np.bincount(ids, minlength=len(uses))
-        kinds = subject.kinds.take(ids)
-        for column, kind in ((BYTE_TOKENS, BYTES), (UNKNOWN_TOKENS, UNKNOWN)):
-            if len(places := np.flatnonzero(kinds == kind)):
-                rows[:, column] += np.diff(np.searchsorted(places, batch.bounds - start))
+    rows[:, [BYTE_TOKENS, UNKNOWN_TOKENS]] = by_kind.reshape(-1, 2)
     if missing := subject.missing_bytes:
         data = map(str.encode, texts)
         rows[:, DROPPED_BYTES] = [len(d) - len(d.translate(None, missing)) for d in data]

@@ -1,6 +1,7 @@
 """The sampled passages laid end to end, with their words and each tokenizer's tokens."""
 
 import functools
+import itertools
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -60,10 +61,9 @@ class Sheet:
         # Equal words get equal keys, and so do equal characters.
         self.character_keys = points[places].astype(np.int64)
         keys: dict[str, int] = {}
-        edges = zip(self.words.starts.tolist(), self.words.ends.tolist(), strict=True)
-        self.word_keys = np.fromiter(
-            (keys.setdefault(self.text[start:end], len(keys)) for start, end in edges), np.int64
-        )
+        slices = map(slice, self.words.starts.tolist(), self.words.ends.tolist())
+        firsts = map(keys.setdefault, map(self.text.__getitem__, slices), itertools.count())
+        self.word_keys = np.fromiter(firsts, np.int64, len(self.words.starts))
 
     def numbers_of(self, sample: Sequence[Passage]) -> Numbers:
         return np.array([self._numbers[each.priority, each.text] for each in sample], np.int64)

@@ -6,6 +6,7 @@ overlap and are measured once.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
 
 import numpy as np
 from msgspec import Struct
@@ -34,7 +35,7 @@ _REACH = 200
 _SEED = 100
 
 
-class Passage(Struct, frozen=True, array_like=True):
+class Passage(Struct, frozen=True, array_like=True, gc=False):
     priority: int
     text: str
     # In the corpus, with the space or line end that it was cut at.
@@ -54,7 +55,7 @@ class Sample(Struct, array_like=True):
         self.threshold = min(self.threshold, other.threshold)
 
     def trim(self, room: int) -> None:
-        self.passages.sort(key=lambda passage: passage.priority)
+        self.passages.sort(key=attrgetter("priority"))
         for place, passage in enumerate(self.passages):
             room -= _weight(passage)
             if room < 0 or passage.priority > self.threshold:
@@ -120,7 +121,7 @@ def _weight(passage: Passage) -> int:
 def _cut(text: str, findings: list[Finding], start: int, priority: int) -> Passage:
     first = _seam(text, start)[1] if start else 0
     last, after = _seam(text, start + PASSAGE)
-    private = shifted(findings, first, last)
+    private = shifted(findings, first, last) if findings else []
     return Passage(priority, text[first:last], utf8_size(text[first:after]), private)
 
 

@@ -18,7 +18,7 @@ from tokenloom.tokenizer.spec.byte_level import BYTE_TOKENS, to_byte_level
 from tokenloom.tokenizer.spec.models import PieceKind, SentencePiece
 from tokenloom.tokenizer.spec.vocabulary import control_ids, tokens_by_id
 
-# ASIDE is for control tokens, and for ids that no token has.
+# ASIDE is for control tokens, and for ids that no token has. The kernel counts kinds 1 and 2.
 PLAIN, BYTES, UNKNOWN, ASIDE = range(4)
 _FALLBACK = frozenset(BYTE_TOKENS)
 _EXAMPLE_CHARACTERS = 160

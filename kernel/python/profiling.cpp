@@ -1,4 +1,6 @@
 // Profiles' door to Python. One caller uses a counter at a time.
+#include <unordered_map>
+
 #include "profile/document_counter.h"
 #include "profile/token_script.h"
 #include "python/bridge.h"
@@ -70,6 +72,23 @@ nb::tuple count_kinds(const Array<Id>& ids, const Array<int64_t>& bounds, const 
   return nb::make_tuple(array_from<int64_t>(uses), array_from<int64_t>(rows));
 }
 
+// For each span of the text, the number of the first one that reads the same.
+auto first_alike(const Array<u32>& text, const Array<int64_t>& starts, const Array<int64_t>& ends) {
+  Buffer<u64> firsts;
+  {
+    nb::gil_scoped_release unlocked;
+    std::unordered_map<std::string_view, u64> seen(starts.size());
+    for (size_t i = 0; i < starts.size(); ++i) {
+      if (i >= ends.size() || starts(i) < 0 || starts(i) > ends(i) ||
+          static_cast<size_t>(ends(i)) > text.size())
+        throw InputError("The spans do not fit their text.");
+      const auto* first = reinterpret_cast<const char*>(text.data() + starts(i));
+      firsts.push(seen.try_emplace({first, (ends(i) - starts(i)) * sizeof(u32)}, i).first->second);
+    }
+  }
+  return array_from<int64_t>(firsts);
+}
+
 auto token_scripts(const Array<u8>& spellings, const Array<u32>& bounds, const Array<u8>& scripts) {
   Buffer<u8> found;
   {
@@ -89,6 +108,7 @@ auto token_scripts(const Array<u8>& spellings, const Array<u32>& bounds, const A
 void bind_profiling(nb::module_& module) {
   module.def("count_kinds", &count_kinds<u16>, nb::arg().noconvert(), nb::arg(), nb::arg());
   module.def("count_kinds", &count_kinds<int32_t>, nb::arg(), nb::arg(), nb::arg());
+  module.def("first_alike", &first_alike);
   module.def("token_scripts", &token_scripts);
   nb::class_<DocumentCounter>(module, "DocumentCounter")
       .def("__init__",

@@ -186,6 +186,9 @@ class ClueScanner:
 def count_kinds(
     ids: NDArray[Any], bounds: NDArray[np.int64], kinds: NDArray[np.uint8], /
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]: ...
+def first_alike(
+    text: NDArray[np.uint32], starts: NDArray[np.int64], ends: NDArray[np.int64], /
+) -> NDArray[np.int64]: ...
 def token_scripts(
     spellings: NDArray[np.uint8], bounds: NDArray[np.uint32], scripts: NDArray[np.uint8], /
 ) -> NDArray[np.uint8]: ...

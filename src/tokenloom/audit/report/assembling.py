@@ -151,7 +151,7 @@ class Assembler:
                 byte_share=share(byte_tokens, tokens),
                 dropped_bytes=dropped,
                 altered_share=share(len(altered), sum(bool(p.text) for p in sample)),
-                lost_share=share(lost, self._sheet.visible[passages].sum()),
+                lost_share=self._sheet.share_of_visible(lost, passages),
             ),
             words=words_in(encoded, passages, most_worst, self._extendable),
             lengths=self._lengths(counts.lengths[self._number]),

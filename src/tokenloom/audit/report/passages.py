@@ -1,7 +1,6 @@
 """The sampled passages laid end to end, with their words and each tokenizer's tokens."""
 
 import functools
-import itertools
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -9,6 +8,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from tokenloom import _kernel
 from tokenloom.audit.report.sampling import Passage
 from tokenloom.audit.report.tokens import UNKNOWN, Subject, place
 from tokenloom.pipeline.redaction.quoting import quoted
@@ -45,28 +45,32 @@ class Sheet:
         self.texts = [passage.text for passage in distinct.values()]
         self.text = "\n".join(self.texts)
         self.starts = np.cumsum([0, *(len(text) + 1 for text in self.texts)])
-        self.quotes = [quoted(passage.text, passage.private) for passage in distinct.values()]
+        self.quotes = [
+            quoted(p.text, p.private) if p.private else p.text for p in distinct.values()
+        ]
         hidden = np.zeros(len(self.text) + 1, np.bool_)
         for at, passage in zip(self.starts.tolist(), distinct.values(), strict=False):
             for start, end, _ in passage.private:
                 hidden[at + 1 + max(start, 0) : at + 1 + min(end, len(passage.text))] = True
         self._hidden_before = np.cumsum(hidden, dtype=np.int32)
-        self.visible = np.array([sum(map(len, text.split())) for text in self.texts], np.int64)
         points = np.frombuffer(self.text.encode("utf-32-le"), "<u4")
-        classes = _letter_classes()[points]
+        classes = _letter_classes().take(points)
         self.words = self._runs(classes == _SPACED)
         self.unspaced_runs = self._runs(classes == _UNSPACED)
         places = np.flatnonzero(classes == _UNSPACED)
         self.characters = Spans(places, places + 1, self.starts)
         # Equal words get equal keys, and so do equal characters.
         self.character_keys = points[places].astype(np.int64)
-        keys: dict[str, int] = {}
-        slices = map(slice, self.words.starts.tolist(), self.words.ends.tolist())
-        firsts = map(keys.setdefault, map(self.text.__getitem__, slices), itertools.count())
-        self.word_keys = np.fromiter(firsts, np.int64, len(self.words.starts))
+        self.word_keys = _kernel.first_alike(points, self.words.starts, self.words.ends)
 
     def numbers_of(self, sample: Sequence[Passage]) -> Numbers:
         return np.array([self._numbers[each.priority, each.text] for each in sample], np.int64)
+
+    def share_of_visible(self, characters: int, passages: Numbers) -> float | None:
+        texts = [self.texts[number] for number in passages.tolist()]
+        if not characters:
+            return 0.0 if any(map(str.strip, texts)) else None
+        return share(characters, sum(len("".join(text.split())) for text in texts))
 
     def is_public(self, starts: Numbers, ends: Numbers) -> NDArray[np.bool_]:
         clear: NDArray[np.bool_] = self._hidden_before[starts] == self._hidden_before[ends]

@@ -3,14 +3,13 @@
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, fields, replace
+from functools import cache
+from importlib import import_module
 from typing import Any
 
-from tokenloom.audit.report.assembling import Settings
-from tokenloom.audit.report.counting import ReportCounter
-from tokenloom.audit.report.measuring import report_of
-from tokenloom.audit.report.tokens import subject_of
 from tokenloom.datasets import Dataset, open_dataset
 from tokenloom.datasets.assembling import claims
 from tokenloom.datasets.building import TRAINED_PREFIX, BuildJob, identity_of
@@ -92,7 +91,6 @@ def run(
         )
     learning = training_options(shape)
     writing = Writing(shard_tokens, layout, shuffle, validation, pack)
-    running: dict[str, Any] = {"scheduler": scheduler, "threads": threads, "progress": progress}
     tok = tokenizer if tokenizer is None or isinstance(tokenizer, Tokenizer) else load(tokenizer)
 
     source = as_corpus(corpus).apart_from(out).snapshot()
@@ -123,7 +121,9 @@ def run(
                 # Training takes a pass beside the dataset's own.
                 scratch = work.folder.local_path or tempfile.gettempdir()
                 source = stack.enter_context(source.replayable(scratch))
-                tok = _trained(source, training | running, work.parts)
+                with _preparing_report(progress, report and executor.threads > 1) as told:
+                    running = {"scheduler": scheduler, "threads": threads, "progress": told}
+                    tok = _trained(source, training | running, work.parts)
             tok.save((work.output / TOKENIZER_FOLDER).address, overwrite=True)
             job = replace(job, corpus=source)
             if report:
@@ -145,9 +145,36 @@ def _output(out: str | os.PathLike[str], overwrite: bool, layout: str, report: b
     return Output(out, overwrite=overwrite, claims=claimed, replaces=reports)
 
 
+@contextmanager
+def _preparing_report(progress: Progress | None, wanted: bool) -> Iterator[Progress | None]:
+    """Merging leaves a core and the GIL free, so the report's code is loaded once counting ends."""
+
+    def prepare() -> None:
+        from tokenloom.audit.page.rendering import compile_templates
+
+        import_module("tokenloom.audit.report.page")
+        compile_templates()
+
+    def told(stage: str, done: int, total: int | None) -> None:
+        if done == total:
+            start()
+        if progress:
+            progress(stage, done, total)
+
+    with ThreadPoolExecutor(1) as aside:
+        # What fails there fails again where it is needed.
+        start = cache(lambda: aside.submit(prepare))
+        yield told if wanted else progress
+
+
 def _write_with_report(
     job: BuildJob, tok: Tokenizer, out: str | os.PathLike[str], executor: Executor, work: WorkFolder
 ) -> None:
+    from tokenloom.audit.report.assembling import Settings
+    from tokenloom.audit.report.counting import ReportCounter
+    from tokenloom.audit.report.measuring import report_of
+    from tokenloom.audit.report.tokens import subject_of
+
     subjects = [subject_of(os.path.join(shown(out), TOKENIZER_FOLDER), tok)]
     counter = ReportCounter(subjects, executor.threads_per_task)
     census = job.write(tok, executor, work, work.output / TOKENS_FOLDER, counter)

@@ -23,6 +23,13 @@ def render(template: str, *, package: str | None = None, **values: object) -> st
     return _environment(package).get_template(template).render(values)
 
 
+def compile_templates() -> None:
+    """Does ahead of time what takes most of the first page's."""
+    environment = _environment(None)
+    for name in environment.list_templates():
+        environment.get_template(name)
+
+
 def content_policy(package: str | None = None) -> str:
     """Only the page's own style and script run, and only a served page may call its server."""
     style, script = _style_and_script(package)

@@ -1,5 +1,6 @@
 """Where the private text is, for work that must neither learn it nor show it, nor change it."""
 
+import sys
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -24,16 +25,19 @@ def findings_by_chunk(chunks: Iterable[str]) -> Iterator[tuple[str, list[Finding
     for chunk, after in _with_what_follows(chunks):
         lead, size = len(before), len(chunk)
         text = "".join((before, chunk, after))
-        found = merged([*carried, *shifted(findings_in([text]).get(0, []), lead, lead + size)])
+        found = shifted(findings_in([text]).get(0, []), lead, lead + size)
+        found = merged(carried + found) if carried else found
         yield chunk, found
         before = text[max(lead + size - _BEHIND, 0) : lead + size]
-        carried = [(start - size, end - size, kind) for start, end, kind in found if end > size]
+        carried = shifted(found, size, sys.maxsize)
 
 
 def shifted(findings: Sequence[Finding], first: int, last: int) -> list[Finding]:
     """Of findings in order and apart, those that touch `text[first:last]`, from its start."""
     low = bisect_right(findings, first, key=itemgetter(1))
     high = bisect_left(findings, last, key=itemgetter(0))
+    if not first:
+        return list(findings[low:high])
     return [(start - first, end - first, kind) for start, end, kind in findings[low:high]]
 
 

@@ -18,6 +18,7 @@ processes.set_forkserver_preload(
         *("cryptography.fernet", "fastapi", "pydantic.v1", "uvloop", "websockets.server"),
         *("tokenloom.audit.drift", "tokenloom.chat", "tokenloom.cli", "tokenloom.service.server"),
         *("pyarrow", "pydoc_data.topics", "pytest", "tokenloom.job", "xxhash"),
+        "tokenloom.audit.report",
     ]
 )
 

@@ -20,7 +20,7 @@ SMALL = [(documents, "BATCH_BYTES", 1), (sections, "SECTION_BYTES", 100_000)]
 
 processes = multiprocessing.get_context("forkserver")
 processes.set_forkserver_preload(
-    ["pytest", "pyarrow", "tokenloom.job", "xxhash", "pydoc_data.topics"]
+    ["pytest", "pyarrow", "tokenloom.job", "tokenloom.audit.report", "xxhash", "pydoc_data.topics"]
 )
 
 

@@ -65,6 +65,16 @@ def test_the_rest_of_the_text_stays(text, expected):
     assert redacted(text) == expected
 
 
+@pytest.mark.parametrize("gap", ["", " ", ": ", '="', ".\n   (", "\u2028"])
+def test_the_word_before_it_tells_a_version_from_an_address(gap):
+    numberings = "Version subversione versión ver V release rebuild section sec chapter clause"
+    numberings += " table figure OID § RFC791 版本 バージョン 버전 версия"
+    for word in [*numberings.split(), "rfc 791"]:
+        assert redacted(text := f"{word}{gap}11.0.150.2") == text
+    for word in ("server", "dev", "ipsec", "12:00:01", "服务器") if gap else ():
+        assert redacted(f"{word}{gap}11.0.150.2") == f"{word}{gap}<IP>"
+
+
 def test_a_private_key_without_its_end_and_a_long_token():
     chance = random.Random(3)
     cut = planted.private_key(chance).rpartition("\n")[0]

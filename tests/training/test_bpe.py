@@ -54,6 +54,11 @@ def test_merges_equal_the_references_among_ties_and_runs(seed, tmp_path):
     assert_same_as_reference(texts, rng.choice([270, 400, 5000]), specials, tmp_path / "saved")
 
 
+def test_merges_equal_the_references_as_ids_outgrow_16_bits(tmp_path):
+    text = "".join(random.Random(0).choices("abcdefghijklmnopqrstuvwxyz  ", k=200_000))
+    assert_same_as_reference([text], 65_600, [], tmp_path / "saved")
+
+
 @pytest.mark.parametrize("pattern", ["default", "gpt2", "cl100k", "o200k", "code", r"\S+|\s+"])
 def test_other_libraries_load_the_folder_and_give_our_ids(pattern, library, tmp_path):
     tok = train(library, vocab_size=2000, pattern=pattern)

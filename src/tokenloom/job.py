@@ -171,17 +171,22 @@ def _write_with_report(
     job: BuildJob, tok: Tokenizer, out: str | os.PathLike[str], executor: Executor, work: WorkFolder
 ) -> None:
     from tokenloom.audit.report.assembling import Settings
+    from tokenloom.audit.report.census import Census
     from tokenloom.audit.report.counting import ReportCounter
     from tokenloom.audit.report.measuring import report_of
     from tokenloom.audit.report.tokens import subject_of
 
     subjects = [subject_of(os.path.join(shown(out), TOKENIZER_FOLDER), tok)]
     counter = ReportCounter(subjects, executor.threads_per_task)
-    census = job.write(tok, executor, work, work.output / TOKENS_FOLDER, counter)
-    assert census is not None
-    result = report_of(census, job.corpus, subjects, Settings(executor.threads))
-    (work.output / REPORT_PAGE).write(result.to_html().encode())
-    (work.output / REPORT_JSON).write(result.to_json().encode())
+    files: dict[str, str] = {}
+
+    def conclude(census: Census) -> None:
+        result = report_of(census, job.corpus, subjects, Settings(executor.threads))
+        files.update({REPORT_PAGE: result.to_html(), REPORT_JSON: result.to_json()})
+
+    job.write(tok, executor, work, work.output / TOKENS_FOLDER, counter, conclude)
+    for name, text in files.items():
+        (work.output / name).write(text.encode())
 
 
 def _training_record(options: TrainingOptions, vocab_size: int | None) -> dict[str, Any]:

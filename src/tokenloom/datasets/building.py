@@ -118,10 +118,11 @@ class BuildJob:
         work: WorkFolder,
         target: Location,
         also: IdSink[Result] | None = None,
-    ) -> Result | None:
+        then: Callable[[Result], None] = lambda result: None,
+    ) -> None:
         """Fill `target` with shards and their manifest, keeping what is done already.
 
-        Gives the result of `also`, which sees the same pass.
+        `also` sees the same pass, and `then` takes its result while the shards are put together.
         """
         corpus, writing = self.corpus, self.writing
         # Every file there has a checksum, and most are gone before the disk would have seen them.
@@ -138,7 +139,6 @@ class BuildJob:
             # These take a while and hold the GIL, which encoding mostly leaves free.
             profiler = aside.submit(profiler_for, tok, separators)
             fingerprint = aside.submit(lambda: tok.fingerprint)
-            result: Result | None
             try:
                 if also:
                     stored: Any = tuple
@@ -154,6 +154,7 @@ class BuildJob:
                 if corpus.options.mixed:
                     # A changed media file leaves the job's name alone, and may make fewer shards.
                     target.remove_tree()
+                concluded = aside.submit(then, result)
                 names, public = corpus.source_names(), corpus.public_names()
                 # With little to work out, tasks mostly wait for the disk, and need few buffers.
                 threads = executor.threads + (writing.keeps_order and executor.threads > 1)
@@ -176,6 +177,7 @@ class BuildJob:
                     if not name.startswith((SECTION_PREFIX, TRAINED_PREFIX)):
                         (folder / name).unlink()
                 raise
+            concluded.result()
         for log in (corpus.skipped, corpus.dropped):
             log.keep_in(target, public)
         inputs = each_once(corpus.inputs) if corpus.options.mixed else corpus.inputs
@@ -190,7 +192,6 @@ class BuildJob:
             skipped_files=corpus.skipped.files,
             cleaning=msgspec.to_builtins(corpus.cleaned) if corpus.steps else None,
         )
-        return result
 
     def _encode(
         self,

@@ -1,4 +1,6 @@
 // Profiles' door to Python. One caller uses a counter at a time.
+#include <unordered_map>
+
 #include "profile/document_counter.h"
 #include "profile/token_script.h"
 #include "python/bridge.h"
@@ -45,6 +47,48 @@ nb::tuple totals(const DocumentCounter& counter) {
   return nb::make_tuple(array_from<int64_t>(rows), array_from<int64_t>(by_script));
 }
 
+// How often each id occurs, and then for each document how many of its ids have kind 1 and kind 2.
+template <class Id>
+nb::tuple count_kinds(const Array<Id>& ids, const Array<int64_t>& bounds, const Array<u8>& kinds) {
+  Buffer<u64> uses, rows;
+  {
+    nb::gil_scoped_release unlocked;
+    const size_t size = kinds.size();
+    uses.fill(size, 0);
+    for (size_t i = 0; i + 1 < bounds.size(); ++i) {
+      if (bounds(i) < 0 || bounds(i) > bounds(i + 1) ||
+          static_cast<size_t>(bounds(i + 1)) > ids.size())
+        throw InputError("The documents' bounds do not fit their ids.");
+      u64 ones = 0, twos = 0, *counts = uses.data();
+      for (const u8* kind = kinds.data(); const std::make_unsigned_t<Id> id : span_of(ids).subspan(
+                                              bounds(i), bounds(i + 1) - bounds(i))) {
+        if (id >= size) throw InputError("An id is outside the vocabulary.");
+        ones += kind[id] == 1, twos += kind[id] == 2;
+        ++counts[id];
+      }
+      rows.push(ones), rows.push(twos);
+    }
+  }
+  return nb::make_tuple(array_from<int64_t>(uses), array_from<int64_t>(rows));
+}
+
+// For each span of the text, the number of the first one that reads the same.
+auto first_alike(const Array<u32>& text, const Array<int64_t>& starts, const Array<int64_t>& ends) {
+  Buffer<u64> firsts;
+  {
+    nb::gil_scoped_release unlocked;
+    std::unordered_map<std::string_view, u64> seen(starts.size());
+    for (size_t i = 0; i < starts.size(); ++i) {
+      if (i >= ends.size() || starts(i) < 0 || starts(i) > ends(i) ||
+          static_cast<size_t>(ends(i)) > text.size())
+        throw InputError("The spans do not fit their text.");
+      const auto* first = reinterpret_cast<const char*>(text.data() + starts(i));
+      firsts.push(seen.try_emplace({first, (ends(i) - starts(i)) * sizeof(u32)}, i).first->second);
+    }
+  }
+  return array_from<int64_t>(firsts);
+}
+
 auto token_scripts(const Array<u8>& spellings, const Array<u32>& bounds, const Array<u8>& scripts) {
   Buffer<u8> found;
   {
@@ -62,6 +106,9 @@ auto token_scripts(const Array<u8>& spellings, const Array<u32>& bounds, const A
 }  // namespace
 
 void bind_profiling(nb::module_& module) {
+  module.def("count_kinds", &count_kinds<u16>, nb::arg().noconvert(), nb::arg(), nb::arg());
+  module.def("count_kinds", &count_kinds<int32_t>, nb::arg(), nb::arg(), nb::arg());
+  module.def("first_alike", &first_alike);
   module.def("token_scripts", &token_scripts);
   nb::class_<DocumentCounter>(module, "DocumentCounter")
       .def("__init__",

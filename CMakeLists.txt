@@ -17,11 +17,13 @@ target_compile_options(_kernel PRIVATE -Wall -Wextra -Wno-missing-field-initiali
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
   # What NumPy itself requires. Anything newer is chosen at run time.
   target_compile_options(_kernel PRIVATE -msse4.2 -mpopcnt)
+  # GCC may borrow an MMX register and not clear it, which turns NumPy's next remainder into NaN.
+  target_compile_options(_kernel PRIVATE -mno-mmx)
 endif()
 
-# With CMAKE_UNITY_BUILD, as under the sanitizers, each folder is compiled as one file, which is far
-# quicker. The backends in kernel/vector share their functions' names, so they stay apart.
-set_target_properties(_kernel PROPERTIES UNITY_BUILD_MODE GROUP)
+# Each folder is compiled as one file, which is far quicker. The backends in kernel/vector share
+# their functions' names, so they stay apart.
+set_target_properties(_kernel PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 foreach(source IN LISTS sources)
   get_filename_component(folder "${source}" DIRECTORY)
   get_filename_component(folder "${folder}" NAME)

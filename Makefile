@@ -107,7 +107,6 @@ SANITIZE_fuzzer := $(SANITIZE_address) -fsanitize=fuzzer-no-link -fno-sanitize=v
 build/%/installed: $(SOURCES) build/tools/ready
 	CXX=$(if $(filter fuzzer,$*),clang++,g++) $(call build,install) --upgrade --target build/$*/site \
 		-Cbuild-dir=build/$*/objects -Cinstall.strip=false -Ccmake.build-type=RelWithDebInfo \
-		-Ccmake.define.CMAKE_UNITY_BUILD=ON \
 		-C'cmake.define.CMAKE_CXX_FLAGS_RELWITHDEBINFO=-O1 -g1 $(SANITIZE_$*)' .
 	touch $@
 

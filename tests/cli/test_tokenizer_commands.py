@@ -16,6 +16,6 @@ def test_convert_says_what_a_rank_file_must_be_loaded_with(tokenloom, gpt2, tmp_
 
 
 def test_convert_names_the_formats_that_it_writes(tokenloom, gpt2, tmp_path):
-    told = tokenloom("convert", "-t", gpt2, "-o", tmp_path / "out", "--to", "gguf", exits=2)
-    assert "tokenizer.json or tiktoken" in told
+    told = tokenloom("convert", "-t", gpt2, "-o", tmp_path / "out", "--to", "onnx", exits=2)
+    assert "tokenizer.json or tiktoken or sentencepiece or gguf" in told
     assert not list(tmp_path.iterdir())

@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import published
 import pytest
 
@@ -47,3 +48,10 @@ def test_any_bytes_decode_exactly_and_are_replaced_as_python_does(gpt2):
         ids = [byte_ids[byte] for byte in data]
         assert gpt2.decode_bytes(ids) == data
         assert gpt2.decode(ids) == data.decode(errors="replace")
+
+
+def test_decoding_leaves_the_processors_floating_point_state_alone():
+    tok = published.load("gpt2")
+    for text in TEXTS:
+        tok.decode(tok.encode(text * 20))
+        assert np.array([16.0]) // 8 == 2

@@ -102,8 +102,14 @@ def _as_clip(spec: Spec, model: BPE, ids: dict[str, int]) -> Spec:
     unk_id = None if is_complete else ids.get(spec.roles.unk or "")
     ends = [configuring.marker(spec, role) for role in ("bos", "eos")]
     single = (ends[0], Slot(0), ends[1])
+    # Stable Diffusion pads with "!". Text yields no control token, and would lose that byte.
+    added = [
+        structs.replace(token, special=False) if token.content in set(ALPHABET) else token
+        for token in spec.added_tokens
+    ]
     return structs.replace(
         spec,
+        added_tokens=tuple(added),
         model=structs.replace(model, unk_id=unk_id, end_suffix=_END_OF_WORD),
         normalizers=(
             normalizers.UnicodeForm("NFC"),

@@ -7,7 +7,7 @@ from itertools import compress, count
 from msgspec import structs
 
 from tokenloom.tokenizer.spec import AddedToken, Spec, models
-from tokenloom.tokenizer.spec.byte_level import ALPHABET, BYTE_TOKENS
+from tokenloom.tokenizer.spec.byte_level import BYTE_TOKENS
 
 # How SentencePiece spells a space.
 SPACE_MARKER = "▁"
@@ -36,13 +36,8 @@ def ids_among(tokens: Sequence[str | None], wanted: Iterable[str]) -> dict[str, 
 
 
 def control_ids(spec: Spec) -> list[int]:
-    """The ids that text may yield only when the caller asks for it.
-
-    A byte's token, such as Stable Diffusion's "!" for padding, is none: text would lose that byte.
-    """
-    special = (t for t in spec.added_tokens if t.special and t.id != spec.model.unk_id)
-    own_bytes = set(ALPHABET) if spec.is_byte_level else set()
-    return [t.id for t in special if t.content not in own_bytes or t.id >= len(spec.model.tokens)]
+    """The ids that text may yield only when the caller asks for it."""
+    return [t.id for t in spec.added_tokens if t.special and t.id != spec.model.unk_id]
 
 
 def ids_around_text(spec: Spec) -> tuple[list[int], list[int]]:

@@ -71,8 +71,8 @@ def _model(
     model: models.SentencePiece, rows: list[Piece], tokens: Tokens, spelling: Spelling, size: int
 ) -> CompiledModel:
     if model.algorithm == "word":
-        tables = {"kind": "word level", "words": trie(tokens), "marker": spelling(SPACE_MARKER)}
-        return CompiledModel(tables | fallback(model))
+        lookup = {"kind": "word level", "words": trie(tokens), "marker": spelling(SPACE_MARKER)}
+        return CompiledModel(lookup | fallback(model))
     if model.algorithm != "unigram":
         return _bpe(model, [*tokens, *[None] * (size - len(tokens))])
     lowest = min((score for _, score, kind in rows if kind is PieceKind.NORMAL), default=0.0)

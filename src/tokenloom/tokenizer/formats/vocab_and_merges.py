@@ -21,7 +21,7 @@ from tokenloom.tokenizer.spec import (
     normalizers,
     pre_tokenizers,
 )
-from tokenloom.tokenizer.spec.byte_level import TEXT_BYTES, from_byte_level, to_byte_level
+from tokenloom.tokenizer.spec.byte_level import ALPHABET, TEXT_BYTES, from_byte_level, to_byte_level
 from tokenloom.tokenizer.spec.models import BPE
 from tokenloom.tokenizer.spec.pattern import Pattern
 

@@ -16,6 +16,7 @@ std::vector<std::array<u32, 3>> derive_merges(const std::vector<std::string_view
 
 // The position in `merges` of each token's last merge: kNone if it has none, kNoRank if
 // it is too long to be worth finding out.
-std::vector<u32> last_ranks(const std::vector<std::string_view>& tokens, std::span<const Merge> merges, bool by_character);
+std::vector<u32> last_ranks(const std::vector<std::string_view>& tokens,
+                            std::span<const Merge> merges, bool by_character);
 
 }  // namespace tokenloom

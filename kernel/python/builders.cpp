@@ -7,11 +7,11 @@
 #include <utility>
 
 #include "core/trie.h"
-#include "core/utf8.h"
 #include "models/last_merges.h"
 #include "models/token_index.h"
 #include "normalize/charsmap.h"
 #include "python/bridge.h"
+#include "read/json_scanner.h"
 
 namespace tokenloom {
 namespace {
@@ -121,55 +121,24 @@ nb::list to_bytes(nb::handle sequence, const nb::str& alphabet) {
   return spelled;
 }
 
-// In JSON that is known to be well formed, commas say nothing either.
-bool is_blank(char byte) { return static_cast<u8>(byte) <= ' ' || byte == ','; }
-
-// Reads the JSON string whose opening quote is at `at`, and leaves `at` on the closing one. Gives
-// up on escapes of surrogates.
-bool read_token(std::string_view json, size_t& at, std::string& text) {
-  constexpr std::string_view kEscapes = "\"\\/bfnrt", kMeanings = "\"\\/\b\f\n\r\t";
-  text.clear();
-  while (++at < json.size()) {
-    const size_t start = at;
-    while (at + 1 < json.size() && json[at] != '"' && json[at] != '\\') ++at;
-    text.append(json, start, at - start);
-    if (json[at] == '"') return true;
-    if (++at < json.size() && kEscapes.find(json[at]) != kEscapes.npos) {
-      text.push_back(kMeanings[kEscapes.find(json[at])]);
-    } else {
-      if (at + 5 > json.size() || json[at] != 'u') return false;
-      u32 code = 0;
-      const char *digits = &json[at + 1], *end = digits + 4;
-      if (std::from_chars(digits, end, code, 16).ptr != end || is_surrogate(code)) return false;
-      u8 bytes[8];
-      text.append(bytes, write_char(bytes, code));
-      at += 4;
-    }
-  }
-  return false;
-}
-
-// The keys of a well-formed JSON object, without a dict of them. None unless they are distinct,
-// and their values are 0, 1, 2 and so on.
+// The keys of a JSON object, without a dict of them. None unless they are distinct, and their
+// values are 0, 1, 2 and so on.
 nb::object counted_keys(nb::handle object) {
-  const ExportedBuffer buffer(object);
-  const std::string_view json = buffer.text();
-  if (!json.starts_with('{')) return nb::none();
-  const auto skip = [&](size_t at) {
-    while (at < json.size() && (is_blank(json[at]) || json[at] == ':')) ++at;
-    return at;
-  };
-  std::string joined, text;
+  const ExportedBuffer json(object);
+  Buffer<u8> scratch;
+  JsonScanner<false> scanner(json.text(), scratch.room(json.text().size()));
+  std::string joined;
   std::vector<size_t> bounds{0};
-  for (size_t at = skip(1); at >= json.size() || json[at] != '}';) {
-    if (at >= json.size() || json[at] != '"' || !read_token(json, at, text)) return nb::none();
+  const auto member = [&](std::string_view key) {
+    const size_t place = bounds.size() - 1;
+    bounds.push_back(joined.append(key).size());
+    std::string_view digits;
+    if (scanner.scalar(digits) != kJsonInteger) return false;
     u32 value = kNone;
-    const char* end =
-        std::from_chars(json.data() + skip(at + 1), json.data() + json.size(), value).ptr;
-    if (value != bounds.size() - 1) return nb::none();
-    bounds.push_back(joined.append(text).size());
-    at = skip(end - json.data());
-  }
+    std::from_chars(digits.data(), digits.data() + digits.size(), value);
+    return value == place;
+  };
+  if (!scanner.object(member)) return nb::none();
   std::vector<std::string_view> views(bounds.size() - 1);
   TokenIndex index(views);
   nb::list keys;
@@ -188,39 +157,36 @@ nb::object counted_keys(nb::handle object) {
   return nb::tuple(nb::handle(keys));
 }
 
-// The pair of ids for each row of a well-formed JSON array, without an object for each string. A
-// row is an array of two tokens, or a string with one space between them. None unless every row
-// is so, and no two are the same.
+// The pair of ids for each row of a JSON array, without an object for each string. A row is an
+// array of two tokens, or a string with one space between them. None unless every row is so, and no
+// two are the same.
 nb::object pair_ids(nb::handle sequence, nb::handle rows) {
   const Strings tokens(sequence);
   const TokenIndex ids = index_of(tokens);
-  const ExportedBuffer buffer(rows);
-  const std::string_view json = buffer.text();
-  if (!json.starts_with('[')) return nb::none();
+  const ExportedBuffer json(rows);
+  Buffer<u8> scratch;
+  JsonScanner<false> scanner(json.text(), scratch.room(json.text().size()));
   std::vector<Merge> merges;
-  std::vector<u32> parts;
-  std::string text;
-  for (size_t at = 1, depth = 1; depth && at < json.size(); ++at) {
-    const char next = json[at];
-    if (is_blank(next)) continue;
-    if (next == '[' && depth == 1) {
-      ++depth;
-    } else if (next == ']') {
-      if (--depth == 0) break;
-    } else if (next != '"' || !read_token(json, at, text)) {
-      return nb::none();
-    } else if (depth == 2) {
-      parts.push_back(ids.find(text));
-    } else if (const size_t cut = text.find(' '); cut != text.npos && cut == text.rfind(' ')) {
-      const std::string_view both = text;
-      parts = {ids.find(both.substr(0, cut)), ids.find(both.substr(cut + 1))};
+  const auto row = [&] {
+    u32 parts[2] = {kNone, kNone}, count = 0;
+    std::string_view text;
+    const auto part = [&] {
+      if (count == 2 || !scanner.passing_string(text)) return false;
+      parts[count++] = ids.find(text);
+      return true;
+    };
+    if (scanner.is_at('[')) {
+      if (!scanner.array(part)) return false;
+    } else {
+      const size_t cut = scanner.passing_string(text) ? text.find(' ') : text.npos;
+      if (cut == text.npos || cut != text.rfind(' ')) return false;
+      parts[0] = ids.find(text.substr(0, cut));
+      parts[1] = ids.find(text.substr(cut + 1));
     }
-    if (depth == 2) continue;
-    if (parts.size() != 2 || parts[0] == kNone || parts[1] == kNone) return nb::none();
     merges.push_back({parts[0], parts[1]});
-    parts.clear();
-  }
-  if (has_repeats(merges, tokens.views.size())) return nb::none();
+    return parts[0] != kNone && parts[1] != kNone;
+  };
+  if (!scanner.array(row) || has_repeats(merges, tokens.views.size())) return nb::none();
   // The pairs share one object for each id, and are no work for the garbage collector.
   std::vector<nb::int_> numbers;
   numbers.reserve(tokens.views.size());

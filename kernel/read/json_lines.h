@@ -1,7 +1,4 @@
 // Picks fields out of lines that each hold a JSON object, in one pass and without Python.
-//
-// It takes only lines that are plainly sound, and explains nothing: the caller has a full parser
-// for whatever this one declines.
 #pragma once
 
 #include <span>
@@ -10,10 +7,9 @@
 #include <vector>
 
 #include "core/memory.h"
+#include "read/json_scanner.h"
 
 namespace tokenloom {
-
-enum JsonKind : u32 { kJsonAbsent = 1, kJsonNull = 2, kJsonString = 4, kJsonInteger = 8 };
 
 struct JsonField {
   std::string key;

@@ -129,6 +129,8 @@ def test_what_cannot_be_reproduced_is_refused_by_name(document, message, read_do
         (with_model(merges=[["a", "zz"]]), r"model.merges\[0\]: 'zz'"),
         (with_model(merges=["a b", "b c"]), r"model.merges\[1\]: .* make 'bc'"),
         (with_model(merges=["a b c"]), r"model.merges\[0\]"),
+        (with_model(merges=[["a"]]), "model.merges"),
+        (with_model(merges=[["a", "b", "c"]]), "model.merges"),
         (with_model(merges=None), "model.merges: this field is missing"),
         (with_model(vocab={"a": 0, "b": 0}, merges=[]), "share the id 0"),
         (with_model(vocab={"a": 2**40}, merges=[]), "model.vocab: the id"),

@@ -59,6 +59,12 @@ def test_merges_equal_the_references_as_ids_outgrow_16_bits(tmp_path):
     assert_same_as_reference([text], 65_600, [], tmp_path / "saved")
 
 
+def test_text_that_holds_the_end_of_word_marker_spells_no_token_twice():
+    words = {"ab_c": 9, "ab_d": 9, "ab": 3, "cd": 2}
+    tok = tl.train(words, model="char-bpe", end_of_word="_", vocab_size=12, special_tokens=[])
+    assert tok.spec.model.tokens[-3:] == ("ab", "ab_", "cd_")
+
+
 @pytest.mark.parametrize("pattern", ["default", "gpt2", "cl100k", "o200k", "code", r"\S+|\s+"])
 def test_other_libraries_load_the_folder_and_give_our_ids(pattern, library, tmp_path):
     tok = train(library, vocab_size=2000, pattern=pattern)

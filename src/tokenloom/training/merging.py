@@ -53,6 +53,9 @@ def _harmless(start: models.BPE) -> list[int]:
     Nor can it spell an earlier merge's token, since equal text is merged alike in every word.
     """
     prefix, suffix = start.continuing_prefix, start.end_suffix
+    if any(marker and marker in start.tokens for marker in (prefix, suffix)):
+        # The text holds a marker, so a merge with it can spell what two harmless tokens do later.
+        return []
     texts = [(token or "").removeprefix(prefix).removesuffix(suffix) for token in start.tokens]
     # One character of each will do, and signs are rarer than letters.
     wary = {max(text, key=lambda c: (not c.isalnum(), c)) for text in texts if len(text) > 1}

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from tokenloom import _kernel
 from tokenloom.errors import InputError
+from tokenloom.tokenizer.engine.decoding.decoder import Decoder
 from tokenloom.tokenizer.engine.host_finder import find_matches
 from tokenloom.tokenizer.engine.settings import piece_cache_bytes, thread_count
 from tokenloom.tokenizer.engine.table_cache import Tables
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
     from tokenloom.tokenizer.engine.controls import Controls
-    from tokenloom.tokenizer.engine.decoding.decoder import Decoder
     from tokenloom.tokenizer.engine.healing import Healer
     from tokenloom.tokenizer.engine.offsets import Encoding
     from tokenloom.tokenizer.engine.trimming import Trimmer
@@ -182,8 +182,6 @@ class Engine:
 
     @cached_property
     def decoder(self) -> Decoder:
-        from tokenloom.tokenizer.engine.decoding.decoder import Decoder
-
         return Decoder(self._tables, lambda: self.spec)
 
     @cached_property

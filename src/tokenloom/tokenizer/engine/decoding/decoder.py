@@ -1,6 +1,7 @@
-"""A tokenizer's decoding methods."""
+"""A tokenizer's decoding methods. Every `load` imports this, so streams wait for their first use."""
 
-from array import array
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
 from itertools import accumulate
 from typing import TYPE_CHECKING, SupportsIndex
@@ -8,12 +9,12 @@ from typing import TYPE_CHECKING, SupportsIndex
 from tokenloom import _kernel
 from tokenloom.tokenizer.engine.decoding import layout
 from tokenloom.tokenizer.engine.decoding.ids import checked_id, checked_ids
-from tokenloom.tokenizer.engine.decoding.stream import DecodeStream, TableSource, TextSource
 from tokenloom.tokenizer.engine.table_cache import Tables
 
 if TYPE_CHECKING:
     from tokenloom.tokenizer.engine.decoding.chain import Chain
     from tokenloom.tokenizer.engine.decoding.denormalizing import Denormalizer
+    from tokenloom.tokenizer.engine.decoding.stream import DecodeStream, TextSource
     from tokenloom.tokenizer.spec import Spec
 
 Ids = Iterable[SupportsIndex]
@@ -22,7 +23,7 @@ Ids = Iterable[SupportsIndex]
 class Decoder:
     """Immutable. `get_spec` is called only if the tables cannot express the decoders."""
 
-    def __init__(self, tables: Tables, get_spec: Callable[[], "Spec"]) -> None:
+    def __init__(self, tables: Tables, get_spec: Callable[[], Spec]) -> None:
         self._tables = tables
         self._flags = layout.view(tables, layout.FLAGS)
         self._engine: _kernel.DecodeTable | Chain
@@ -68,6 +69,8 @@ class Decoder:
         if isinstance(self._engine, _kernel.DecodeTable):
             joined, bounds = layout.spelling_views(self._tables, layout.MIDDLE)
             return joined, bounds.cast("I")
+        from array import array
+
         tokens = [
             b"" if flags & layout.UNUSED else self.token_bytes(token_id)
             for token_id, flags in enumerate(self._flags)
@@ -82,6 +85,8 @@ class Decoder:
     def stream(
         self, prompt_ids: Ids, stop: str | Iterable[str], skip_special_tokens: bool
     ) -> DecodeStream:
+        from tokenloom.tokenizer.engine.decoding.stream import DecodeStream, TableSource
+
         prompt = self.checked(prompt_ids)
         if skip_special_tokens:
             prompt = [i for i in prompt if not self._flags[i] & layout.SPECIAL]

@@ -5,6 +5,8 @@ namespace {
 
 // A word of twice this size is encoded in slices, which overlap by the second.
 constexpr u32 kSliceBytes = 1 << 16, kOverlapBytes = 1 << 10;
+// Phrases are cut into words this many bytes at a time, and looked up once there are as many words.
+constexpr u32 kWindow = 1024;
 
 }  // namespace
 
@@ -33,9 +35,55 @@ u64 IdEncoder::count(const Source& source, const Call& call) {
   return total;
 }
 
+void IdEncoder::on_cached_pieces(const Text& text, const Pieces& pieces) {
+  if (!pipeline_.superwords) return encode_cached(text, pieces);
+  const auto phrase = [&](u32 i) { return text.slice(pieces.begins[i], pieces.ends[i]); };
+  const auto is_taken = [&](u32 i) { return !escaped_ && pipeline_.superwords->takes(phrase(i)); };
+  for (u32 first = 0, stop = 1; first < pieces.count; first = stop++) {
+    if (!is_taken(first)) {
+      on_word(phrase(first));
+      continue;
+    }
+    while (stop < pieces.count && pieces.begins[stop] == pieces.ends[stop - 1] && is_taken(stop))
+      ++stop;
+    encode_phrases(text, {pieces.begins + first, pieces.ends + first, stop - first});
+  }
+  if (dropped_) *dropped_ += out_->size(), out_->clear();
+}
+
+void IdEncoder::encode_phrases(const Text& text, const Pieces& phrases) {
+  const Superwords& superwords = *pipeline_.superwords;
+  const size_t first = out_->size();
+  model_ = &superwords.early();
+  u64* const dropped = std::exchange(dropped_, nullptr);
+  u32* const bounds = word_bounds_.room(2 * kWindow + 2);
+  u32* next = bounds;
+  // The last bound stays, since its word may go on.
+  const auto look_up_words = [&] {
+    encode_cached(text, {bounds, bounds + 1, static_cast<u32>(next - bounds - 1)});
+    spend(next[-1] - bounds[0]);
+    bounds[0] = next[-1];
+    next = bounds + 1;
+  };
+  *next++ = phrases.begins[0];
+  for (u32 i = 0; i < phrases.count; ++i) {
+    const u32 end = phrases.ends[i];
+    for (u32 at = phrases.begins[i] + 1, stop; at < end; at = stop) {
+      stop = at + std::min(kWindow, end - at);
+      next = superwords.word_starts(text.data, at, stop, next);
+      if (next - bounds > kWindow) look_up_words();
+    }
+    *next++ = end;
+    if (next - bounds > kWindow || i + 1 == phrases.count) look_up_words();
+  }
+  model_ = pipeline_.model.get();
+  dropped_ = dropped;
+  merge_late(*out_, first, phrases.begins[0], {phrases.ends, phrases.count});
+}
+
 // Most pieces are answered in a loop without branches. The rest are put off and dealt with
 // together, so that their waits for memory overlap, and their ids are spliced in afterwards.
-void IdEncoder::on_cached_pieces(const Text& text, const Pieces& pieces) {
+void IdEncoder::encode_cached(const Text& text, const Pieces& pieces) {
   cache_.narrow() ? look_up<true>(text, pieces) : look_up<false>(text, pieces);
   resolve(text, pieces);
   if (pipeline_.carries_score) return carry_through(text, pieces);

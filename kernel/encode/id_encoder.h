@@ -36,6 +36,8 @@ class IdEncoder final : public Walker {
     Span ids;
   };
 
+  void encode_phrases(const Text& text, const Pieces& phrases);
+  void encode_cached(const Text& text, const Pieces& pieces);
   template <bool kNarrow>
   void look_up(const Text& text, const Pieces& pieces);
   void resolve(const Text& text, const Pieces& pieces);
@@ -49,7 +51,7 @@ class IdEncoder final : public Walker {
 
   PieceCache cache_;
   Buffer<PieceCache::Probe> probes_;
-  Buffer<u32> quick_ids_, late_ids_;
+  Buffer<u32> quick_ids_, late_ids_, word_bounds_;
   Buffer<Straggler> stragglers_;
   // The words of the pieces that the cache lacks, and the piece of each.
   Buffer<Text> missed_words_;

@@ -73,8 +73,13 @@ Pipeline::Pipeline(Tables compiled, const HostFinder& host) : tables(std::move(c
       model_reads_bytes && std::ranges::count(root["model"].array<u32>("byte_ids"), kNone);
   carries_score = root["model"].has("carries_score");
   needs_origin = root.flag("needs_origin");
-  if (root["model"].has("seeds") && cached_stage + 1 == stages.size()) {
-    seeds = root["model"].array<Key>("seeds");
+  if (root["superwords"].has("parts")) {
+    root.require(cached_stage + size_t{1} == stages.size(), "cached_stage");
+    superwords = std::make_unique<Superwords>(root["superwords"], root["model"], id_limit);
+  }
+  const Section cached = superwords ? root["superwords"]["early"] : root["model"];
+  if (cached.has("seeds") && cached_stage + 1 == stages.size()) {
+    seeds = cached.array<Key>("seeds");
     root.require(seeds.size() <= id_limit, "seeds");
   }
   opening = root.array<u32>("opening");

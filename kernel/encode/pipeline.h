@@ -8,6 +8,7 @@
 #include "core/hash.h"
 #include "core/stage.h"
 #include "models/model.h"
+#include "models/superwords.h"
 #include "split/added_tokens.h"
 #include "split/finder.h"
 
@@ -36,6 +37,8 @@ struct Pipeline {
   std::optional<AddedTokens> normalized_tokens;
   std::vector<Stage> stages;
   std::unique_ptr<Model> model;
+  // If set, the last stage gives phrases, and the cache of ids holds their words' early tokens.
+  std::unique_ptr<Superwords> superwords;
 
   // The pre-tokenizer whose pieces the cache holds, or kNone. Later stages run only on a miss.
   u32 cached_stage;

@@ -11,6 +11,7 @@ constexpr size_t kLongText = 1 << 16;
 
 void Walker::walk(const Source& source, const Call& call, bool tracking) {
   call_ = &call;
+  model_ = pipeline_.model.get();
   pacer_.start(call.poll);
   words_ = 0;
   met_control_ = false;
@@ -109,14 +110,14 @@ std::span<const Token> Walker::run_model(Text& word) {
   Buffer<Token>& tokens = model_scratch_.tokens;
   tokens.clear();
   const float carried = model_scratch_.carried;
-  pipeline_.model->encode(word, request, model_scratch_);
+  model_->encode(word, request, model_scratch_);
   if (holds_banned(tokens) || holds_control(tokens)) {
     met_control_ = true;
     if (!call_->parse_special) {
       request.banned = call_->banned ? call_->banned : pipeline_.control;
       tokens.clear();
       model_scratch_.carried = carried;
-      pipeline_.model->encode(word, request, model_scratch_);
+      model_->encode(word, request, model_scratch_);
     }
   }
   if (request.byte_level_ends) word = to_byte_level(word, word_scratch_.built);
@@ -125,7 +126,7 @@ std::span<const Token> Walker::run_model(Text& word) {
 }
 
 void Walker::run_model_on(std::span<const Text> words, Model::Done done) {
-  pipeline_.model->encode_many(words, model_scratch_, [&](size_t i, std::span<const Token> tokens) {
+  model_->encode_many(words, model_scratch_, [&](size_t i, std::span<const Token> tokens) {
     done(i, tokens.first(holds_control(tokens) ? 0 : tokens.size()));
   });
 }

@@ -62,7 +62,14 @@ class Walker {
   // The cache knows nothing of what one call bans, or of the sum before a word.
   bool may_use_cache() const { return !call_->banned && !pipeline_.carries_score; }
 
+  void merge_late(Buffer<u32>& ids, size_t first, u32 begin, std::span<const u32> phrase_ends) {
+    pipeline_.superwords->merge(ids, first, begin, phrase_ends, {.pacer = &pacer_}, model_scratch_);
+  }
+  void spend(size_t bytes) { pacer_.spend(bytes); }
+
   const Pipeline& pipeline_;
+  // The pipeline's, except while the words of a phrase are encoded.
+  const Model* model_ = nullptr;
   u32 words_ = 0;
   // Set when a word's tokens depend on parse_special, and so must stay out of the cache.
   bool met_control_ = false;

@@ -9,6 +9,7 @@
 #include "encode/threads.h"
 #include "python/bridge.h"
 #include "train/bpe_trainer.h"
+#include "train/known_runs.h"
 #include "train/unigram_counts.h"
 #include "train/unigram_seeds.h"
 #include "train/word_counter.h"
@@ -166,6 +167,14 @@ void bind_training(nb::module_& module) {
       .def("add", count_texts)
       .def("absorb", &WordCounts::absorb, Unlocked())
       .def("shrink", &WordCounts::shrink, Unlocked())
+      .def("thin", &WordCounts::thin, Unlocked())
+      .def("keep_common", &WordCounts::keep_common, Unlocked())
+      .def(
+          "cut_at_unknown",
+          [](WordCounts& phrases, const WordReader& reader, const WordCounts& known) {
+            phrases = runs_of_known(phrases, *reader.pipeline, known);
+          },
+          Unlocked())
       .def("clear", [](WordCounts& counts) { counts = {}; })
       .def("characters", count_characters)
       .def("commonest", commonest_words)
@@ -182,7 +191,7 @@ void bind_training(nb::module_& module) {
                throw InputError("An id is too large.");
              const u8* flags = bytes_of(view_of(barred)).data();
              nb::gil_scoped_release unlocked;
-             Cells cells(words, *reader.pipeline->model, by_byte, flags, vocab_size);
+             Cells cells(words, *reader.pipeline, by_byte, flags, vocab_size);
              // The words would only double the memory from here on.
              words = {};
              new (self) BpeTrainer(std::move(cells), vocab_size, tracks_all);

@@ -17,7 +17,9 @@ BpeTrainer::BpeTrainer(Cells cells, u32 vocab_size, bool tracks_all)
       tokens_(cells_.total()),
       lengths_(size_t{vocab_size} + 1, 1),
       trusted_(lengths_.size()),
-      floor_(tracks_all ? 1 : std::max<u64>(2, cells_.total() / vocab_size / 100)) {
+      floor_(1) {
+  const u32 most_merges = vocab_size + 1 - cells_.highest();
+  if (!tracks_all) floor_ = std::max<u64>(2, cells_.total() / most_merges / 100);
   before_.tallies.resize(lengths_.size());
   after_.tallies.resize(lengths_.size());
   cells_.highest() < kMostInSquare ? index_first_pairs() : index_pairs();
@@ -67,34 +69,44 @@ void BpeTrainer::index_first_pairs() {
   });
 }
 
+// Places are sorted by their left token first, so that the many rare pairs never reach the index.
 void BpeTrainer::index_pairs() {
-  const auto each_pair = [&](auto visit) {
-    cells_.with_cells([&](const auto* cells) {
-      for (u32 at = 0, next; at < cells_.size(); at = next) {
-        next = at + lengths_[cells[at]];
-        if (cells[at] != Cells::kGap && cells[next] != Cells::kGap)
-          visit(pair_of(cells[at], cells[next]), at);
-      }
-    });
-  };
   index_ = {};
   queue_ = {};
-  each_pair([&](u64 pair, u32 at) {
-    PairIndex::Entry& entry = index_.find_or_add(pair);
-    entry.count += cells_.weight(at);
-    ++entry.size;
-  });
-  u64 places = 0;
-  for (PairIndex::Entry& entry : index_.entries()) {
-    if (entry.count < floor_) continue;
-    entry.first = places;
-    places += std::exchange(entry.size, 0);
-    queue_.emplace(entry.count, ~entry.pair);
-  }
-  index_.take_places(places);
-  each_pair([&](u64 pair, u32 at) {
-    PairIndex::Entry& entry = index_.find(pair);
-    if (entry.count >= floor_) index_.places[entry.first + entry.size++] = at;
+  cells_.with_cells([&](const auto* cells) {
+    const auto each_token = [&](auto visit) {
+      for (u32 at = 0; at < cells_.size(); ++at) {
+        if (cells[at] == Cells::kGap) continue;
+        visit(cells[at], at);
+        if (lengths_[cells[at]] > 1) [[unlikely]]
+          at += lengths_[cells[at]] - 1;
+      }
+    };
+    std::vector<u32> ends(lengths_.size());
+    each_token([&](u32 mark, u32) { ++ends[mark]; });
+    u32 count = 0;
+    for (u32& end : ends) count += std::exchange(end, count);
+    Buffer<u32> sorted;
+    u32* const places = sorted.room(count);
+    each_token([&](u32 mark, u32 at) { places[ends[mark]++] = at; });
+    for (u32 left = 1, next = 0; left < ends.size(); ++left) {
+      if (next == ends[left]) continue;
+      while (next < ends[left]) {
+        u64 weights[kBlock];
+        Side::Sighting* const after = after_.sightings.room(kBlock);
+        const size_t size = std::min<size_t>(kBlock, ends[left] - next);
+        for (size_t i = 0; i < size; ++i, ++next) {
+          __builtin_prefetch(cells + places[std::min<size_t>(next + kBlock, count - 1)]);
+          after[i] = {cells[places[next] + lengths_[left]], places[next]};
+          weights[i] = cells_.weight(places[next]);
+        }
+        after_.note({weights, size});
+      }
+      after_.list_neighbours();
+      add_pairs(after_, [&](u32 neighbour) { return pair_of(left, neighbour); });
+      for (const u32 neighbour : after_.neighbours) after_.tallies[neighbour] = {};
+      after_.neighbours.clear();
+    }
   });
 }
 

@@ -2,9 +2,16 @@
 
 #include <map>
 
-namespace tokenloom {
+#include "encode/id_encoder.h"
 
-Cells::Cells(const WordCounts& words, const Model& model, bool by_byte, const u8* barred,
+namespace tokenloom {
+namespace {
+
+constexpr size_t kCacheBytes = 16 << 20;
+
+}  // namespace
+
+Cells::Cells(const WordCounts& words, const Pipeline& pipeline, bool by_byte, const u8* barred,
              u32 vocab_size)
     : narrow_(vocab_size <= 0xFFFF) {
   // For each count: first the cells that its words may need, then where the next of them goes.
@@ -31,7 +38,7 @@ Cells::Cells(const WordCounts& words, const Model& model, bool by_byte, const u8
   ModelScratch scratch;
   const auto spelled = [&](const Text& word, const Request& request) -> std::span<const Token> {
     scratch.tokens.clear();
-    model.encode(word, request, scratch);
+    pipeline.model->encode(word, request, scratch);
     return scratch.tokens;
   };
   const auto mark_of = [&](const Token& token) {
@@ -44,6 +51,21 @@ Cells::Cells(const WordCounts& words, const Model& model, bool by_byte, const u8
     for (const Token& token : spelled({padded, 1}, {.raw_bytes = true}))
       byte_marks[byte] = mark_of(token);
   }
+  // Phrases share their words, so a cache pays, if the pipeline takes them as they are.
+  std::optional<IdEncoder> phrases;
+  if (pipeline.superwords && pipeline.word_stage == 0 && pipeline.normalizers.empty() &&
+      !pipeline.raw_tokens && !pipeline.normalized_tokens) {
+    phrases.emplace(pipeline, kCacheBytes);
+  }
+  const Call call;
+  const auto tokens_of = [&](const WordCounts::Word& word) -> std::span<const Token> {
+    if (!phrases) return spelled({word.data, word.size}, {});
+    phrases->spare.clear();
+    phrases->encode({word.data, word.size, Source::kBytes}, call, phrases->spare);
+    scratch.tokens.clear();
+    for (const u32 id : phrases->spare) scratch.tokens.push({id, 0});
+    return scratch.tokens;
+  };
   with_cells([&](auto* cells) {
     words.each([&](const WordCounts::Word& word) {
       u64& place = place_of(word.count);
@@ -54,7 +76,7 @@ Cells::Cells(const WordCounts& words, const Model& model, bool by_byte, const u8
         return;
       }
       const u64 stop = place + word.size;
-      for (const Token& token : spelled({word.data, word.size}, {})) {
+      for (const Token& token : tokens_of(word)) {
         total_ += word.count;
         const u32 mark = mark_of(token);
         if (place < stop && (mark != kGap || cells[place - 1] != kGap)) cells[place++] = mark;

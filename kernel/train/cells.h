@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "models/model.h"
+#include "encode/pipeline.h"
 #include "train/word_counts.h"
 
 namespace tokenloom {
@@ -15,9 +15,9 @@ class Cells {
   // The mark between words. A token's is its id plus one.
   static constexpr u32 kGap = 0;
 
-  // Each word starts as the model's tokens for it, which with `by_byte` are those of its bytes.
+  // Each word starts as the pipeline's model spells it, or with `by_byte` as its bytes.
   // One that `barred` flags never merges. No id will reach `vocab_size`.
-  Cells(const WordCounts& words, const Model& model, bool by_byte, const u8* barred,
+  Cells(const WordCounts& words, const Pipeline& pipeline, bool by_byte, const u8* barred,
         u32 vocab_size);
 
   // Calls visit(cells) with the cells at their own width. Merging mostly waits for them.

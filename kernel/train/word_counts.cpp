@@ -27,17 +27,29 @@ void WordCounts::add(std::span<const Word> words) {
   }
 }
 
-inline void WordCounts::add_one(const Word& word, u64 hash) {
+// The word's own, or the free one that it would take.
+inline u64& WordCounts::slot_of(const Word& word, u64 hash) const {
   size_t at = hash & mask_;
   for (; index()[at]; at = (at + 1) & mask_) {
     if ((index()[at] ^ hash) > kPlaceMask) continue;
-    const size_t place = (index()[at] & kPlaceMask) - 1;
-    const Word known = record(place);
-    if (known.size == word.size && same_bytes(known.data, word.data, word.size)) {
-      return store(records_.data() + place, known.count + word.count);
-    }
+    const Word known = record((index()[at] & kPlaceMask) - 1);
+    if (known.size == word.size && same_bytes(known.data, word.data, word.size)) break;
   }
-  index()[at] = (hash & ~kPlaceMask) | (records_.size() + 1);
+  return index()[at];
+}
+
+u64 WordCounts::count_of(const Word& word) const {
+  const u64 slot = slot_of(word, hash_of_word(word));
+  return slot ? record((slot & kPlaceMask) - 1).count : 0;
+}
+
+inline void WordCounts::add_one(const Word& word, u64 hash) {
+  u64& slot = slot_of(word, hash);
+  if (slot) {
+    u8* const count = records_.data() + (slot & kPlaceMask) - 1;
+    return store(count, load<u64>(count) + word.count);
+  }
+  slot = (hash & ~kPlaceMask) | (records_.size() + 1);
   u8* to = records_.room(kHeader + word.size);
   store(to, word.count);
   store(to + 8, word.size);
@@ -72,19 +84,57 @@ u64 WordCounts::shrink(u64 budget, u64 cost_per_word, u64 cost_per_byte) {
     break;
   }
   u64 dropped = 0;
+  revise([&](const Word& word) -> u64 {
+    if (rank_of(word) > cutoff) return word.count;
+    dropped += word.count * word.size;
+    return 0;
+  });
+  return dropped;
+}
+
+// Threshold sampling: a word that is rarer than the threshold stays by that share of it.
+void WordCounts::thin(u64 budget, u64 cost_per_word, u64 cost_per_byte) {
+  // An earlier sample's luck must not count again.
+  const u64 salt = records_.size();
+  const auto priority_of = [&](const Word& word) {
+    return word.count * 0x1p53 / ((mix(hash_of_word(word), salt) >> 11) + 1);
+  };
+  std::vector<std::pair<double, u32>> ranked;
+  ranked.reserve(size_);
+  each([&](const Word& word) { ranked.emplace_back(priority_of(word), word.size); });
+  std::ranges::sort(ranked, std::greater());
+  double threshold = 0;
+  for (u64 cost = 0; const auto& [priority, size] : std::exchange(ranked, {})) {
+    if ((cost += cost_per_word + cost_per_byte * size) <= budget) continue;
+    threshold = priority;
+    break;
+  }
+  revise([&](const Word& word) -> u64 {
+    if (priority_of(word) <= threshold) return 0;
+    // Counts are whole, so the threshold is rounded by chance too.
+    const double chance = (mix(salt, hash_of_word(word)) >> 11) * 0x1p-53;
+    return std::max<u64>(word.count, std::min(threshold + chance, 0x1p56));
+  });
+}
+
+void WordCounts::keep_common(const WordCounts& other, u64 least) {
+  revise([&](const Word& word) { return other.count_of(word) < least ? 0 : word.count; });
+}
+
+template <class F>
+void WordCounts::revise(F recount) {
   u8* kept = records_.data();
   each([&](const Word& word) {
-    if (rank_of(word) > cutoff) {
+    if (const u64 count = recount(word)) {
       std::memmove(kept, word.data - kHeader, kHeader + word.size);
+      store(kept, count);
       kept += kHeader + word.size;
     } else {
-      dropped += word.count * word.size;
       --size_;
     }
   });
   records_.extend_to(kept);
   reindex(std::bit_ceil(2 * size_ + 1024));
-  return dropped;
 }
 
 void WordCounts::reindex(size_t slots) {

@@ -31,6 +31,14 @@ class WordCounts {
   // they stood for. Which of equally rare words go depends on their bytes alone.
   u64 shrink(u64 budget, u64 cost_per_word, u64 cost_per_byte);
 
+  // Keeps a sample that costs at most `budget`. A word that stays stands for those that go, so each
+  // expected count is what it was. The sample depends on the words and their counts alone.
+  void thin(u64 budget, u64 cost_per_word, u64 cost_per_byte);
+
+  // Drops the words that `other` counts fewer than `least` times.
+  void keep_common(const WordCounts& other, u64 least);
+
+  u64 count_of(const Word& word) const;
   size_t size() const { return size_; }
   // Of the distinct words, once each.
   u64 bytes() const { return records_.size() - size_ * kHeader; }
@@ -56,6 +64,10 @@ class WordCounts {
     return {start + kHeader, load<u32>(start + 8), load<u64>(start)};
   }
   u64* index() const { return reinterpret_cast<u64*>(index_.data()); }
+  u64& slot_of(const Word& word, u64 hash) const;
+  // Gives each word the count that `recount` gives for it, and drops it if that is 0.
+  template <class F>
+  void revise(F recount);
   void add_one(const Word& word, u64 hash);
   void reindex(size_t slots);
 

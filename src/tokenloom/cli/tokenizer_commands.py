@@ -11,7 +11,7 @@ from tokenloom.cli.options import TokenizerOptions, given
 from tokenloom.cli.progress import progress_bars
 from tokenloom.cli.saving import staged_output, tokenizer_facts
 from tokenloom.cli.terminal import print_json, print_rows
-from tokenloom.cli.training_options import LearnPrivate
+from tokenloom.cli.training_options import LearnPrivate, MinDocuments, Superwords
 from tokenloom.cli.training_report import withheld_rows
 from tokenloom.errors import InputError
 from tokenloom.io import shown
@@ -81,6 +81,8 @@ def extend(
     ] = None,
     terms: options.Terms = None,
     term_files: options.TermFiles = None,
+    superwords: Superwords = None,
+    min_documents: MinDocuments = None,
     memory_mb: Annotated[
         int | None, Option(metavar="N", help="Drop the rarest words to count within this.")
     ] = None,
@@ -101,7 +103,7 @@ def extend(
         raise InputError("--new-tokens needs a corpus to learn from. Name one, or '-' for a pipe.")
     parent = loader.load()
     chosen = given(
-        new_tokens=new_tokens, terms=terms, memory_mb=memory_mb, learn_private=learn_private
+        new_tokens=new_tokens, terms=terms, superwords=superwords, min_documents=min_documents, memory_mb=memory_mb, learn_private=learn_private
     )
 
     def edit(text: Corpus | None, progress: Progress | None) -> Tokenizer:

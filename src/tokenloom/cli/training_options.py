@@ -45,6 +45,12 @@ LearnPrivate = Annotated[
     bool,
     option("--learn-private", help="Also learn from keys, addresses and private numbers."),
 ]
+Superwords = Annotated[
+    float | None, option(takes="SHARE", help="For tokens of up to four words, such as 0.2.")
+]
+MinDocuments = Annotated[
+    int | None, option(takes="N", help="Learn nothing from words that fewer documents hold.")
+]
 
 
 @dataclass(frozen=True)
@@ -78,6 +84,8 @@ class TrainingOptions:
     ] = None
     terms: Terms = None
     term_files: TermFiles = None
+    superwords: Superwords = None
+    min_documents: MinDocuments = None
     weights: Annotated[
         list[str] | None,
         option(

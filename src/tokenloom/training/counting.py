@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import islice
+from itertools import chain, islice
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -33,7 +33,7 @@ from tokenloom.pipeline.sink import Stretch, stretches
 from tokenloom.tokenizer import Tokenizer
 from tokenloom.tokenizer.engine.compiling import compile_encoding
 from tokenloom.tokenizer.engine.host_finder import find_matches
-from tokenloom.tokenizer.spec import PostProcessor, Roles, Spec
+from tokenloom.tokenizer.spec import PostProcessor, Roles, Spec, models
 from tokenloom.training.withholding import Findings, public_texts, with_findings
 
 Trainable = CorpusLike | Mapping[str, int]
@@ -44,10 +44,14 @@ Characters = Counter[tuple[int, bool, bool]]
 _RESERVE = 300 * 10**6
 # What a distinct word and each of its bytes may come to take, in counting and then in learning.
 _COST_PER_WORD, _COST_PER_BYTE = 48, 56
+# The same for a phrase's bytes, and the most that phrases take: about 100 MB of them are kept.
+_COST_PER_PHRASE_BYTE, _PHRASE_BUDGET = 10, 1100 * 10**6
 _LONGEST_WORD_UNDER_LIMIT = 256
 _LONGEST_TEXT_UNDER_LIMIT = 1 << 22
 _MOST_THREADS_UNDER_LIMIT = 2
 NO_LIMIT = 2**31
+# As a factor for `absorb`, which lets no count fall below 1.
+_ONCE = 0
 HELD_OUT_ONE_IN = 50
 _MOST_HELD_CHARACTERS = 8_000_000
 
@@ -57,6 +61,8 @@ class Counted:
     """Words and bytes of text by label. Without labels, the only one is ""."""
 
     words: dict[str, _kernel.WordCounts]
+    # For superwords. Of a large corpus, a sample with its counts scaled up.
+    phrases: dict[str, _kernel.WordCounts]
     sizes: dict[str, int]
     documents: dict[str, int]
     # Of the texts that hold private values, if the model has an unknown token. A single character
@@ -75,6 +81,12 @@ def word_reader(spec: Spec) -> _kernel.WordReader:
     return _kernel.WordReader(compile_encoding(spec), find_matches)
 
 
+def words_of(text: str, spec: Spec) -> list[bytes | int]:
+    """As the pre-tokenizers alone cut it."""
+    bare = Spec(models.WordLevel(("",), unk_id=0), splitters=spec.splitters)
+    return _kernel.Engine(compile_encoding(bare), find_matches, 0).pieces(text, False)
+
+
 def without_added_tokens(spec: Spec) -> Spec:
     """A special token's text in a corpus is text like any other."""
     return structs.replace(spec, added_tokens=(), framing=PostProcessor(), roles=Roles())
@@ -91,21 +103,32 @@ def count_words(
     memory_mb: int | None = None,
     cost_factor: int = 1,
     hold_out: bool = False,
+    phrases: Spec | None = None,
+    min_documents: int = 1,
     progress: Progress | None = None,
 ) -> Counted:
     """Words as `spec` cuts them. With `hold_out`, a sample of the texts is set aside instead.
 
-    A learner that needs more memory than BPE does gives a `cost_factor`.
+    A learner that needs more memory than BPE does gives a `cost_factor`. Superwords need the
+    text as `phrases` cuts it too.
     """
     budget = None if memory_mb is None else (memory_mb * 10**6 - _RESERVE) // cost_factor
     if budget is not None:
         longest_word = min(longest_word, _LONGEST_WORD_UNDER_LIMIT)
         executor = Executor(min(executor.threads, _MOST_THREADS_UNDER_LIMIT), executor.cluster)
-    counter = _WordCounter(Tokenizer(spec), longest_word, budget, learn_private, hold_out, label)
+        # Phrases wait beside the words' learner, and are then learned from alone.
+        budget = budget * 3 // 4 if phrases else budget
+    counter = _WordCounter(
+        Tokenizer(spec), phrases, longest_word, budget, learn_private, hold_out, min_documents > 1, label
+    )
     if isinstance(corpus, Mapping):
         quoter = Quoter()
         if label is not None:
             raise InputError("Word counts have no sources or fields to mix by. Give a corpus.")
+        if min_documents > 1:
+            raise InputError("Word counts have no documents. Leave out min_documents.")
+        if phrases:
+            raise InputError("Word counts do not say which words are neighbours. Give a corpus.")
         tally, record = _from_word_counts(corpus, counter, executor.threads)
     else:
         source = as_corpus(corpus)
@@ -118,9 +141,12 @@ def count_words(
         record["withheld"] = dict(sorted(tally.withheld.items()))
     if budget is not None:
         record["dropped"] = {"words": tally.dropped_words, "bytes": tally.dropped_bytes}
+    if min_documents > 1:
+        record["rare_words"] = _drop_rare_words(tally, spec, min_documents)
     names = sorted(tally.words)
     return Counted(
         {name: tally.words[name] for name in names},
+        dict(sorted(tally.phrases.items())),
         {name: tally.sizes[name] for name in names},
         dict(tally.documents),
         dict(sorted(tally.characters.items())),
@@ -141,11 +167,12 @@ def characters_of(groups: Iterable[_kernel.WordCounts], counted: Counted) -> Cha
 
 def withheld_hint(counted: Counted) -> str:
     """For the end of an error that says that the corpus is too small."""
-    if "withheld" not in counted.record:
-        return ""
-    return (
-        " Its keys, addresses and private numbers count only with learn_private (--learn-private)."
-    )
+    hints = {
+        "withheld": " Its keys, addresses and private numbers count only with learn_private "
+        "(--learn-private).",
+        "rare_words": " A lower min_documents (--min-documents) lets more of its words count.",
+    }
+    return "".join(hint for key, hint in hints.items() if counted.record.get(key))
 
 
 class _Held(NamedTuple):
@@ -162,6 +189,7 @@ class _Tally:
     """By label."""
 
     words: dict[str, _kernel.WordCounts] = field(default_factory=dict)
+    phrases: dict[str, _kernel.WordCounts] = field(default_factory=dict)
     sizes: Counter[str] = field(default_factory=Counter)
     documents: Counter[str] = field(default_factory=Counter)
     characters: dict[str, Characters] = field(default_factory=dict)
@@ -170,15 +198,22 @@ class _Tally:
     held: list[_Held] = field(default_factory=list)
     dropped_words: int = 0
     dropped_bytes: int = 0
+    # For each word of any label, how many documents hold it.
+    frequencies: _kernel.WordCounts = field(default_factory=_kernel.WordCounts)
+    # The words so far of a long document, which count once when it has ended.
+    unfinished: _kernel.WordCounts = field(default_factory=_kernel.WordCounts)
+    finishes: bool = False
 
 
 @dataclass(frozen=True)
 class _WordCounter(Sink[_Tally]):
     tok: Tokenizer
+    phrases: Spec | None
     longest_word: int
     budget: int | None
     learn_private: bool
     hold_out: bool
+    counts_documents: bool
     label: str | None
 
     takes_mixed = hashes_inputs = True
@@ -213,10 +248,16 @@ class _WordCounter(Sink[_Tally]):
         return (partial(self._map_stretch, stretch, label, found) for stretch, found in marked)
 
     def reduce(self, total: _Tally, later: _Tally) -> _Tally:
-        for name, words in later.words.items():
-            if total.words.setdefault(name, words) is not words:
-                total.words[name].absorb(words, 1)
-                words.clear()
+        for groups, more in ((total.words, later.words), (total.phrases, later.phrases)):
+            for name, words in more.items():
+                if groups.setdefault(name, words) is not words:
+                    groups[name].absorb(words, 1)
+                    words.clear()
+        total.frequencies.absorb(later.frequencies, 1)
+        total.unfinished.absorb(later.unfinished, 1)
+        if later.finishes:
+            total.frequencies.absorb(total.unfinished, _ONCE)
+            total.unfinished.clear()
         for name, characters in later.characters.items():
             total.characters.setdefault(name, Counter()).update(characters)
         total.sizes.update(later.sizes)
@@ -248,6 +289,10 @@ class _WordCounter(Sink[_Tally]):
     def _reader(self) -> _kernel.WordReader:
         return word_reader(self.tok.spec)
 
+    @cached_property
+    def _phrase_reader(self) -> _kernel.WordReader | None:
+        return self.phrases and word_reader(self.phrases)
+
     def _held(self, texts: list[str], anywhere: bool) -> range:
         """The rows to hold out: evenly spaced ones, from a place that the text may choose."""
         if not self.hold_out:
@@ -260,6 +305,8 @@ class _WordCounter(Sink[_Tally]):
         sizes = list(map(utf8_size, parts))
         sizes[-1] += stretch.size - sum(sizes)
         tally = self._count(parts, sizes, [label] * len(parts), found, self._held(parts, True))
+        tally.frequencies, tally.unfinished = tally.unfinished, tally.frequencies
+        tally.finishes = stretch.last
         tally.documents[label] += stretch.last
         return tally
 
@@ -278,27 +325,67 @@ class _WordCounter(Sink[_Tally]):
             if row not in held:
                 groups[name].append(row)
         for name, rows in groups.items():
-            public = [texts[row] for row in rows if row not in found]
-            for row in (private := [row for row in rows if row in found]):
-                public += public_texts(texts[row], found[row], tally.withheld)
+            plain = [texts[row] for row in rows if row not in found]
+            private = [row for row in rows if row in found]
+            parted = [public_texts(texts[row], found[row], tally.withheld) for row in private]
+            public = tuple(chain(plain, *parted))
             tally.words[name] = self.words_in(public)
+            if self._phrase_reader:
+                tally.phrases[name] = _kernel.WordCounts()
+                tally.phrases[name].add(self._phrase_reader, public, (), self.longest_word, 1)
+            for document in chain(zip(plain), parted) if self.counts_documents else ():
+                tally.frequencies.absorb(self.words_in(document), _ONCE)
             tally.characters[name] = self.characters_in(texts[row] for row in private)
             tally.sizes[name] = sum(map(sizes.__getitem__, rows))
         return tally
 
     def _shrink(self, tally: _Tally) -> None:
         """Words are dropped only as results are joined, so what stays is the same anywhere."""
-        if self.budget is None or sum(map(_cost, tally.words.values())) <= self.budget:
+        budget = min(self.budget or _PHRASE_BUDGET, _PHRASE_BUDGET)
+        for phrases, share in _over_budget(tally.phrases, budget, _COST_PER_PHRASE_BYTE):
+            phrases.thin(share, _COST_PER_WORD, _COST_PER_PHRASE_BYTE)
+        if self.budget is None:
             return
-        # Small groups stay whole, and the others share what is left. A quarter stays free.
-        left = self.budget * 3 // 4
-        by_cost = sorted(tally.words, key=lambda name: (_cost(tally.words[name]), name))
-        for done, words in enumerate(tally.words[name] for name in by_cost):
-            share, before = left // (len(by_cost) - done), len(words)
-            if _cost(words) > share:
-                tally.dropped_bytes += words.shrink(share, _COST_PER_WORD, _COST_PER_BYTE)
-                tally.dropped_words += before - len(words)
-            left -= _cost(words)
+        for words, share in _over_budget(tally.words, self.budget, _COST_PER_BYTE):
+            before = len(words)
+            tally.dropped_bytes += words.shrink(share, _COST_PER_WORD, _COST_PER_BYTE)
+            tally.dropped_words += before - len(words)
+        # Nothing is learned from these, so each word takes far less than it is charged.
+        for each in (tally.frequencies, tally.unfinished):
+            for words, share in _over_budget({"": each}, self.budget, _COST_PER_BYTE // 2):
+                words.shrink(share, _COST_PER_WORD, _COST_PER_BYTE // 2)
+
+
+def _over_budget(
+    groups: Mapping[str, _kernel.WordCounts], budget: int, cost_per_byte: int
+) -> Iterator[tuple[_kernel.WordCounts, int]]:
+    """Each group that the caller must cut down, and to what cost."""
+
+    def cost(name: str) -> int:
+        return _COST_PER_WORD * len(groups[name]) + cost_per_byte * groups[name].distinct_bytes
+
+    if sum(map(cost, groups)) <= budget:
+        return
+    # Small groups stay whole, and the others share what is left. A quarter stays free.
+    left = budget * 3 // 4
+    for done, name in enumerate(sorted(groups, key=lambda name: (cost(name), name))):
+        if cost(name) > (share := left // (len(groups) - done)):
+            yield groups[name], share
+        left -= cost(name)
+
+
+def _drop_rare_words(tally: _Tally, spec: Spec, min_documents: int) -> int:
+    """Gives how many there were. Their characters stay, where they would else be unknown."""
+    common = _kernel.WordCounts()
+    common.absorb(tally.frequencies, 1)
+    common.keep_common(tally.frequencies, min_documents)
+    for name, words in tally.words.items():
+        if spec.model.unk_id is not None:
+            tally.characters[name].update({row[:3]: row[3] for row in words.characters()})
+        words.keep_common(common, 1)
+    for phrases in tally.phrases.values():
+        phrases.cut_at_unknown(word_reader(structs.replace(spec, normalizers=())), common)
+    return len(tally.frequencies) - len(common)
 
 
 def _rank(text: str) -> int:
@@ -312,10 +399,6 @@ def _take_surplus(held: list[_Held]) -> list[_Held]:
         surplus.append(held.pop())
         characters -= len(surplus[-1].text)
     return surplus
-
-
-def _cost(words: _kernel.WordCounts) -> int:
-    return _COST_PER_WORD * len(words) + _COST_PER_BYTE * words.distinct_bytes
 
 
 def _from_word_counts(

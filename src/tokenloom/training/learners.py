@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from msgspec import structs
@@ -22,10 +22,11 @@ from tokenloom.training.counting import (
     word_reader,
 )
 from tokenloom.training.fairness import FairPairs
-from tokenloom.training.merging import PairSource, Trace, merges_from, reported, with_merges
+from tokenloom.training.merging import Merge, PairSource, Trace, merges_from, reported, with_merges
 from tokenloom.training.mixing import mixed
 from tokenloom.training.options import TrainingOptions
 from tokenloom.training.reaching import merges_for_sizes, merges_to, missing_characters
+from tokenloom.training.superwords import superword_merges
 from tokenloom.training.untrained import CONTINUING, is_byte_level
 
 # Of the vocabulary's free places, so that some are left for merges.
@@ -57,10 +58,13 @@ def learn(inputs: TrainingInputs) -> list[Learned]:
     """One model for each size."""
     if inputs.parallel:
         return list(_by_merging(inputs, None))
-    words, mix = mixed(inputs.counted, inputs.options)
+    words, phrases, mix = mixed(inputs.counted, inputs.options)
     learners: dict[str, Callable[[TrainingInputs, _kernel.WordCounts], Iterator[Learned]]]
     learners = {"unigram": _by_pruning, "word": _by_frequency}
-    learned = learners.get(inputs.options.model, _by_merging)(inputs, words)
+    if inputs.options.superwords:
+        learned = _with_superwords(inputs, words, phrases)
+    else:
+        learned = learners.get(inputs.options.model, _by_merging)(inputs, words)
     return [(model, facts | ({"mix": mix} if mix else {})) for model, facts in learned]
 
 
@@ -74,6 +78,11 @@ def tokens_for(entries: Sequence[str], untrained: Spec) -> int:
 
 
 def _unfilled_error(inputs: TrainingInputs, reached: int, size: int) -> InputError:
+    if inputs.options.superwords:
+        return InputError(
+            "The corpus cannot fill the vocabulary with this share of superwords. Give more text, "
+            f"or a vocab_size (--vocab-size) of at most {reached}." + withheld_hint(inputs.counted)
+        )
     return InputError(
         f"The corpus can fill only {reached:,} of the {size:,} tokens asked for. "
         f"Give more text, or a vocab_size (--vocab-size) of at most {reached}."
@@ -107,13 +116,40 @@ def _by_merging(inputs: TrainingInputs, words: _kernel.WordCounts | None) -> Ite
         if len(model.tokens) < size:
             raise _unfilled_error(inputs, len(model.tokens), size)
         if inputs.trace and size == inputs.sizes[-1]:
-            names = [token or "" for token in model.tokens]
-            for merge in merges:
-                inputs.trace(names[merge.left], names[merge.right], merge.count)
+            _trace(inputs.trace, model, merges)
         if options.model == "wordpiece":
             model = models.WordPiece(model.tokens, start.unk_id)
         yield model, facts | ({"fairness": pairs.report()} if isinstance(pairs, FairPairs) else {})
     inputs.progress("merging", most, most)
+
+
+def _with_superwords(
+    inputs: TrainingInputs, words: _kernel.WordCounts, phrases: _kernel.WordCounts
+) -> Iterator[Learned]:
+    options = inputs.options
+    firsts = [size - round(options.superwords * size) for size in inputs.sizes]
+    # All at once, so that the words' memory is free for the phrases.
+    learned = list(_by_merging(replace(inputs, sizes=firsts), words))
+    for size, (start, facts) in zip(inputs.sizes, learned, strict=True):
+        assert isinstance(start, models.BPE)
+        own, entries = phrases, set(inputs.entries)
+        if size < inputs.sizes[-1]:
+            own = _kernel.WordCounts()
+            own.absorb(phrases, 1)
+        terms = {i for i, token in enumerate(start.tokens) if token in entries}
+        room = size - len(start.tokens)
+        merges = superword_merges(start, own, room, terms, options.max_token_length, inputs.progress)
+        model = with_merges(start, merges)
+        if len(merges) < room:
+            raise _unfilled_error(inputs, len(model.tokens), size)
+        if inputs.trace and size == inputs.sizes[-1]:
+            _trace(inputs.trace, model, merges)
+        yield model, facts
+
+
+def _trace(trace: Trace, model: models.Model, merges: Sequence[Merge]) -> None:
+    for merge in merges:
+        trace(model.tokens[merge.left] or "", model.tokens[merge.right] or "", merge.count)
 
 
 def _pair_source(

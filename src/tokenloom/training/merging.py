@@ -40,10 +40,10 @@ def with_merges(model: models.BPE, merges: Sequence[Merge]) -> models.BPE:
     return structs.replace(model, tokens=tuple(tokens), merges=(*model.merges, *pairs))
 
 
-def reported(merges: Iterator[Merge], most: int, progress: Progress) -> Iterator[Merge]:
+def reported(merges: Iterator[Merge], most: int, progress: Progress, stage: str = "merging") -> Iterator[Merge]:
     for done, merge in enumerate(merges):
         if done % 256 == 0 and done < most:
-            progress("merging", done, most)
+            progress(stage, done, most)
         yield merge
 
 
@@ -70,6 +70,7 @@ def merges_from(
     max_length: int | None = None,
     unused: Collection[str] = (),
     afresh: bool = False,
+    unwanted: Callable[[str], bool] | None = None,
 ) -> Iterator[Merge]:
     """Carry on from `start` until no pair is left.
 
@@ -104,6 +105,7 @@ def merges_from(
                 and (suffix in text or token.endswith(suffix) != tokens[right].endswith(suffix))
             )
             or (start.byte_fallback and LIKE_A_BYTE.fullmatch(token))
+            or (unwanted and unwanted(token))
         ):
             pairs.skip(left, right)
             continue

@@ -16,10 +16,11 @@ _MOST_BYTES = 2**56
 
 def mixed(
     counted: Counted, options: TrainingOptions
-) -> tuple[_kernel.WordCounts, dict[str, dict[str, float]]]:
-    """The words, and for each label its bytes, its share of the corpus and its share of the mix."""
+) -> tuple[_kernel.WordCounts, _kernel.WordCounts, dict[str, dict[str, float]]]:
+    """The words, the phrases, and each label's bytes and its shares of the corpus and the mix."""
     if options.label is None:
-        return counted.words.get("", _kernel.WordCounts()), {}
+        words, phrases = (x.get("", _kernel.WordCounts()) for x in (counted.words, counted.phrases))
+        return words, phrases, {}
     sizes = {name: size for name, size in counted.sizes.items() if size}
     if options.weights is None:
         power = 1 / (options.temperature or 1)
@@ -28,14 +29,15 @@ def mixed(
         weights = _spread(options.weights, sizes, options.label)
     factors = {name: factor for name in weights if (factor := weights[name] / sizes[name])}
     scale = min(_LEAST_FACTOR / min(factors.values()), _MOST_BYTES / sum(weights.values()))
-    words = _kernel.WordCounts()
-    for name, own in counted.words.items():
-        if name in factors:
-            words.absorb(own, factors[name] * scale)
-        else:
-            counted.characters.pop(name, None)
-        own.clear()
-    return words, {
+    words, phrases = _kernel.WordCounts(), _kernel.WordCounts()
+    for total, groups in ((words, counted.words), (phrases, counted.phrases)):
+        for name, own in groups.items():
+            if name in factors:
+                total.absorb(own, factors[name] * scale)
+            else:
+                counted.characters.pop(name, None)
+            own.clear()
+    return words, phrases, {
         counted.shown(name): {
             "bytes": size,
             "corpus_share": round(size / sum(sizes.values()), 6),

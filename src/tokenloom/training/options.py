@@ -14,7 +14,7 @@ from tokenloom.tokenizer.spec.validation import ID_LIMIT
 MODELS = ("bpe", "char-bpe", "wordpiece", "unigram", "word")
 LEAST_MEMORY_MB = 350
 # The models that each option applies to, where that is not all of them.
-_ONLY_FOR = {"end_of_word": ("char-bpe",), "terms": MODELS[:2], "parallel": MODELS[:2]}
+_ONLY_FOR = {"end_of_word": ("char-bpe",), "terms": MODELS[:2], "parallel": MODELS[:2], "superwords": ("bpe",)}
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class TrainingOptions:
     memory_mb: int | None = None
     chat_template: str | None = None
     learn_private: bool = False
+    superwords: float = 0
+    min_documents: int = 1
 
     def __post_init__(self) -> None:
         if self.model not in MODELS:
@@ -50,18 +52,20 @@ class TrainingOptions:
                 "of a Jinja template."
             )
         object.__setattr__(self, "terms", checked_texts("terms", self.terms))
+        object.__setattr__(self, "superwords", checked_superwords(self.superwords))
         for name, models in _ONLY_FOR.items():
-            if getattr(self, name) not in (None, ()) and self.model not in models:
+            if getattr(self, name) not in (None, (), 0) and self.model not in models:
                 raise InputError(
                     f"{name} is for the model {' or '.join(models)}, not {self.model}. "
                     "Leave it out, or choose that model."
                 )
         for name, least in (
             ("reserved", 0),
+            ("min_documents", 1),
             ("max_token_length", 1),
             ("memory_mb", LEAST_MEMORY_MB),
         ):
-            if name == "reserved" or getattr(self, name) is not None:
+            if name in ("reserved", "min_documents") or getattr(self, name) is not None:
                 value = whole_number(name, getattr(self, name), least, ID_LIMIT)
                 object.__setattr__(self, name, value)
         if self.end_of_word is not None:
@@ -73,6 +77,11 @@ class TrainingOptions:
                 )
         checked_switch("learn_private", self.learn_private)
         self._check_mix()
+        if self.superwords and self.parallel is not None:
+            raise InputError(
+                "parallel shares merges out among words, and cannot steer superwords. Leave out "
+                "one of them, or even the languages out with temperature."
+            )
 
     @property
     def label(self) -> str | None:
@@ -134,6 +143,14 @@ def checked_texts(name: str, texts: Iterable[str]) -> tuple[str, ...]:
         if not isinstance(text, str) or not text or any("\ud800" <= c <= "\udfff" for c in text):
             raise InputError(f"{name} holds {text!r:.80}, which is empty or not text. Remove it.")
     return listed
+
+
+def checked_superwords(share: Any) -> float:
+    if isinstance(share, bool) or not (_is_amount(share) and share <= 1):
+        raise InputError(
+            f"superwords is {share!r:.80}. Give a share of the tokens from 0 to 1, such as 0.2."
+        )
+    return float(share)
 
 
 def checked_switch(name: str, value: object) -> None:

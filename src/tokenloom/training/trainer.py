@@ -18,6 +18,7 @@ from tokenloom.training.counting import NO_LIMIT, Trainable, count_words, withou
 from tokenloom.training.learners import TrainingInputs, learn, tokens_for
 from tokenloom.training.merging import Trace
 from tokenloom.training.options import TrainingOptions
+from tokenloom.training.superwords import for_phrases, for_words
 from tokenloom.training.untrained import needs_unknown, untrained_spec
 
 _log = logging.getLogger("tokenloom")
@@ -37,6 +38,8 @@ def train(
     max_token_length: int | None = None,
     end_of_word: str | None = None,
     terms: Sequence[str] = (),
+    superwords: float = 0,
+    min_documents: int = 1,
     weights: Mapping[str, float] | None = None,
     temperature: float | None = None,
     by: str | None = None,
@@ -52,9 +55,10 @@ def train(
 
     `model` is "bpe", "char-bpe", "wordpiece", "unigram" or "word". `weights` or `temperature` mix
     the corpus `by` source or by a field; `parallel` text makes BPE fair between its languages.
-    Each of `terms` becomes one token. Keys, addresses and private numbers are passed over, unless
-    `learn_private`. The result is the same on every run and for any number of threads or
-    workers at `scheduler`, and its `provenance` says how it came out.
+    Each of `terms` becomes one token. `superwords` is the share of the vocabulary for tokens of up
+    to four words. Words in fewer than `min_documents` documents are passed over. So are keys,
+    addresses and private numbers, unless `learn_private`. The result is the same on every run and
+    for any number of threads or workers at `scheduler`, and its `provenance` says how it came out.
     """
     options = TrainingOptions(
         model,
@@ -73,6 +77,8 @@ def train(
         memory_mb,
         chat_template,
         learn_private,
+        superwords=superwords,
+        min_documents=min_documents,
     )
     with open_executor(threads, scheduler) as executor:
         trained, _ = train_sizes(corpus, options, [vocab_size], executor, progress, trace)
@@ -91,12 +97,19 @@ def train_sizes(
     """From one pass over the corpus, smallest first; and the texts that were held out."""
     if trace and options.model in ("unigram", "word"):
         raise InputError(f"The model {options.model} has no merges to trace. Leave out trace.")
-    spec = untrained_spec(options)
+    final = spec = untrained_spec(options)
+    if options.superwords:
+        final, spec = for_phrases(spec), for_words(spec)
     plain = without_added_tokens(spec if spec.model.tokens else _with_a_token(spec))
     entries = glossary.entries_for(options.terms, structs.replace(spec, model=plain.model))
     falls_back = options.model == "char-bpe" and not needs_unknown(options)
     least = len(spec.model.tokens) + tokens_for(entries, spec) + 256 * falls_back
     sizes = sorted({whole_number("vocab_size", size, least, ID_LIMIT) for size in sizes})
+    if (for_rest := sizes[0] - round(options.superwords * sizes[0])) < least:
+        raise InputError(
+            f"superwords leaves {for_rest:,} of {sizes[0]:,} tokens, and bytes, special tokens and "
+            f"terms take {least:,}. Give a smaller share, such as 0.2, or a larger vocab_size."
+        )
     count = partial(
         count_words, executor=executor, learn_private=options.learn_private, label=options.label
     )
@@ -109,6 +122,8 @@ def train_sizes(
         memory_mb=options.memory_mb,
         cost_factor=3 if parallel else 1,
         hold_out=hold_out,
+        phrases=without_added_tokens(final) if options.superwords else None,
+        min_documents=options.min_documents,
         progress=progress,
         longest_word=_kernel.LONGEST_UNIGRAM_WORD if options.model == "unigram" else NO_LIMIT,
     )
@@ -134,7 +149,7 @@ def train_sizes(
         }
     trained = [
         Tokenizer(
-            structs.replace(spec, model=model),
+            structs.replace(final, model=model),
             {"trained": record | facts | {"options": recorded | {"vocab_size": size}}},
         )
         for size, (model, facts) in zip(sizes, learn(inputs), strict=True)

@@ -7,6 +7,7 @@ it is given whole or in two.
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import Any, AnyStr
 
 from tokenloom import _kernel
@@ -16,6 +17,8 @@ from tokenloom.errors import InputError
 PART_SIZE = 1 << 18
 _SPACE_IN_TEXT = re.compile(r"[ \n](?<=[\w.,;:!?)}\]。！？।].)(?=\w)", re.DOTALL)
 _SPACE_IN_BYTES = re.compile(rb"[ \n](?<=[\w.,;:!?)}\]\x80-\xbf].)(?=[\w\xc2-\xf4])", re.DOTALL)
+# Superwords cross most spaces, but none that is next to a number or to a run of symbols.
+_FIRM_SPACE = r"[ \n](?:(?<=[A-Za-z].)(?=[0-9])|(?<=[0-9].)(?=\w)|(?<=[!-/:-@][!-/:-@].)(?=\w))"
 _TRIES = 8
 # The kernel takes no part this long, so reading on would only fill memory.
 _TOO_LONG = 2 << 30
@@ -61,8 +64,9 @@ def cut_into_parts(
 def _find_seam(engine: Engine, reach: int, text: AnyStr, position: int) -> tuple[int, int] | None:
     """Where one part ends and the next starts, soon after `position`."""
     pattern = _SPACE_IN_TEXT if isinstance(text, str) else _SPACE_IN_BYTES
-    spaces = pattern.finditer(text, position, position + PART_SIZE // 16)
-    for _, space in zip(range(_TRIES), spaces, strict=False):
+    firm = re.compile(_FIRM_SPACE if isinstance(text, str) else _FIRM_SPACE.encode(), re.DOTALL)
+    found = (each.finditer(text, position, position + PART_SIZE // 16) for each in (pattern, firm))
+    for space in chain.from_iterable(islice(spaces, _TRIES) for spaces in found):
         at = space.start()
         first, last = max(at - reach, 0), at + reach
         # The space goes with the second part, is left for a prefix to put back, or ends the first.

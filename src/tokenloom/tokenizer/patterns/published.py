@@ -104,6 +104,14 @@ CODE = "|".join(
 # The ids are then the same without it, and a .model file has no pre-tokenizer.
 SENTENCEPIECE = r" *[\p{L}\p{M}]+| *\p{N}| *[^ \p{L}\p{M}\p{N}]+| +"
 
+# What a tokenizer with superwords still cuts off: numbers, runs of symbols, and all but the last of
+# several spaces. SuperBPE's takes two combining marks for such a run.
+SUPERBPE = r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]{2,}[\r\n/]*| +(?!\S)"
+PHRASES = r"\p{N}{1,3}| ?[^\s\p{L}\p{M}\p{N}]{2,}[\r\n]*| +(?!\S)"
+
+# Their matches around a lone space are free of text that is far from it.
+LOCAL = (*DEEPSEEK, CODE, SUPERBPE, PHRASES)
+
 NAMED = {
     "default": DEFAULT,
     "gpt2": GPT2,

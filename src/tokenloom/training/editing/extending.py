@@ -1,7 +1,8 @@
 """`extend`: more tokens for a tokenizer, while every old id keeps its meaning."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from msgspec import structs
@@ -9,12 +10,12 @@ from msgspec import structs
 from tokenloom import _kernel
 from tokenloom.arguments import whole_number
 from tokenloom.errors import InputError
-from tokenloom.pipeline import Corpus, CorpusLike, Executor, Progress, as_corpus, open_executor
+from tokenloom.pipeline import Corpus, CorpusLike, Progress, as_corpus, open_executor
 from tokenloom.tokenizer import Tokenizer
 from tokenloom.tokenizer.edits import edited
 from tokenloom.tokenizer.spec import Spec, models
 from tokenloom.tokenizer.spec.validation import ID_LIMIT
-from tokenloom.training.counting import characters_of, count_words, withheld_hint
+from tokenloom.training.counting import Counted, characters_of, count_words, withheld_hint
 from tokenloom.training.editing import glossary
 from tokenloom.training.editing.new_tokens import (
     Extension,
@@ -23,6 +24,7 @@ from tokenloom.training.editing.new_tokens import (
     add_pieces,
     for_learning,
     in_old_ids,
+    merged,
     shortfall_error,
     with_added_tokens_in_model,
     with_reachable,
@@ -30,7 +32,8 @@ from tokenloom.training.editing.new_tokens import (
 )
 from tokenloom.training.editing.parents import editable_spec, finished
 from tokenloom.training.editing.usage import cost_of, count_uses
-from tokenloom.training.options import LEAST_MEMORY_MB, checked_switch, checked_texts
+from tokenloom.training.options import LEAST_MEMORY_MB, checked_superwords, checked_switch, checked_texts
+from tokenloom.training.superwords import for_phrases, for_words, keeps_phrases, reads_bytes, superword_merges
 
 
 def extend(
@@ -39,6 +42,8 @@ def extend(
     *,
     new_tokens: int = 2_000,
     terms: Sequence[str] = (),
+    superwords: float | None = None,
+    min_documents: int = 1,
     memory_mb: int | None = None,
     learn_private: bool = False,
     scheduler: str | None = None,
@@ -49,8 +54,10 @@ def extend(
 
     With a corpus, it gains exactly `new_tokens` tokens, the terms' among them. Without one, it
     gains only those. New ids come after all the old ones, and `provenance["extended"]` gives each
-    new token's old pieces. Keys, addresses and private numbers in the corpus are passed over,
-    unless `learn_private`.
+    new token's old pieces. `superwords` is the share of the new tokens that may cross spaces: by
+    default all if the tokenizer has such tokens, and else none. Words in fewer than
+    `min_documents` documents are passed over. So are keys, addresses and private numbers, unless
+    `learn_private`.
     """
     spec = with_added_tokens_in_model(editable_spec(tok))
     terms = checked_texts("terms", terms)
@@ -58,6 +65,15 @@ def extend(
     if memory_mb is not None:
         memory_mb = whole_number("memory_mb", memory_mb, LEAST_MEMORY_MB, ID_LIMIT)
     checked_switch("learn_private", learn_private)
+    min_documents = whole_number("min_documents", min_documents, 1, ID_LIMIT)
+    share = float(keeps_phrases(spec)) if superwords is None else checked_superwords(superwords)
+    if share and not reads_bytes(spec):
+        raise InputError(
+            "superwords needs a byte-level BPE that adds no space to a text, such as GPT-2's or "
+            "Llama 3's. Leave it out."
+        )
+    if corpus is None and (superwords or min_documents > 1):
+        raise InputError("superwords and min_documents need a corpus. Give one, or leave them out.")
     if corpus is None and not terms:
         raise InputError("There is nothing to extend the tokenizer with. Give a corpus or terms.")
     entries = glossary.entries_for(terms, spec)
@@ -73,24 +89,41 @@ def extend(
     else:
         source = as_corpus(corpus)
         facts["options"] |= {"new_tokens": new_tokens, "memory_mb": memory_mb}
-        if learn_private:
-            facts["options"]["learn_private"] = True
+        unusual = {"learn_private": learn_private, "superwords": share}
+        unusual["min_documents"] = min_documents * (min_documents > 1)
+        facts["options"] |= {name: value for name, value in unusual.items() if value}
     with (
         open_executor(threads, scheduler) as executor,
         source.replayable(tempfile.gettempdir()) as text,
     ):
         if corpus is not None:
-            growth, facts["corpus"] = _learn(
-                spec,
-                growth,
-                entries,
+            count = partial(
+                count_words,
                 text,
-                new_tokens,
-                memory_mb,
-                learn_private,
-                executor,
-                progress,
+                executor=executor,
+                learn_private=learn_private,
+                memory_mb=memory_mb,
+                min_documents=min_documents,
+                progress=progress,
             )
+            late = min(round(share * new_tokens), new_tokens - len(growth.parts))
+            report = progress or (lambda stage, done, total: None)
+            growth, counted = _learn(
+                spec, growth, entries, count, new_tokens, late, executor.threads, report
+            )
+            facts["corpus"] = counted.record
+            if late:
+                spec = for_phrases(structs.replace(spec, model=growth.model))
+                apart = {*glossary.term_ids(tok), *(token.id for token in spec.added_tokens)}
+                apart.update(i for i, token in enumerate(spec.model.tokens) if token in entries)
+                assert isinstance(spec.model, models.BPE)
+                more = merged(
+                    spec.model,
+                    superword_merges(spec.model, counted.phrases[""], late, apart, None, report),
+                )
+                growth = Extension(more.model, [*growth.parts, *more.parts])
+            if missing := new_tokens - len(growth.parts):
+                raise shortfall_error(missing, new_tokens, withheld_hint(counted))
         model = growth.model
         if isinstance(model, models.Unigram):
             model = with_reachable(model, {*entries, *model.tokens[tok.vocab_size :]})
@@ -107,14 +140,14 @@ def _learn(
     old: Spec,
     terms: Extension,
     entries: Sequence[str],
-    corpus: Corpus,
+    count: Callable[..., Counted],
     new_tokens: int,
-    memory_mb: int | None,
-    learn_private: bool,
-    executor: Executor,
-    progress: Progress | None,
-) -> tuple[Extension, dict[str, Any]]:
-    """The terms' tokens, then characters, then longer pieces; and the record of the corpus."""
+    late: int,
+    threads: int,
+    progress: Progress,
+) -> tuple[Extension, Counted]:
+    """The terms' tokens, then characters, then longer pieces. `late` places are left free."""
+    new_tokens -= late
     free, unmade = (
         new_tokens - len(terms.parts),
         entries if isinstance(old.model, models.BPE) else (),
@@ -125,24 +158,17 @@ def _learn(
     spec = for_learning(structs.replace(old, model=terms.model))
     is_unigram = isinstance(spec.model, models.Unigram)
     limit: dict[str, Any] = {"longest_word": _kernel.LONGEST_UNIGRAM_WORD} if is_unigram else {}
-    counted = count_words(
-        corpus,
-        with_whole_words(spec),
-        executor=executor,
-        learn_private=learn_private,
-        memory_mb=memory_mb,
-        progress=progress,
-        **limit,
-    )
-    words, report = counted.words[""], progress or (lambda stage, done, total: None)
+    if late or keeps_phrases(spec):
+        limit["phrases"] = for_phrases(spec) if late else None
+        spec = for_words(spec)
+    counted = count(with_whole_words(spec), **limit)
+    words = counted.words[""]
     characters = add_characters(spec, characters_of([words], counted), free)
     spec = structs.replace(spec, model=characters.model)
     room = new_tokens - len(terms.parts) - len(characters.parts)
     pieces = (
-        add_pieces(spec, words, room, len(old.model.tokens), executor.threads, report)
+        add_pieces(spec, words, room, len(old.model.tokens), threads, progress)
         if is_unigram
-        else add_merges(spec, words, room, unmade, report)
+        else add_merges(spec, words, room, unmade, progress)
     )
-    if len(pieces.parts) < room:
-        raise shortfall_error(room - len(pieces.parts), new_tokens, withheld_hint(counted))
-    return Extension(pieces.model, [*terms.parts, *characters.parts, *pieces.parts]), counted.record
+    return Extension(pieces.model, [*terms.parts, *characters.parts, *pieces.parts]), counted

@@ -21,7 +21,7 @@ from tokenloom.tokenizer.engine.compiling.packing import (
     trie,
     words,
 )
-from tokenloom.tokenizer.engine.compiling.pre_tokenizing import Stage, compile_pre_tokenizer
+from tokenloom.tokenizer.engine.compiling.pre_tokenizing import Stage, compile_pre_tokenizer, uncut
 from tokenloom.tokenizer.engine.compiling.spelling import spelling_of
 from tokenloom.tokenizer.engine.compiling.stored import prebuilt
 from tokenloom.tokenizer.engine.host_finder import find_matches
@@ -52,12 +52,11 @@ def compile_encoding(spec: Spec) -> dict[str, bytes | int]:
         if len(steps) > _MOST_STEPS:
             raise UnsupportedError(f"{name}: there are over {_MOST_STEPS} steps. Use fewer.")
     parts = _parts_of(spec)
-    stages = parts.stages
-    if parts.model.cuts and not any(stage.yields_words for stage in stages):
-        stages = [*stages, parts.model.cuts]
     vocab_size = len(tokens_by_id(spec))
     added_ids = {token.id for token in spec.added_tokens}
     control = {*control_ids(spec), *(t.id for t in parts.raw_tokens if t.id not in added_ids)}
+    id_limit = vocab_size + parts.model.spare_ids
+    stages, superwords = _with_words(parts, control, id_limit)
     raw_tokens = [(token.content, token) for token in parts.raw_tokens]
     texts = [text for text, _ in raw_tokens + parts.normalized_tokens]
     local = (
@@ -65,7 +64,6 @@ def compile_encoding(spec: Spec) -> dict[str, bytes | int]:
         and normalizing.are_local(spec.normalizers)
         and not any(map(_SPANS_A_SPACE.search, texts))
     )
-    id_limit = vocab_size + parts.model.spare_ids
     is_control = np.zeros(id_limit, np.bool_)
     is_control[list(control)] = True
     opening, closing = ids_around_text(spec)
@@ -80,6 +78,7 @@ def compile_encoding(spec: Spec) -> dict[str, bytes | int]:
             "normalized_tokens": _added_token_matcher(parts.normalized_tokens, control),
             "stages": [stage.tables for stage in stages],
             "model": parts.model.tables,
+            "superwords": superwords,
             "cached_stage": _cached_stage(stages),
             "word_stage": len(parts.stages),
             "keeps_bytes": normalizers.ByteLevel() in spec.normalizers or spec.is_byte_level,
@@ -123,6 +122,19 @@ def _parts_of(spec: Spec) -> _Parts:
         stages,
         compile_model(spec.model, spelling),
     )
+
+
+def _with_words(parts: _Parts, control: set[int], id_limit: int) -> tuple[list[Stage], Section]:
+    """If the pre-tokenizers leave more than words, the model may know where to cut for the cache."""
+    stages, model = parts.stages, parts.model
+    if any(stage.yields_words for stage in stages):
+        return stages, {}
+    if model.cuts:
+        return [*stages, model.cuts], {}
+    is_cut = any(stage.path for stage in stages)
+    if not (tables := model.superwords and model.superwords(control, id_limit, is_cut)):
+        return stages, {}
+    return [*stages, *[uncut()] * (not stages or not stages[-1].path)], tables
 
 
 def _normalized_content(spec: Spec, token: AddedToken) -> str:

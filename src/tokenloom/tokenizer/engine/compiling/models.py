@@ -1,6 +1,6 @@
 """tokenizer.json's four models to the kernel's tables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -37,6 +37,9 @@ class CompiledModel(Struct, frozen=True):
     cuts: Stage | None = None
     # Ids after the vocabulary's own, for symbols that never come out.
     spare_ids: int = 0
+    # For a pipeline that leaves phrases whole. Takes the control ids, the number of all ids, and
+    # whether the pipeline cuts at all.
+    superwords: Callable[[Collection[int], int, bool], Section] | None = None
 
 
 def compile_model(
@@ -46,7 +49,7 @@ def compile_model(
         case models.BPE():
             tokens = spelling.of_all(model.tokens)
             if spelling.as_bytes:
-                return CompiledModel(_byte_bpe(model, tokens))
+                return _byte_bpe(model, tokens)
             return _character_bpe(model, tokens)
         case models.WordPiece():
             start, size = model.continuing_prefix, len(model.continuing_prefix)
@@ -118,7 +121,7 @@ def _seeds(keys: NDArray[np.uint8], encodes_to_itself: NDArray[np.bool_]) -> NDA
     return keys
 
 
-def _byte_bpe(model: models.BPE, tokens: Tokens) -> Section:
+def _byte_bpe(model: models.BPE, tokens: Tokens) -> CompiledModel:
     keys = heads(tokens)
     sizes = keys[:, -1].copy()
     singles = {int(keys[i, 0]): i for i in np.flatnonzero(sizes == 1).tolist()}
@@ -129,14 +132,31 @@ def _byte_bpe(model: models.BPE, tokens: Tokens) -> Section:
         whole_words = [None] * len(tokens)
         for token_id in np.flatnonzero((last_ranks >= _UNTRACED) & (sizes > 1)).tolist():
             whole_words[token_id] = tokens[token_id]
-    encodes_to_itself = model.ignore_merges | (last_ranks < _UNTRACED) | (sizes == 1)
-    return {
-        "kind": "bpe",
-        "pairs": merges.pair_table(rows),
-        "whole_words": trie(whole_words),
-        "byte_ids": words(byte_ids),
-        "seeds": _seeds(keys, encodes_to_itself),
-    } | folds(rows, tokens, byte_ids)
+
+    def tables(some: Rows, whole: Tokens, encodes_to_itself: NDArray[np.bool_]) -> Section:
+        return {
+            "kind": "bpe",
+            "pairs": merges.pair_table(some),
+            "whole_words": trie(whole),
+            "byte_ids": words(byte_ids),
+            "seeds": _seeds(keys.copy(), encodes_to_itself | (sizes == 1)),
+        } | folds(some, tokens, byte_ids)
+
+    def early_model(early: Rows) -> Section:
+        return tables(early, [], last_ranks < early[:, RANK].max(initial=0) + (len(early) > 0))
+
+    def superwords(control: Collection[int], size: int, is_cut: bool) -> Section:
+        from tokenloom.tokenizer.engine.compiling.superwords import first_crossing, two_steps
+
+        if (cut := first_crossing(rows, tokens)) is None:
+            cut = 0 if is_cut else len(rows)
+        # With few early merges, words would stay in many small tokens, and gain nothing.
+        if 8 * cut <= len(rows) or not {*byte_ids, *rows[:, PRODUCT].tolist()}.isdisjoint(control):
+            return {}
+        return two_steps(rows, cut, tokens, size, early_model)
+
+    whole = tables(rows, whole_words, model.ignore_merges | (last_ranks < _UNTRACED))
+    return CompiledModel(whole, superwords=superwords)
 
 
 def _character_bpe(model: models.BPE, tokens: Tokens) -> CompiledModel:

@@ -89,6 +89,11 @@ def run_tables(classes: NDArray[np.uint8]) -> Section:
     return {"kind": "runs", "classes": class_table(classes)}
 
 
+def uncut() -> Stage:
+    """Gives each text as one piece."""
+    return structs.replace(_runs(), path="words, wherever no early merge can cross")
+
+
 def _words(name: str) -> Stage:
     return Stage(_word_tables(name), f"{_BY_MASKS} ({name} pattern)", True)
 
@@ -135,7 +140,7 @@ def _split(step: pre_tokenizers.Split) -> Stage:
     return Stage(
         _matches(finders.finder(pattern), step.behavior, invert=step.invert),
         "an automaton" if automaton else "the regex library (slow, under a time limit)",
-        local=finders.is_local(pattern) or pattern.source in (*published.DEEPSEEK, published.CODE),
+        local=finders.is_local(pattern) or pattern.source in published.LOCAL,
     )
 
 

@@ -6,7 +6,7 @@ from tokenloom.errors import UnsupportedError
 from tokenloom.tokenizer.patterns import published
 from tokenloom.tokenizer.patterns.automaton import compile_automaton
 from tokenloom.tokenizer.patterns.backtracking import compile_finder
-from tokenloom.tokenizer.patterns.published import GPT2, LLAMA3, QWEN2
+from tokenloom.tokenizer.patterns.published import GPT2, LLAMA3, QWEN2, SUPERBPE
 from tokenloom.tokenizer.spec import pre_tokenizers
 from tokenloom.tokenizer.spec.pattern import Pattern
 from tokenloom.tokenizer.spec.pre_tokenizers import ByteLevel, Digits, PreTokenizer, Split
@@ -87,7 +87,7 @@ FAMILIES = (
     Family((QWEN2.replace(r"\p{N}]+[\r\n]*", r"\p{N}]+"),), "seed-coder"),
     Family((r"\p{N}{1,3}", LLAMA3.replace("{1,3}", "+")), "", "minicpm5"),
     Family((r"[^\n]+|\n+", QWEN2), "laguna"),
-    Family((r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]{2,}[\r\n/]*| +(?!\S)",), "zonos3"),
+    Family((SUPERBPE,), "zonos3"),
     Family((r"[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", _IDEOGRAPHS, _DIGIT), "deepseek-coder"),
     Family(
         (

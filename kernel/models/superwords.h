@@ -1,7 +1,7 @@
 // Byte-level BPE whose later merges cross words, in two steps, so that words can still be cached.
 //
-// No early merge can join two words, so each word is merged alone. The late merges then run over the
-// words' tokens, and only where two neighbours could end up in one token.
+// No early merge can join two words, so each word is merged alone. The late merges then run over
+// the words' tokens, and only where two neighbours could end up in one token.
 #pragma once
 
 #include <bitset>

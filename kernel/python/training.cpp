@@ -168,7 +168,7 @@ void bind_training(nb::module_& module) {
       .def("absorb", &WordCounts::absorb, Unlocked())
       .def("shrink", &WordCounts::shrink, Unlocked())
       .def("thin", &WordCounts::thin, Unlocked())
-      .def("keep_common", &WordCounts::keep_common, Unlocked())
+      .def("drop_bursts", &WordCounts::drop_bursts, Unlocked())
       .def(
           "cut_at_unknown",
           [](WordCounts& phrases, const WordReader& reader, const WordCounts& known) {

@@ -6,7 +6,8 @@
 
 namespace tokenloom {
 
-// The runs of `known` words in the phrases, which the pipeline cuts into words and leaves as they are.
+// The runs of `known` words in the phrases, which the pipeline cuts into words and leaves as they
+// are.
 inline WordCounts runs_of_known(const WordCounts& phrases, const Pipeline& pipeline,
                                 const WordCounts& known) {
   struct Cutter final : Walker {

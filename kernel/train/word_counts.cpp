@@ -117,8 +117,11 @@ void WordCounts::thin(u64 budget, u64 cost_per_word, u64 cost_per_byte) {
   });
 }
 
-void WordCounts::keep_common(const WordCounts& other, u64 least) {
-  revise([&](const Word& word) { return other.count_of(word) < least ? 0 : word.count; });
+void WordCounts::drop_bursts(const WordCounts& documents, u64 least) {
+  revise([&](const Word& word) {
+    const u64 holding = documents.count_of(word);
+    return holding < least && word.count > std::max<u64>(holding, 1) ? 0 : word.count;
+  });
 }
 
 template <class F>

@@ -35,8 +35,8 @@ class WordCounts {
   // expected count is what it was. The sample depends on the words and their counts alone.
   void thin(u64 budget, u64 cost_per_word, u64 cost_per_byte);
 
-  // Drops the words that `other` counts fewer than `least` times.
-  void keep_common(const WordCounts& other, u64 least);
+  // Drops the words that some document repeats, if fewer than `least` hold them.
+  void drop_bursts(const WordCounts& documents, u64 least);
 
   u64 count_of(const Word& word) const;
   size_t size() const { return size_; }

@@ -84,6 +84,7 @@ def test_every_job_gives_what_it_gives_on_one_machine(client, corpus, tokenizer,
         source = tl.Corpus(corpus, **cleaning)
         return (
             tl.train(source, vocab_size=400, **where).fingerprint,
+            tl.train(source, vocab_size=330, superwords=0.1, min_documents=2, **where).fingerprint,
             tl.extend(tl.train(source, vocab_size=300), source, new_tokens=20, **where).fingerprint,
             tl.count(source, tok, **where),
             tl.report(source, tok, **where),

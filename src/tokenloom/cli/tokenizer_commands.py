@@ -103,7 +103,12 @@ def extend(
         raise InputError("--new-tokens needs a corpus to learn from. Name one, or '-' for a pipe.")
     parent = loader.load()
     chosen = given(
-        new_tokens=new_tokens, terms=terms, superwords=superwords, min_documents=min_documents, memory_mb=memory_mb, learn_private=learn_private
+        new_tokens=new_tokens,
+        terms=terms,
+        superwords=superwords,
+        min_documents=min_documents,
+        memory_mb=memory_mb,
+        learn_private=learn_private,
     )
 
     def edit(text: Corpus | None, progress: Progress | None) -> Tokenizer:

@@ -72,6 +72,8 @@ class Counted:
     record: dict[str, Any]
     # What it calls a label.
     shown: Callable[[str], str]
+    # Nothing that is counted less often may become a token.
+    least_count: int
     # Texts that were kept from the counts, if that was asked for.
     held_out: list[str]
 
@@ -119,7 +121,14 @@ def count_words(
         # Phrases wait beside the words' learner, and are then learned from alone.
         budget = budget * 3 // 4 if phrases else budget
     counter = _WordCounter(
-        Tokenizer(spec), phrases, longest_word, budget, learn_private, hold_out, min_documents > 1, label
+        Tokenizer(spec),
+        phrases,
+        longest_word,
+        budget,
+        learn_private,
+        hold_out,
+        min_documents > 1,
+        label,
     )
     if isinstance(corpus, Mapping):
         quoter = Quoter()
@@ -152,6 +161,7 @@ def count_words(
         dict(sorted(tally.characters.items())),
         record,
         quoter.label,
+        min_documents,
         [held.text for held in tally.held],
     )
 
@@ -172,7 +182,7 @@ def withheld_hint(counted: Counted) -> str:
         "(--learn-private).",
         "rare_words": " A lower min_documents (--min-documents) lets more of its words count.",
     }
-    return "".join(hint for key, hint in hints.items() if counted.record.get(key))
+    return "".join(hint for key, hint in hints.items() if key in counted.record)
 
 
 class _Held(NamedTuple):
@@ -375,17 +385,23 @@ def _over_budget(
 
 
 def _drop_rare_words(tally: _Tally, spec: Spec, min_documents: int) -> int:
-    """Gives how many there were. Their characters stay, where they would else be unknown."""
-    common = _kernel.WordCounts()
-    common.absorb(tally.frequencies, 1)
-    common.keep_common(tally.frequencies, min_documents)
+    """Gives how many went. Their characters stay, where they would else be unknown.
+
+    A rare word that no document repeats stays, since in Chinese or Thai most words are such, and
+    their parts are common. Its count is then too low to earn a token.
+    """
+    dropped, kept = 0, _kernel.WordCounts()
     for name, words in tally.words.items():
         if spec.model.unk_id is not None:
             tally.characters[name].update({row[:3]: row[3] for row in words.characters()})
-        words.keep_common(common, 1)
+        dropped += len(words)
+        words.drop_bursts(tally.frequencies, min_documents)
+        dropped -= len(words)
+        if tally.phrases:
+            kept.absorb(words, 1)
     for phrases in tally.phrases.values():
-        phrases.cut_at_unknown(word_reader(structs.replace(spec, normalizers=())), common)
-    return len(tally.frequencies) - len(common)
+        phrases.cut_at_unknown(word_reader(structs.replace(spec, normalizers=())), kept)
+    return dropped
 
 
 def _rank(text: str) -> int:

@@ -106,7 +106,12 @@ def _by_merging(inputs: TrainingInputs, words: _kernel.WordCounts | None) -> Ite
     # As in tokenizers, a byte-level merge that spells a special token takes that token's id.
     unused = [t.content for t in inputs.untrained.added_tokens] if is_byte_level(options) else []
     found = merges_from(
-        pairs, start, max_length=options.max_token_length, unused=unused, afresh=True
+        pairs,
+        start,
+        max_length=options.max_token_length,
+        unused=unused,
+        afresh=True,
+        least_count=inputs.counted.least_count,
     )
     most = inputs.sizes[-1] - len(start.tokens)
     found = reported(found, most, inputs.progress)
@@ -138,7 +143,15 @@ def _with_superwords(
             own.absorb(phrases, 1)
         terms = {i for i, token in enumerate(start.tokens) if token in entries}
         room = size - len(start.tokens)
-        merges = superword_merges(start, own, room, terms, options.max_token_length, inputs.progress)
+        merges = superword_merges(
+            start,
+            own,
+            room,
+            terms,
+            inputs.counted.least_count,
+            inputs.progress,
+            options.max_token_length,
+        )
         model = with_merges(start, merges)
         if len(merges) < room:
             raise _unfilled_error(inputs, len(model.tokens), size)
@@ -178,6 +191,8 @@ def _by_pruning(inputs: TrainingInputs, words: _kernel.WordCounts) -> Iterator[L
         inputs.options.max_token_length or unigram.LONGEST_PIECE, _kernel.LONGEST_UNIGRAM_WORD
     )
     seeds = unigram.seeds_for(words, sizes[0], longest)
+    if (least := inputs.counted.least_count) > 1:
+        seeds = {piece: n for piece, n in seeds.items() if n >= least or len(piece) == 1}
     for token in specials:
         seeds.pop(from_byte_level(token) or b"", None)
     if len(seeds) < sizes[0]:
@@ -195,7 +210,9 @@ def _by_pruning(inputs: TrainingInputs, words: _kernel.WordCounts) -> Iterator[L
 def _by_frequency(inputs: TrainingInputs, words: _kernel.WordCounts) -> Iterator[Learned]:
     start, longest = inputs.untrained.model, inputs.options.max_token_length
     wanted = len(words) if longest else inputs.sizes[-1]
-    common = (word.decode() for word, _ in words.commonest(wanted))
+    common = (
+        word.decode() for word, n in words.commonest(wanted) if n >= inputs.counted.least_count
+    )
     tokens = tuple(
         dict.fromkeys([*start.tokens, *(w for w in common if len(w) <= (longest or len(w)))])
     )

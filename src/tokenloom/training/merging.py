@@ -40,7 +40,9 @@ def with_merges(model: models.BPE, merges: Sequence[Merge]) -> models.BPE:
     return structs.replace(model, tokens=tuple(tokens), merges=(*model.merges, *pairs))
 
 
-def reported(merges: Iterator[Merge], most: int, progress: Progress, stage: str = "merging") -> Iterator[Merge]:
+def reported(
+    merges: Iterator[Merge], most: int, progress: Progress, stage: str = "merging"
+) -> Iterator[Merge]:
     for done, merge in enumerate(merges):
         if done % 256 == 0 and done < most:
             progress(stage, done, most)
@@ -70,9 +72,10 @@ def merges_from(
     max_length: int | None = None,
     unused: Collection[str] = (),
     afresh: bool = False,
+    least_count: int = 1,
     unwanted: Callable[[str], bool] | None = None,
 ) -> Iterator[Merge]:
-    """Carry on from `start` until no pair is left.
+    """Carry on from `start` until no pair of `least_count` is left.
 
     A merge that spells a token of `start` is passed over, unless that token is `unused` by any
     word; then it takes its id. With `afresh`, the words start as single characters.
@@ -86,11 +89,13 @@ def merges_from(
     longest = min(max_length or 2**31, 2**31)
     while True:
         for left, right, count in trainer.run(len(tokens), _RUN, longest) if trainer else ():
+            if count < least_count:
+                return
             token = tokens[left] + tokens[right][len(prefix) :]
             ids[token] = product = len(tokens)
             tokens.append(token)
             yield Merge(left, right, product, token, count)
-        if not (best := pairs.best()):
+        if not (best := pairs.best()) or best[2] < least_count:
             return
         left, right, count = best
         token = tokens[left] + tokens[right][len(prefix) :]

@@ -37,14 +37,18 @@ def mixed(
             else:
                 counted.characters.pop(name, None)
             own.clear()
-    return words, phrases, {
-        counted.shown(name): {
-            "bytes": size,
-            "corpus_share": round(size / sum(sizes.values()), 6),
-            "share": round(weights[name] / sum(weights.values()), 6),
-        }
-        for name, size in sizes.items()
-    }
+    return (
+        words,
+        phrases,
+        {
+            counted.shown(name): {
+                "bytes": size,
+                "corpus_share": round(size / sum(sizes.values()), 6),
+                "share": round(weights[name] / sum(weights.values()), 6),
+            }
+            for name, size in sizes.items()
+        },
+    )
 
 
 def _spread(weights: Mapping[str, float], sizes: Mapping[str, int], label: str) -> dict[str, float]:

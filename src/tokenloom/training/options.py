@@ -14,7 +14,12 @@ from tokenloom.tokenizer.spec.validation import ID_LIMIT
 MODELS = ("bpe", "char-bpe", "wordpiece", "unigram", "word")
 LEAST_MEMORY_MB = 350
 # The models that each option applies to, where that is not all of them.
-_ONLY_FOR = {"end_of_word": ("char-bpe",), "terms": MODELS[:2], "parallel": MODELS[:2], "superwords": ("bpe",)}
+_ONLY_FOR = {
+    "end_of_word": ("char-bpe",),
+    "terms": MODELS[:2],
+    "parallel": MODELS[:2],
+    "superwords": ("bpe",),
+}
 
 
 @dataclass(frozen=True)

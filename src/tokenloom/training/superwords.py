@@ -60,15 +60,18 @@ def superword_merges(
     phrases: _kernel.WordCounts,
     count: int,
     apart: Collection[int],
-    max_length: int | None,
+    least_count: int,
     progress: Progress,
+    max_length: int | None = None,
 ) -> list[Merge]:
     """Up to `count`, none of which takes a token that is kept `apart`. It empties `phrases`."""
     reader = word_reader(Spec(model, splitters=(pre_tokenizers.ByteLevel(),)))
     size = len(model.tokens)
     barred = bytes(token_id in apart for token_id in range(size))
     pairs = _kernel.BpeTrainer(phrases, reader, False, barred, size + count, False)
-    found = merges_from(pairs, model, max_length=max_length, unwanted=_is_unwanted)
+    found = merges_from(
+        pairs, model, max_length=max_length, least_count=least_count, unwanted=_is_unwanted
+    )
     merges = list(islice(reported(found, count, progress, "superwords"), count))
     progress("superwords", count, count)
     return merges

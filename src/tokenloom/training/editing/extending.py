@@ -32,8 +32,19 @@ from tokenloom.training.editing.new_tokens import (
 )
 from tokenloom.training.editing.parents import editable_spec, finished
 from tokenloom.training.editing.usage import cost_of, count_uses
-from tokenloom.training.options import LEAST_MEMORY_MB, checked_superwords, checked_switch, checked_texts
-from tokenloom.training.superwords import for_phrases, for_words, keeps_phrases, reads_bytes, superword_merges
+from tokenloom.training.options import (
+    LEAST_MEMORY_MB,
+    checked_superwords,
+    checked_switch,
+    checked_texts,
+)
+from tokenloom.training.superwords import (
+    for_phrases,
+    for_words,
+    keeps_phrases,
+    reads_bytes,
+    superword_merges,
+)
 
 
 def extend(
@@ -119,7 +130,9 @@ def extend(
                 assert isinstance(spec.model, models.BPE)
                 more = merged(
                     spec.model,
-                    superword_merges(spec.model, counted.phrases[""], late, apart, None, report),
+                    superword_merges(
+                        spec.model, counted.phrases[""], late, apart, min_documents, report
+                    ),
                 )
                 growth = Extension(more.model, [*growth.parts, *more.parts])
             if missing := new_tokens - len(growth.parts):
@@ -167,8 +180,8 @@ def _learn(
     spec = structs.replace(spec, model=characters.model)
     room = new_tokens - len(terms.parts) - len(characters.parts)
     pieces = (
-        add_pieces(spec, words, room, len(old.model.tokens), threads, progress)
+        add_pieces(spec, words, room, len(old.model.tokens), counted.least_count, threads, progress)
         if is_unigram
-        else add_merges(spec, words, room, unmade, progress)
+        else add_merges(spec, words, room, unmade, counted.least_count, progress)
     )
     return Extension(pieces.model, [*terms.parts, *characters.parts, *pieces.parts]), counted

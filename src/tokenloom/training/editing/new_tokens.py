@@ -174,7 +174,12 @@ def merged(model: models.BPE | models.WordPiece, merges: Sequence[Merge]) -> Ext
 
 
 def add_merges(
-    spec: Spec, words: _kernel.WordCounts, room: int, entries: Sequence[str], progress: Progress
+    spec: Spec,
+    words: _kernel.WordCounts,
+    room: int,
+    entries: Sequence[str],
+    least_count: int,
+    progress: Progress,
 ) -> Extension:
     """New merges run after all the old ones, so they only ever join what those leave."""
     model = spec.model
@@ -188,7 +193,7 @@ def add_merges(
         if isinstance(model, models.BPE)
         else models.BPE(model.tokens, (), continuing_prefix=model.continuing_prefix)
     )
-    found = reported(merges_from(pairs, start), room, progress)
+    found = reported(merges_from(pairs, start, least_count=least_count), room, progress)
     (merges,) = merges_for_sizes(found, start, [size + room], entries, spec)
     progress("merging", room, room)
     return merged(model, merges)
@@ -199,6 +204,7 @@ def add_pieces(
     words: _kernel.WordCounts,
     room: int,
     first_new_id: int,
+    least_count: int,
     threads: int,
     progress: Progress,
 ) -> Extension:
@@ -209,7 +215,7 @@ def add_pieces(
     usable = [i for i, token in enumerate(model.tokens) if token and alphabet.issuperset(token)]
     old = {model.tokens[i]: model.scores[i] for i in usable if i < first_new_id}
     settled = [*old, *(model.tokens[i] for i in usable if i >= first_new_id)]
-    seeds = _seeds(model, words, room, len(old))
+    seeds = {p: n for p, n in _seeds(model, words, room, len(old)).items() if n >= least_count}
     pieces = [*(token.encode() for token in settled), *seeds]
     old_scores, lowest = list(old.values()), min(model.scores)
 

@@ -151,7 +151,10 @@ def _byte_bpe(model: models.BPE, tokens: Tokens) -> CompiledModel:
         if (cut := first_crossing(rows, tokens)) is None:
             cut = 0 if is_cut else len(rows)
         # With few early merges, words would stay in many small tokens, and gain nothing.
-        if 8 * cut <= len(rows) or not {*byte_ids, *rows[:, PRODUCT].tolist()}.isdisjoint(control):
+        if cut <= min(len(rows) // 8, 1000) or not {
+            *byte_ids,
+            *rows[:, PRODUCT].tolist(),
+        }.isdisjoint(control):
             return {}
         return two_steps(rows, cut, tokens, size, early_model)
 

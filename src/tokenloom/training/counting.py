@@ -301,7 +301,7 @@ class _WordCounter(Sink[_Tally]):
 
     @cached_property
     def _phrase_reader(self) -> _kernel.WordReader | None:
-        return self.phrases and word_reader(self.phrases)
+        return word_reader(self.phrases) if self.phrases else None
 
     def _held(self, texts: list[str], anywhere: bool) -> range:
         """The rows to hold out: evenly spaced ones, from a place that the text may choose."""
@@ -439,7 +439,7 @@ def _from_word_counts(
             kept += [(text, count) for text in public_texts(word, findings, tally.withheld)]
         words = counter.words_in((word for word, _ in kept), [count for _, count in kept], threads)
         characters = counter.characters_in(batch[number][0] for number in found)
-        later = _Tally({"": words}, Counter({"": size}), characters={"": characters})
+        later = _Tally({"": words}, sizes=Counter({"": size}), characters={"": characters})
         tally = counter.reduce(tally, later)
         digest.update("".join(f"{count} {len(word)} {word}" for word, count in batch).encode())
     if not total:

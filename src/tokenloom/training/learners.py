@@ -192,7 +192,7 @@ def _by_pruning(inputs: TrainingInputs, words: _kernel.WordCounts) -> Iterator[L
     )
     seeds = unigram.seeds_for(words, sizes[0], longest)
     if (least := inputs.counted.least_count) > 1:
-        seeds = {piece: n for piece, n in seeds.items() if n >= least or len(piece) == 1}
+        seeds = Counter({piece: n for piece, n in seeds.items() if n >= least or len(piece) == 1})
     for token in specials:
         seeds.pop(from_byte_level(token) or b"", None)
     if len(seeds) < sizes[0]:

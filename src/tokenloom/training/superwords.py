@@ -47,11 +47,9 @@ def for_phrases(spec: Spec) -> Spec:
 
 
 def for_words(spec: Spec) -> Spec:
-    """Cuts its phrases into words, so that no token is learned that the phrases' split would cut."""
-    if keeps_phrases(spec):
-        words = (pre_tokenizers.Split(Pattern(published.DEFAULT)), pre_tokenizers.ByteLevel())
-    else:
-        words = spec.splitters
+    """Cuts its phrases into words, so that the final split cuts no token that is learned."""
+    usual = (pre_tokenizers.Split(Pattern(published.DEFAULT)), pre_tokenizers.ByteLevel())
+    words = usual if keeps_phrases(spec) else spec.splitters
     return structs.replace(spec, splitters=(*for_phrases(spec).splitters[:-1], *words))
 
 

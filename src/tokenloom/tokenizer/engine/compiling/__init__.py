@@ -125,7 +125,7 @@ def _parts_of(spec: Spec) -> _Parts:
 
 
 def _with_words(parts: _Parts, control: set[int], id_limit: int) -> tuple[list[Stage], Section]:
-    """If the pre-tokenizers leave more than words, the model may know where to cut for the cache."""
+    """If the pre-tokenizers leave more than words, the model may cut them for the cache."""
     stages, model = parts.stages, parts.model
     if any(stage.yields_words for stage in stages):
         return stages, {}

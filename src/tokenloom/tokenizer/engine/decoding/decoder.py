@@ -1,4 +1,4 @@
-"""A tokenizer's decoding methods. Every `load` imports this, so streams wait for their first use."""
+"""A tokenizer's decoding methods. Every `load` imports this, so streams are imported on use."""
 
 from __future__ import annotations
 

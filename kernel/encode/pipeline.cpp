@@ -19,7 +19,7 @@ std::unique_ptr<Rewriter> make_rewriter(const Section& section, const HostFinder
   return make_byte_spelling();
 }
 
-Stage make_stage(const Section& section, const HostFinder& host) {
+Stage make_plain_stage(const Section& section, const HostFinder& host) {
   const std::string_view kind = section.text("kind");
   if (kind == "words") return {make_word_pre_tokenizer(section), nullptr};
   if (kind == "runs") return {make_run_pre_tokenizer(section), nullptr};
@@ -31,6 +31,14 @@ Stage make_stage(const Section& section, const HostFinder& host) {
       kind == "prefix" || kind == "spell bytes" || (kind == "mapping" && !section.has("reorders")),
       "kind");
   return {nullptr, make_rewriter(section, host), section.has("first_only")};
+}
+
+Stage make_stage(const Section& section, const HostFinder& host) {
+  Stage stage = make_plain_stage(section, host);
+  if (stage.pre_tokenizer && section["passed"].has("count"))
+    stage.pre_tokenizer =
+        make_passing_pre_tokenizer(section["passed"], std::move(stage.pre_tokenizer));
+  return stage;
 }
 
 std::unique_ptr<Model> make_model(const Section& section, u32 id_limit) {

@@ -10,9 +10,13 @@ Finder::Finder(const Section& section, const HostFinder& host)
     automaton_.emplace(section["automaton"]);
     starters_.emplace(section["starters"]);
   }
+  if (section.has("leading")) numbers_.emplace(section);
+  if (section["terms"].has("count")) terms_.emplace(section["terms"]);
 }
 
 void Finder::find(const Text& text, Callback<void(u32, u32)> found) const {
+  if (numbers_) return numbers_->find(text, found);
+  if (terms_) return terms_->find(text, found);
   if (!automaton_) {
     for (const Span& match : host_(source_, text.view())) found(match.start, match.end);
     return;

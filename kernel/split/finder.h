@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "split/automaton.h"
+#include "split/lookarounds.h"
 #include "vector/backend.h"
 
 namespace tokenloom {
@@ -24,6 +25,8 @@ class Finder {
  private:
   std::string_view source_;
   std::optional<Automaton> automaton_;
+  std::optional<NumberFinder> numbers_;
+  std::optional<TermFinder> terms_;
   std::optional<ClassTable> starters_;
   HostFinder host_;
 };

@@ -18,6 +18,10 @@ std::unique_ptr<PreTokenizer> make_run_pre_tokenizer(const Section& section);
 std::unique_ptr<PreTokenizer> make_match_pre_tokenizer(const Section& section,
                                                        const HostFinder& host);
 
+// Leaves a text whole if it is one of those listed, and gives any other to `inner`.
+std::unique_ptr<PreTokenizer> make_passing_pre_tokenizer(const Section& section,
+                                                         std::unique_ptr<PreTokenizer> inner);
+
 std::unique_ptr<PreTokenizer> make_script_pre_tokenizer(const Section& section);
 std::unique_ptr<PreTokenizer> make_length_pre_tokenizer(const Section& section);
 

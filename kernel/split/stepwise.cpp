@@ -81,7 +81,30 @@ class LengthPreTokenizer final : public PreTokenizer {
   u32 length_;
 };
 
+class PassingPreTokenizer final : public PreTokenizer {
+ public:
+  PassingPreTokenizer(const Section& section, std::unique_ptr<PreTokenizer> inner)
+      : trie_(section, "trie", section.number("count")), inner_(std::move(inner)) {}
+
+  void split(const Text& text, Scratch& scratch, EmitPieces emit) const override {
+    if (trie_.longest_prefix(text.data, text.size).size < text.size)
+      return inner_->split(text, scratch, emit);
+    PieceQueue queue(scratch, emit);
+    queue.add(0, text.size);
+    queue.flush();
+  }
+
+ private:
+  Trie trie_;
+  std::unique_ptr<PreTokenizer> inner_;
+};
+
 }  // namespace
+
+std::unique_ptr<PreTokenizer> make_passing_pre_tokenizer(const Section& section,
+                                                         std::unique_ptr<PreTokenizer> inner) {
+  return std::make_unique<PassingPreTokenizer>(section, std::move(inner));
+}
 
 std::unique_ptr<PreTokenizer> make_match_pre_tokenizer(const Section& section,
                                                        const HostFinder& host) {

@@ -64,3 +64,36 @@ def test_the_smallest_size_is_stated_and_leaves_the_bytes():
         tl.prune(old, corpus(["a"]), vocab_size=601)
     new = tl.prune(old, corpus(["a"]), vocab_size=257)
     assert [new.count(text) for text in ODD_TEXTS] == [len(text.encode()) for text in ODD_TEXTS]
+
+
+@pytest.mark.parametrize(
+    ("name", "token"),
+    [("modernbert", " inter"), ("mistral-spm", " inter"), ("bert-cased", "inter"), ("t5", "▁inter")],
+)
+def test_a_named_token_goes_with_those_that_are_made_from_it(name, token, tmp_path):
+    old = parent(name)
+    new = tl.prune(old, drop=[token])
+    new_ids = new.provenance["pruned"]["new_ids"]
+    gone = [old.id_to_token(i) for i, new_id in enumerate(new_ids) if new_id is None]
+    assert min(gone, key=len).lstrip("Ġ▁") == "inter" and all("inter" in each for each in gone)
+    assert (len(gone) > 1) == (name in ("modernbert", "mistral-spm"))
+    texts = [*ODD_TEXTS, "an inter internal international interest"]
+    for text in texts:
+        assert new.decode(new.encode(text)) == old.decode(old.encode(text))
+    in_tokenizers(new, tmp_path, texts)
+
+
+def test_named_tokens_count_towards_the_size_and_needed_ones_are_refused():
+    text = corpus(library("a*.py"))
+    old = tl.train(text, vocab_size=600, terms=["selfish"])
+    new = tl.prune(old, text, vocab_size=400, drop=[" return", " selfish"])
+    assert new.vocab_size == 400 and new.count(" return") > 1 and new.count(" selfish") > 1
+    assert new.count("selfish") == 1
+    for token, message in [
+        ("a", "always stay"),
+        ("<|endoftext|>", "always stay"),
+        ("self", "is made from it"),
+        ("no such token", "There is no token"),
+    ]:
+        with pytest.raises(tl.TokenloomError, match=message):
+            tl.prune(old, drop=[token])

@@ -1,6 +1,8 @@
 import json
 import random
 
+import tokenizers
+
 import tokenloom as tl
 
 # Model-written.
@@ -21,6 +23,17 @@ def train(texts, **options):
 
 def tokens_of(tok, text):
     return tok.encode_with_offsets(text, add_special_tokens=False).tokens
+
+
+def assert_as_in_tokenizers(tok, folder, texts):
+    """And that it is lossless."""
+    tok.save(folder)
+    reference = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    for text in texts:
+        ours, theirs = tok.encode_with_offsets(text), reference.encode(text)
+        assert tok.encode(text) == theirs.ids, text
+        assert list(map(tuple, ours.offsets)) == theirs.offsets, text
+        assert tok.decode(theirs.ids) == text
 
 
 def invented_language(letters, seed):

@@ -39,7 +39,7 @@ def assert_same_as_reference(texts, vocab_size, special_tokens, folder, learn_pr
 def test_merges_equal_the_references_on_real_text(library, tmp_path):
     # Python's library has its authors' addresses, which the reference learns from.
     specials = ["<|endoftext|>", "<pad>"]
-    assert_same_as_reference(library, 6000, specials, tmp_path / "saved", learn_private=True)
+    assert_same_as_reference(library, 6000, specials, tmp_path / "saved", learn_private=True, partial_characters=True)
 
 
 @pytest.mark.parametrize("seed", range(25))

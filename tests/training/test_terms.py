@@ -2,7 +2,7 @@ import random
 
 import pytest
 import tokenizers
-from training.helpers import train
+from training.helpers import assert_as_in_tokenizers, train
 
 import tokenloom as tl
 
@@ -48,8 +48,6 @@ def test_every_size_is_met_exactly_and_as_if_alone(model):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"terms": ["OAuth2"], "pattern": "gpt2"}, r"cuts it into \['OAuth', '2'\]"),
-        ({"terms": ["New York"]}, r"cuts it into \['New', ' York'\]"),
         ({"terms": ["HIPAA"], "normalization": "lowercase"}, "not survive decoding"),
         ({"terms": ["EOS"], "special_tokens": ["EOS"]}, "holds the special token"),
         ({"terms": [" a"]}, "white space"),
@@ -63,3 +61,45 @@ def test_every_size_is_met_exactly_and_as_if_alone(model):
 def test_a_term_that_cannot_be_honoured_is_refused(options, message):
     with pytest.raises(tl.TokenloomError, match=message):
         train(["some text"], **options)
+
+
+CUT = ["e-mail", "GPT-4", "GPT-4 Turbo", "Node.js", "machine learning", "learning rate", "C++"]
+CUT += [".NET", "नमस्ते दुनिया", "ปัญญา ประดิษฐ์", "12345", "a|b\\z)"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"model": "char-bpe"},
+        {"pattern": "gpt2", "digits": "single"},
+        {"pattern": "o200k", "digits": "three-right"},
+        {"pattern": "code", "digits": "three"},
+    ],
+    ids=str,
+)
+def test_a_term_that_the_pattern_cuts_is_one_token(options, library, tmp_path):
+    trained = train(library[:5], vocab_size=900, terms=CUT, **options)
+    rng = random.Random(0)
+    parts = [*CUT, " ", " ", "  ", "\n", "s", "0", "(", "-", "é", "\u0301", "machine ", "GPT-"]
+    texts = ["".join(rng.choices(parts, k=rng.randint(1, 7))) for _ in range(400)]
+    assert_as_in_tokenizers(trained, tmp_path, texts)
+    loaded = tl.load(tmp_path)
+    for tok in (loaded, tl.prune(loaded, tl.Corpus.from_texts(["import os"]), vocab_size=800)):
+        for term in CUT:
+            (bare,), (spaced,) = tok.encode(term), tok.encode(" " + term)
+            assert bare in tok.encode(f"see ({term})") and spaced in tok.encode(f"see {term}, too")
+            assert tok.decode([bare, spaced], skip_special_tokens=True) == f"{term} {term}"
+        for word in ("e-mails", "GPT-40", "free-mail", "machine learnings"):
+            assert not {tok.decode([i]) for i in tok.encode(word)} & set(CUT)
+    if not options:
+        assert all(path.startswith("bit masks") for path in loaded.split_paths)
+
+
+@pytest.mark.parametrize("terms", [["machine learning", "learning rate"], ["a a"]])
+def test_a_long_text_is_not_cut_inside_a_term(terms, library):
+    tok = train(library[:5], vocab_size=400, terms=terms)
+    for lead in ("", "a ", "a few "):
+        text = lead + f"{terms[0]} " * (800_000 // len(terms[0]))
+        whole = tok.encode_with_offsets(text).ids
+        assert tok.encode_batch([text], threads=2).ids.tolist() == list(whole)

@@ -117,7 +117,13 @@ def prune(
     out: options.Out,
     *,
     loader: TokenizerOptions,
-    vocab_size: Annotated[int, Option(metavar="N", help="How many tokens to keep, in all.")],
+    vocab_size: Annotated[
+        int | None, Option(metavar="N", help="How many tokens to keep, in all.")
+    ] = None,
+    drop: Annotated[
+        list[str] | None,
+        Option(metavar="TOKEN", help="Drop it, and the tokens made from it. Repeat for more."),
+    ] = None,
     source: MixedCorpusOptions,
     scheduler: options.Scheduler = None,
     threads: options.Threads = None,
@@ -126,16 +132,20 @@ def prune(
 ) -> None:
     """Drop the tokens that a corpus uses least, keeping all text encodable.
 
-    FOLDER/tokenloom.json maps old ids to new ones.
+    With --drop and no --vocab-size, no CORPUS is needed. FOLDER/tokenloom.json maps old ids to new
+    ones.
     """
-    corpus, parent = source.open(), loader.load()
+    if vocab_size is None and not drop:
+        raise InputError("There is nothing to prune. Give --vocab-size or --drop.")
+    corpus = source.open() if source.corpus or vocab_size is not None else None
+    parent = loader.load()
 
     def edit(text: Corpus | None, progress: Progress | None) -> Tokenizer:
-        assert text is not None
         return editing.prune(
             parent,
             text,
             vocab_size=vocab_size,
+            drop=drop or (),
             scheduler=scheduler,
             threads=threads,
             progress=progress,

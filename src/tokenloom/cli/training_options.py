@@ -54,6 +54,14 @@ class TrainingOptions:
         option(takes="NAME", help="bpe (the default), char-bpe, wordpiece, unigram or word."),
     ] = None
     pattern: Pattern = None
+    digits: Annotated[
+        str | None,
+        option(takes="NAME", help="How to cut numbers: single, three or three-right."),
+    ] = None
+    partial_characters: Annotated[
+        bool,
+        option("--partial-characters", help="Let bpe join part of a character to another."),
+    ] = False
     normalization: Annotated[
         list[str] | None,
         option("--normalization", takes="NAME", help="Such as nfc or lowercase. Repeat for more."),
@@ -114,6 +122,7 @@ class TrainingOptions:
             "terms": terms_in(self.terms, self.term_files) or None,
             "parallel": source.open_alike(self.parallel),
             "term_files": None,
+            "partial_characters": self.partial_characters or None,
             "learn_private": self.learn_private or None,
             "trace": None,
         }

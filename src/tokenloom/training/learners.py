@@ -97,7 +97,12 @@ def _by_merging(inputs: TrainingInputs, words: _kernel.WordCounts | None) -> Ite
     # As in tokenizers, a byte-level merge that spells a special token takes that token's id.
     unused = [t.content for t in inputs.untrained.added_tokens] if is_byte_level(options) else []
     found = merges_from(
-        pairs, start, max_length=options.max_token_length, unused=unused, afresh=True
+        pairs,
+        start,
+        max_length=options.max_token_length,
+        unused=unused,
+        afresh=True,
+        whole_characters=is_byte_level(options) and not options.partial_characters,
     )
     most = inputs.sizes[-1] - len(start.tokens)
     found = reported(found, most, inputs.progress)

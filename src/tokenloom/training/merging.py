@@ -1,7 +1,8 @@
 """The loop of BPE training: take the best pair, if its product is allowed, and merge it."""
 
+import codecs
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Protocol
 
 from msgspec import Struct, structs
@@ -9,6 +10,7 @@ from msgspec import Struct, structs
 from tokenloom import _kernel
 from tokenloom.pipeline import Progress
 from tokenloom.tokenizer.spec import models
+from tokenloom.tokenizer.spec.byte_level import from_byte_level
 
 # Called with the two tokens of each merge, and their count.
 Trace = Callable[[str, str, int], None]
@@ -47,6 +49,22 @@ def reported(merges: Iterator[Merge], most: int, progress: Progress) -> Iterator
         yield merge
 
 
+def _is_whole(token: str) -> bool:
+    """Whether a byte-level token is whole characters."""
+    data = from_byte_level(token) or b""
+    return data.decode(errors="ignore").encode() == data
+
+
+def _straddles(token: str) -> bool:
+    """Whether a byte-level token is neither whole characters nor the start of a single one."""
+    data = from_byte_level(token) or b""
+    try:
+        _, whole = codecs.utf_8_decode(data, "strict", False)
+    except UnicodeDecodeError:
+        return True
+    return 0 < whole < len(data)
+
+
 def _harmless(start: models.BPE) -> list[int]:
     """The characters of which no merge can spell a marker, a byte's token or a special token.
 
@@ -70,18 +88,27 @@ def merges_from(
     max_length: int | None = None,
     unused: Collection[str] = (),
     afresh: bool = False,
+    whole_characters: bool = False,
 ) -> Iterator[Merge]:
     """Carry on from `start` until no pair is left.
 
     A merge that spells a token of `start` is passed over, unless that token is `unused` by any
-    word; then it takes its id. With `afresh`, the words start as single characters.
+    word; then it takes its id. With `afresh`, the words start as single characters. With
+    `whole_characters`, tokens are byte-level, and a merge builds one character from the left or
+    gives whole ones.
     """
     tokens = [token or "" for token in start.tokens]
     ids = {token: i for i, token in enumerate(tokens)}
     prefix, suffix, free = start.continuing_prefix, start.end_suffix, set(unused)
     trainer = pairs if afresh and isinstance(pairs, _kernel.BpeTrainer) else None
-    if trainer:
-        trainer.trust(_harmless(start))
+    harmless = {tokens[i] for i in _harmless(start)} if trainer else set()
+
+    def trust(candidates: Iterable[int]) -> None:
+        # Whole characters join into whole characters, so the kernel needs no rule of its own.
+        if trainer:
+            trainer.trust([i for i in candidates if not whole_characters or _is_whole(tokens[i])])
+
+    trust(ids[token] for token in harmless)
     longest = min(max_length or 2**31, 2**31)
     while True:
         for left, right, count in trainer.run(len(tokens), _RUN, longest) if trainer else ():
@@ -104,6 +131,7 @@ def merges_from(
                 and (suffix in text or token.endswith(suffix) != tokens[right].endswith(suffix))
             )
             or (start.byte_fallback and LIKE_A_BYTE.fullmatch(token))
+            or (whole_characters and _straddles(text))
         ):
             pairs.skip(left, right)
             continue
@@ -112,4 +140,6 @@ def merges_from(
         if product == len(tokens):
             tokens.append(token)
         pairs.merge(left, right, product)
+        if whole_characters and harmless.issuperset(token):
+            trust([product])
         yield Merge(left, right, product, token, count)

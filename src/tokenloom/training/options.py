@@ -37,6 +37,8 @@ class TrainingOptions:
     memory_mb: int | None = None
     chat_template: str | None = None
     learn_private: bool = False
+    digits: str | None = None
+    partial_characters: bool = False
 
     def __post_init__(self) -> None:
         if self.model not in MODELS:
@@ -72,6 +74,11 @@ class TrainingOptions:
                     "Leave out terms or end_of_word."
                 )
         checked_switch("learn_private", self.learn_private)
+        checked_switch("partial_characters", self.partial_characters)
+        if self.partial_characters and self.model != "bpe":
+            raise InputError(
+                f"partial_characters is for the model bpe, not {self.model}. Leave it out."
+            )
         self._check_mix()
 
     @property

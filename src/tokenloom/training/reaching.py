@@ -27,7 +27,9 @@ def missing_characters(model: models.BPE, entries: Sequence[str]) -> list[str]:
     return sorted(forms.difference(model.tokens))
 
 
-def merges_to(entries: Sequence[str], model: models.BPE, spec: Spec) -> list[Merge]:
+def merges_to(
+    entries: Sequence[str], model: models.BPE, spec: Spec, *, straddling: bool = False
+) -> list[Merge]:
     """For a model that has the entries' characters, and the added tokens of `spec`."""
     if not entries:
         return []
@@ -37,11 +39,15 @@ def merges_to(entries: Sequence[str], model: models.BPE, spec: Spec) -> list[Mer
     reserved = {model.unk_id, *byte_fallback_ids(model), *(t.id for t in spec.added_tokens)}
     unused = [token for i, token in enumerate(model.tokens) if token and i not in reserved]
     old_pairs, merges = set(model.merges), []
-    for merge in merges_from(pairs, model, unused=unused):
+    whole_characters = spec.is_byte_level and not straddling
+    for merge in merges_from(pairs, model, unused=unused, whole_characters=whole_characters):
         merges.append(merge)
         if merge.product < len(model.tokens) and pairs.any_of(old_pairs):
             # The old token has woken an old merge, so the entries have to be encoded afresh.
             return merges + merges_to(entries, with_merges(model, merges), spec)
+    if whole_characters and any(len(word) > 1 for word in pairs.words):
+        # An old token with parts of two characters can leave no other way to an entry.
+        return merges + merges_to(entries, with_merges(model, merges), spec, straddling=True)
     for entry, word in zip(entries, pairs.words, strict=True):
         if len(word) > 1:
             raise InputError(

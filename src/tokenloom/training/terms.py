@@ -1,19 +1,54 @@
 """Glossary terms as the vocabulary of a new tokenizer spells them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+from msgspec import structs
 
 from tokenloom.errors import InputError
 from tokenloom.tokenizer import Tokenizer
-from tokenloom.tokenizer.spec import Spec, pre_tokenizers
+from tokenloom.tokenizer.patterns import published, term_lists
+from tokenloom.tokenizer.spec import Spec, models, pre_tokenizers
 from tokenloom.tokenizer.spec.byte_level import to_byte_level
+from tokenloom.tokenizer.spec.pattern import Pattern
+from tokenloom.tokenizer.spec.pre_tokenizers import PreTokenizer, Split
 from tokenloom.training.counting import without_added_tokens
 
 # In bytes. Merges make a term through a chain of ever longer tokens, which grows as its square.
 LONGEST_TERM = 1024
 
 
+def keeping_whole(
+    steps: tuple[PreTokenizer, ...], terms: Sequence[str]
+) -> tuple[PreTokenizer, ...]:
+    """The pre-tokenizers of a new BPE, changed so that each term that they cut is one word."""
+    if not terms:
+        return steps
+    engine = Tokenizer(Spec(models.WordLevel(("",), unk_id=0), splitters=steps)).engine
+    for term in terms:
+        require_well_formed(term)
+    cut = [t for t in terms if any(len(engine.pre_tokenize(text)) > 1 for text in (t, " " + t))]
+    if not cut:
+        return steps
+
+    def passing(source: str) -> Pattern:
+        return Pattern(term_lists.passing(cut, source))
+
+    changed: list[PreTokenizer] = [Split(Pattern(term_lists.isolating(cut)))]
+    for step in steps:
+        match step:
+            case Split(pattern):
+                changed.append(structs.replace(step, pattern=passing(pattern.source)))
+            case pre_tokenizers.Digits():
+                changed.append(Split(passing(published.ONE_DIGIT)))
+            case pre_tokenizers.ByteLevel(use_regex=True):
+                changed += [Split(passing(published.GPT2)), pre_tokenizers.ByteLevel()]
+            case _:
+                changed.append(step)
+    return tuple(changed)
+
+
 def entries_for(terms: Iterable[str], spec: Spec) -> list[str]:
-    """Each term's entries, bare and after a space, under a pipeline that we train."""
+    """Each term's entries, bare and after a space, under steps from `keeping_whole`."""
     engine = Tokenizer(without_added_tokens(spec)).engine
     byte_level = isinstance(spec.splitters[-1], pre_tokenizers.ByteLevel)
     entries = []
@@ -26,14 +61,12 @@ def entries_for(terms: Iterable[str], spec: Spec) -> list[str]:
             )
         for text in (term, " " + term):
             pieces = [piece for piece in engine.pre_tokenize(text) if isinstance(piece, bytes)]
-            if len(pieces) != 1:
-                raise _cut_term_error(text, [piece.decode() for piece in pieces])
-            if (normalized := pieces[0].decode()) != text:
+            if (normalized := b"".join(pieces).decode()) != text:
                 raise InputError(
                     f"The term {term!r:.80} would not survive decoding: the normalization makes it "
                     f"{normalized.strip()!r:.80}. Give that as the term, or drop the normalization."
                 )
-            entries.append(to_byte_level(pieces[0]) if byte_level else normalized)
+            entries.append(to_byte_level(text.encode()) if byte_level else text)
     return list(dict.fromkeys(entries))
 
 
@@ -42,10 +75,3 @@ def require_well_formed(term: str) -> None:
         raise InputError(f"The term {term!r:.80} has over {LONGEST_TERM:,} bytes. Leave it out.")
     if term != term.strip():
         raise InputError(f"The term {term!r:.80} starts or ends with white space. Remove that.")
-
-
-def _cut_term_error(text: str, pieces: list[str]) -> InputError:
-    return InputError(
-        f"The term {text!r:.80} cannot be one token: the split pattern cuts it into "
-        f"{pieces!r:.200}. Give those pieces as terms, or choose a pattern that leaves it whole."
-    )

@@ -29,6 +29,8 @@ def train(
     vocab_size: int = 32_000,
     model: str = "bpe",
     pattern: str | None = None,
+    digits: str | None = None,
+    partial_characters: bool = False,
     normalization: str | Sequence[str] = (),
     special_tokens: Sequence[str] | None = None,
     roles: Mapping[str, str] | None = None,
@@ -52,6 +54,8 @@ def train(
 
     `model` is "bpe", "char-bpe", "wordpiece", "unigram" or "word". `weights` or `temperature` mix
     the corpus `by` source or by a field; `parallel` text makes BPE fair between its languages.
+    `digits` cuts numbers: "single", "three" or "three-right". No token holds part of a character
+    together with another, unless `partial_characters`.
     Each of `terms` becomes one token. Keys, addresses and private numbers are passed over, unless
     `learn_private`. The result is the same on every run and for any number of threads or
     workers at `scheduler`, and its `provenance` says how it came out.
@@ -73,6 +77,8 @@ def train(
         memory_mb,
         chat_template,
         learn_private,
+        digits=digits,
+        partial_characters=partial_characters,
     )
     with open_executor(threads, scheduler) as executor:
         trained, _ = train_sizes(corpus, options, [vocab_size], executor, progress, trace)
@@ -92,6 +98,7 @@ def train_sizes(
     if trace and options.model in ("unigram", "word"):
         raise InputError(f"The model {options.model} has no merges to trace. Leave out trace.")
     spec = untrained_spec(options)
+    spec = structs.replace(spec, splitters=glossary.keeping_whole(spec.splitters, options.terms))
     plain = without_added_tokens(spec if spec.model.tokens else _with_a_token(spec))
     entries = glossary.entries_for(options.terms, structs.replace(spec, model=plain.model))
     falls_back = options.model == "char-bpe" and not needs_unknown(options)

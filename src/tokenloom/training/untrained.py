@@ -18,6 +18,7 @@ from tokenloom.tokenizer.spec import (
 )
 from tokenloom.tokenizer.spec.byte_level import ALPHABET
 from tokenloom.tokenizer.spec.pattern import Pattern
+from tokenloom.training.digits import with_digits
 from tokenloom.training.options import TrainingOptions, checked_texts
 
 CONTINUING = "##"
@@ -88,7 +89,7 @@ def untrained_spec(options: TrainingOptions) -> Spec:
         # As in tokenizers, bytes are numbered in the order of the byte-level alphabet.
         models.BPE((*specials, *bytes_), merges=(), unk_id=unk_id),
         normalizers=_normalizers(options.normalization),
-        splitters=_pre_tokenizers(options),
+        splitters=with_digits(_pre_tokenizers(options), options.digits),
         added_tokens=tuple(AddedToken(i, text, special=True) for i, text in enumerate(specials)),
         framing=_post_processor({role: specials.index(token) for role, token in roles.items()}),
         decoders=_decoders(options),
@@ -162,6 +163,11 @@ def _normalizers(names: str | Iterable[str]) -> tuple[normalizers.Normalizer, ..
 
 def _pre_tokenizers(options: TrainingOptions) -> tuple[pre_tokenizers.PreTokenizer, ...]:
     if needs_unknown(options):
+        if options.digits is not None:
+            raise InputError(
+                "This model decodes with a space between words, so digits would break numbers up. "
+                "Leave out digits, or choose bpe, unigram or char-bpe without end_of_word."
+            )
         if options.pattern is not None:
             return pre_tokenizers.WhitespaceSplit(), _split(options.pattern)
         if options.model == "wordpiece":

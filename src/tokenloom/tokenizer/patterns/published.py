@@ -114,3 +114,19 @@ NAMED = {
     "o200k": O200K,
     "tekken": TEKKEN,
 }
+
+# Cuts only at numbers and at runs of symbols or spaces, so that tokens may span words.
+LOOSE = r"\p{N}{1,3}| ?[^\s\p{L}\p{M}\p{N}]{2,}[\r\n]*| +(?!\S)"
+
+ONE_DIGIT, THREE_DIGITS = r"\p{N}", r"\p{N}{1,3}"
+# The one or two digits that start a longer number and leave the rest a multiple of three. Unlike a
+# lookahead from every group, this takes a backtracking engine linear time.
+LEADING_DIGITS = r"(?<!\p{N})\p{N}{1,2}(?=(?:\p{N}{3})+(?!\p{N}))"
+
+
+def regrouped(pattern: str, group: str) -> str | None:
+    """With `group` as its only branch that takes digits, if it is known to have such a branch."""
+    if pattern == GPT2 or pattern not in (*NAMED.values(), LOOSE):
+        return None
+    branches = pattern.replace(r"(?:\p{N}{1,3}(?!\p{N}))?", "").split("|")
+    return "|".join(group if each in (ONE_DIGIT, THREE_DIGITS) else each for each in branches)

@@ -188,7 +188,7 @@ def add_merges(
         if isinstance(model, models.BPE)
         else models.BPE(model.tokens, (), continuing_prefix=model.continuing_prefix)
     )
-    found = reported(merges_from(pairs, start), room, progress)
+    found = reported(merges_from(pairs, start, whole_characters=spec.is_byte_level), room, progress)
     (merges,) = merges_for_sizes(found, start, [size + room], entries, spec)
     progress("merging", room, room)
     return merged(model, merges)

@@ -65,6 +65,7 @@ def compile_encoding(spec: Spec) -> dict[str, bytes | int]:
         and normalizing.are_local(spec.normalizers)
         and not any(map(_SPANS_A_SPACE.search, texts))
     )
+    reach = 64 + max(map(len, texts), default=0) + sum(stage.reach for stage in stages)
     id_limit = vocab_size + parts.model.spare_ids
     is_control = np.zeros(id_limit, np.bool_)
     is_control[list(control)] = True
@@ -89,7 +90,7 @@ def compile_encoding(spec: Spec) -> dict[str, bytes | int]:
             "trims": len(spec.framing.trims),
             "split_paths": "\n".join(stage.path for stage in stages if stage.path),
             # How far to either side of a seam text can matter. 0 where there is no such bound.
-            "seam_reach": 64 + max(map(len, texts), default=0) if local else 0,
+            "seam_reach": reach if local else 0,
         }
     )
 

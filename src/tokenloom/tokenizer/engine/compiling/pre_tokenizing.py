@@ -50,6 +50,8 @@ class Stage(Struct, frozen=True):
     yields_words: bool = False
     # What it does at a lone space depends only on the text nearby.
     local: bool = True
+    # How many bytes "nearby" may be, beyond the usual.
+    reach: int = 0
 
 
 def compile_pre_tokenizer(step: PreTokenizer, *, model_takes_over: bool) -> list[Stage]:
@@ -124,6 +126,8 @@ def _matches(finder: Section, behavior: Behavior, *, invert: bool) -> Section:
 
 def _split(step: pre_tokenizers.Split) -> Stage:
     pattern = step.pattern
+    if not (pattern.literal or step.invert) and (stage := _own_split(step)):
+        return stage
     one_character = pattern.literal and len(pattern.source) == 1
     if one_character and not step.invert and step.behavior != "MergedWithPrevious":
         return _at_class(among([ord(pattern.source)]), step.behavior)
@@ -137,6 +141,32 @@ def _split(step: pre_tokenizers.Split) -> Stage:
         "an automaton" if automaton else "the regex library (slow, under a time limit)",
         local=finders.is_local(pattern) or pattern.source in (*published.DEEPSEEK, published.CODE),
     )
+
+
+def _own_split(step: pre_tokenizers.Split) -> Stage | None:
+    """The patterns that training writes for numbers and terms, which need no automaton."""
+    source = step.pattern.source
+    if source in (published.THREE_DIGITS, published.LEADING_DIGITS):
+        numbers = class_table(unicode.members("N"))
+        finder = {"source": source, "numbers": numbers, "leading": source != published.THREE_DIGITS}
+        return Stage(_matches(finder, step.behavior, invert=False), f"{_BY_MASKS} (numbers)")
+    if step.behavior == "Isolated" and source == published.ONE_DIGIT:
+        return _at_class(unicode.members("N"), "Isolated")
+    if step.behavior not in ("Isolated", "MergedWithPrevious") or "(?:" not in source:
+        return None
+    from tokenloom.tokenizer.engine.compiling import terms
+    from tokenloom.tokenizer.patterns import term_lists
+
+    if listed := term_lists.isolated_by(source):
+        tables = _matches(terms.finder(listed), step.behavior, invert=False)
+        reach = terms.reach(listed)
+        return Stage(tables, f"{_BY_MASKS} (terms)", local=reach is not None, reach=reach or 0)
+    listed, rest = term_lists.passed_by(source)
+    if not listed or term_lists.passed_by(rest)[0]:
+        return None
+    stage = _split(structs.replace(step, pattern=Pattern(rest)))
+    passed = terms.lookup([*listed, *(" " + term for term in listed)])
+    return structs.replace(stage, tables=stage.tables | {"passed": passed})
 
 
 def _metaspace(step: pre_tokenizers.Metaspace, marker: str) -> list[Stage]:
@@ -172,10 +202,23 @@ _WORD_RULES = {
 }
 
 
+# The same patterns with other groups of digits: each one's source and rules, by name.
+_REGROUPED = {
+    f"{name} with {digits}": (
+        source,
+        structs.replace(rules, single_digits=group == published.ONE_DIGIT, digits_join_words=False),
+    )
+    for name, rules in _WORD_RULES.items()
+    for digits, group in (("single digits", published.ONE_DIGIT), ("threes", published.THREE_DIGITS))
+    if (source := published.regrouped(published.NAMED[name], group))
+}
+_WORD_PATTERNS = {n: (published.NAMED[n], rules) for n, rules in _WORD_RULES.items()} | _REGROUPED
+
+
 def _published_name(pattern: Pattern) -> str | None:
     """Recognises a pattern that the kernel runs by bit masks, however it is spelled."""
-    for name in _WORD_RULES:
-        if pattern == Pattern(published.NAMED[name]):
+    for name, (source, _) in _WORD_PATTERNS.items():
+        if pattern == Pattern(source):
             return name
     if (automaton := finders.automaton_of(pattern)) is None:
         return None
@@ -183,12 +226,12 @@ def _published_name(pattern: Pattern) -> str | None:
 
 
 def _published_automaton(name: str) -> Automaton | None:
-    return finders.automaton_of(Pattern(published.NAMED[name]))
+    return finders.automaton_of(Pattern(_WORD_PATTERNS[name][0]))
 
 
 @prebuilt
 def _word_tables(name: str) -> Section:
-    rules = _WORD_RULES[name]
+    _, rules = _WORD_PATTERNS[name]
     classes = np.full(unicode.CODE_POINTS, _SYMBOL, np.uint8)
     named = {"space": _BLANK, "N": _NUMBER, "L": _UNCASED, "Ll": _LOWER, "Lu": _UPPER, "Lt": _UPPER}
     for members, kind in (named | ({"M": _MARK} if rules.marks_are_letters else {})).items():

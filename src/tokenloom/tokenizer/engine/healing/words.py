@@ -1,5 +1,6 @@
 """Which of a text's pieces the pre-tokenizers may yet cut otherwise, once more text follows."""
 
+from itertools import groupby
 from typing import NoReturn
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from tokenloom import unicode
 from tokenloom.errors import UnsupportedError
 from tokenloom.tokenizer.engine.compiling.finders import automaton_of
-from tokenloom.tokenizer.patterns import published
+from tokenloom.tokenizer.patterns import published, term_lists
 from tokenloom.tokenizer.patterns.automaton import Automaton, automaton_of_class, sure_to_match
 from tokenloom.tokenizer.spec import Spec
 from tokenloom.tokenizer.spec import pre_tokenizers as steps
@@ -52,7 +53,25 @@ class Scanner:
         return gap, size
 
 
-def scanners_of(spec: Spec) -> list[Scanner]:
+class NumberScanner:
+    """Cuts behind the leading digits of numbers, which depend on where each number ends."""
+
+    def __init__(self) -> None:
+        self._is_digit = unicode.members("N")
+
+    def open_piece(self, text: str) -> tuple[int, int]:
+        start = end = 0
+        for is_number, run in groupby(text, lambda character: self._is_digit[ord(character)]):
+            size = len(list(run))
+            if is_number and end + size == len(text):
+                return start, end + 1
+            if is_number and size > 3 and size % 3:
+                start = end + size % 3
+            end += size
+        return start, end
+
+
+def scanners_of(spec: Spec) -> list[Scanner | NumberScanner]:
     """One for each step. None at all if every cut depends on its two neighbours alone."""
     for number, step in enumerate(spec.splitters, 1):
         respells = isinstance(step, steps.ByteLevel | steps.Metaspace)
@@ -60,7 +79,7 @@ def scanners_of(spec: Spec) -> list[Scanner]:
             refuse(f"a pre-tokenizer after {type(step).__name__}")
     if all(map(_minds_only_neighbours, spec.splitters)):
         return []
-    scanners: list[Scanner] = []
+    scanners: list[Scanner | NumberScanner] = []
     for step in spec.splitters:
         automaton, drops_gaps = None, False
         match step:
@@ -71,6 +90,11 @@ def scanners_of(spec: Spec) -> list[Scanner]:
             case steps.Digits(individual):
                 digits = unicode.members("rust_numeric")
                 automaton = automaton_of_class(digits, repeat=not individual)
+            case steps.Split(Pattern(published.LEADING_DIGITS, False), "MergedWithPrevious", False):
+                scanners.append(NumberScanner())
+                continue
+            case steps.Split(pattern) if term_lists.isolated_by(pattern.source):
+                refuse("terms that its pattern would otherwise cut")
             case steps.Split(pattern, "Isolated") | steps.Split(pattern, "Removed", True):
                 automaton, drops_gaps = automaton_of(pattern), step.behavior == "Removed"
         if automaton is None or ((scanner := Scanner(automaton)).leaves_gaps and drops_gaps):

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tokenloom.errors import UnsupportedError
-from tokenloom.tokenizer.patterns import published
+from tokenloom.tokenizer.patterns import published, term_lists
 from tokenloom.tokenizer.patterns.automaton import compile_automaton
 from tokenloom.tokenizer.patterns.backtracking import compile_finder
 from tokenloom.tokenizer.patterns.published import GPT2, LLAMA3, QWEN2
@@ -132,6 +132,16 @@ def steps_of(name: str) -> tuple[tuple[PreTokenizer, ...], bool]:
 def name_of(steps: tuple[PreTokenizer, ...], ignore_merges: bool) -> tuple[str, tuple[str, ...]]:
     """The name that splits as these byte-level steps do, and the patterns that it stands for."""
     patterns = _patterns_of(steps)
+    if patterns and (terms := term_lists.isolated_by(patterns[0])):
+        raise UnsupportedError(
+            f"llama.cpp has no split pattern that keeps the term {terms[0]!r:.80} whole. Train "
+            "without the terms that the pattern cuts."
+        )
+    if Split(Pattern(published.LEADING_DIGITS), "MergedWithPrevious") in steps:
+        raise UnsupportedError(
+            "llama.cpp has no split pattern that groups digits from the right as this tokenizer "
+            'does. Train with digits="single".'
+        )
     for family in FAMILIES:
         is_llama3 = family.patterns == (LLAMA3,)
         for known in (family.patterns, family.original, (published.CL100K,) * is_llama3):

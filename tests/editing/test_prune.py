@@ -68,7 +68,12 @@ def test_the_smallest_size_is_stated_and_leaves_the_bytes():
 
 @pytest.mark.parametrize(
     ("name", "token"),
-    [("modernbert", " inter"), ("mistral-spm", " inter"), ("bert-cased", "inter"), ("t5", "▁inter")],
+    [
+        ("modernbert", " inter"),
+        ("mistral-spm", " inter"),
+        ("bert-cased", "inter"),
+        ("t5", "▁inter"),
+    ],
 )
 def test_a_named_token_goes_with_those_that_are_made_from_it(name, token, tmp_path):
     old = parent(name)

@@ -30,7 +30,7 @@ def reference_model(texts, vocab_size, special_tokens):
 def assert_same_as_reference(texts, vocab_size, special_tokens, folder, learn_private=False):
     want = reference_model(texts, vocab_size, special_tokens)
     options = {"pattern": "gpt2", "special_tokens": special_tokens, "learn_private": learn_private}
-    tok = train(texts, vocab_size=len(want["vocab"]), **options)
+    tok = train(texts, vocab_size=len(want["vocab"]), partial_characters=True, **options)
     got = saved_model(tok, folder)
     assert got["merges"] == want["merges"]
     assert got["vocab"] == want["vocab"]
@@ -39,7 +39,7 @@ def assert_same_as_reference(texts, vocab_size, special_tokens, folder, learn_pr
 def test_merges_equal_the_references_on_real_text(library, tmp_path):
     # Python's library has its authors' addresses, which the reference learns from.
     specials = ["<|endoftext|>", "<pad>"]
-    assert_same_as_reference(library, 6000, specials, tmp_path / "saved", learn_private=True, partial_characters=True)
+    assert_same_as_reference(library, 6000, specials, tmp_path / "saved", learn_private=True)
 
 
 @pytest.mark.parametrize("seed", range(25))

@@ -17,7 +17,9 @@ def straddling(tok, first=0):
     return [i for i in range(first, tok.vocab_size) if not is_sound(tok.token_bytes(i))]
 
 
-@pytest.mark.parametrize("options", [{}, {"model": "unigram"}, {"terms": ["ปัญญา", "🐙🐙"]}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, {"model": "unigram"}, {"terms": ["ปัญญา", "🐙🐙"]}], ids=str
+)
 def test_training(options, tmp_path):
     tok = train([THAI, MIXED], vocab_size=700, **options)
     assert not straddling(tok)

@@ -41,9 +41,13 @@ def prune(
     ids = [i for i, token in enumerate(tokens_by_id(spec)) if token is not None]
     drop = checked_texts("drop", drop)
     if vocab_size is None and not drop:
-        raise InputError("There is nothing to prune. Give vocab_size (--vocab-size) or drop (--drop).")
+        raise InputError(
+            "There is nothing to prune. Give vocab_size (--vocab-size) or drop (--drop)."
+        )
     if vocab_size is not None and corpus is None:
-        raise InputError("vocab_size (--vocab-size) needs a corpus to choose the tokens by. Give one.")
+        raise InputError(
+            "vocab_size (--vocab-size) needs a corpus to choose the tokens by. Give one."
+        )
     terms = term_ids(tok)
     named = named_ids(spec, drop, terms) if drop else set()
     most = len(ids) - len(named)

@@ -204,12 +204,15 @@ _WORD_RULES = {
 
 # The same patterns with other groups of digits: each one's source and rules, by name.
 _REGROUPED = {
-    f"{name} with {digits}": (
+    f"{digits} {name}": (
         source,
         structs.replace(rules, single_digits=group == published.ONE_DIGIT, digits_join_words=False),
     )
     for name, rules in _WORD_RULES.items()
-    for digits, group in (("single digits", published.ONE_DIGIT), ("threes", published.THREE_DIGITS))
+    for digits, group in (
+        ("one-digit", published.ONE_DIGIT),
+        ("three-digit", published.THREE_DIGITS),
+    )
     if (source := published.regrouped(published.NAMED[name], group))
 }
 _WORD_PATTERNS = {n: (published.NAMED[n], rules) for n, rules in _WORD_RULES.items()} | _REGROUPED

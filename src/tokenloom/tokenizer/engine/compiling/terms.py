@@ -51,7 +51,8 @@ def reach(terms: Sequence[str]) -> int | None:
 def _words(term: str) -> Iterator[str]:
     """Each run of letters, marks and digits, and each other character."""
     for is_word, run in groupby(term, lambda character: _in_word()[ord(character)]):
-        yield from ["".join(run)] if is_word else run
+        text = "".join(run)
+        yield from [text] if is_word else text
 
 
 @functools.cache

@@ -51,6 +51,22 @@ def test_a_term_stays_a_token_of_its_own():
     assert " HIPAA" in [tok.decode([i]) for i in tok.encode("one of the HIPAA rules")]
 
 
+@pytest.mark.parametrize(
+    ("options", "groups"),
+    [
+        ({}, ["123", "456", "7"]),
+        ({"pattern": "qwen2"}, list("1234567")),
+        ({"digits": "three-right"}, ["1", "234", "567"]),
+    ],
+)
+def test_digits_and_cut_terms_hold_beside_superwords(options, groups, tmp_path):
+    terms, text = ["GPT-4", "machine learning"], "the GPT-4 of machine learning is 1234567"
+    tok = train([text] * 500 + SEEN, vocab_size=900, superwords=0.2, terms=terms, **options)
+    pieces = [tok.decode([i]) for i in tok.encode(text)]
+    assert pieces[-len(groups) :] == groups and {" GPT-4", " machine learning"} < set(pieces)
+    assert_read_alike(tok, tmp_path / "tok")
+
+
 def test_marks_stay_with_their_letters():
     tok = train(["मैं नहीं हैं।"] * 500 + SEEN, vocab_size=900, superwords=0.2)
     assert tok.count("मैं नहीं हैं।") == 1

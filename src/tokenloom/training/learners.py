@@ -112,6 +112,7 @@ def _by_merging(inputs: TrainingInputs, words: _kernel.WordCounts | None) -> Ite
         unused=unused,
         afresh=True,
         least_count=inputs.counted.least_count,
+        whole_characters=is_byte_level(options) and not options.partial_characters,
     )
     most = inputs.sizes[-1] - len(start.tokens)
     found = reported(found, most, inputs.progress)
@@ -150,7 +151,8 @@ def _with_superwords(
             terms,
             inputs.counted.least_count,
             inputs.progress,
-            options.max_token_length,
+            max_length=options.max_token_length,
+            whole_characters=not options.partial_characters,
         )
         model = with_merges(start, merges)
         if len(merges) < room:

@@ -1,6 +1,6 @@
 """Superwords: merges that cross spaces, learned after all others (SuperBPE, arXiv 2503.13423)."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import islice
 
 from msgspec import structs
@@ -13,7 +13,9 @@ from tokenloom.tokenizer.spec import Spec, models, pre_tokenizers
 from tokenloom.tokenizer.spec.byte_level import from_byte_level
 from tokenloom.tokenizer.spec.pattern import Pattern
 from tokenloom.training.counting import word_reader, words_of
+from tokenloom.training.digits import with_digits
 from tokenloom.training.merging import Merge, merges_from, reported
+from tokenloom.training.terms import keeping_whole
 
 MOST_WORDS = 4
 
@@ -32,25 +34,27 @@ def keeps_phrases(spec: Spec) -> bool:
     return reads_bytes(spec) and len(words_of("a b", spec)) == 1
 
 
-def for_phrases(spec: Spec) -> Spec:
+def for_phrases(spec: Spec, terms: Sequence[str]) -> Spec:
     """With a split that leaves words together, and treats digits and marks as its own does."""
     if keeps_phrases(spec):
         return spec
-    # Such a pattern gains nothing from ours, and llama.cpp knows SuperBPE's.
-    cuts_marks = len(words_of("a\u0301", spec)) > 1
-    split = pre_tokenizers.Split(Pattern(published.SUPERBPE if cuts_marks else published.PHRASES))
+    groups = words_of("1234", spec)
+    digits = {4: "single", 2: "three-right"}.get(len(groups)) if groups[0] == b"1" else None
+    # A pattern that cuts at marks gains nothing from ours, and llama.cpp knows SuperBPE's.
+    is_usual = not digits and len(words_of("a\u0301", spec)) > 1
+    split = pre_tokenizers.Split(Pattern(published.SUPERBPE if is_usual else published.LOOSE))
     return structs.replace(
         spec,
-        splitters=(split, pre_tokenizers.ByteLevel()),
+        splitters=keeping_whole(with_digits((split, pre_tokenizers.ByteLevel()), digits), terms),
         model=structs.replace(spec.model, ignore_merges=False),
     )
 
 
-def for_words(spec: Spec) -> Spec:
+def for_words(spec: Spec, terms: Sequence[str]) -> Spec:
     """Cuts its phrases into words, so that the final split cuts no token that is learned."""
     usual = (pre_tokenizers.Split(Pattern(published.DEFAULT)), pre_tokenizers.ByteLevel())
     words = usual if keeps_phrases(spec) else spec.splitters
-    return structs.replace(spec, splitters=(*for_phrases(spec).splitters[:-1], *words))
+    return structs.replace(spec, splitters=(*for_phrases(spec, terms).splitters[:-1], *words))
 
 
 def superword_merges(
@@ -60,7 +64,9 @@ def superword_merges(
     apart: Collection[int],
     least_count: int,
     progress: Progress,
+    *,
     max_length: int | None = None,
+    whole_characters: bool = True,
 ) -> list[Merge]:
     """Up to `count`, none of which takes a token that is kept `apart`. It empties `phrases`."""
     reader = word_reader(Spec(model, splitters=(pre_tokenizers.ByteLevel(),)))
@@ -68,7 +74,12 @@ def superword_merges(
     barred = bytes(token_id in apart for token_id in range(size))
     pairs = _kernel.BpeTrainer(phrases, reader, False, barred, size + count, False)
     found = merges_from(
-        pairs, model, max_length=max_length, least_count=least_count, unwanted=_is_unwanted
+        pairs,
+        model,
+        max_length=max_length,
+        least_count=least_count,
+        whole_characters=whole_characters,
+        unwanted=_is_unwanted,
     )
     merges = list(islice(reported(found, count, progress, "superwords"), count))
     progress("superwords", count, count)

@@ -30,6 +30,8 @@ def train(
     vocab_size: int = 32_000,
     model: str = "bpe",
     pattern: str | None = None,
+    digits: str | None = None,
+    partial_characters: bool = False,
     normalization: str | Sequence[str] = (),
     special_tokens: Sequence[str] | None = None,
     roles: Mapping[str, str] | None = None,
@@ -55,6 +57,8 @@ def train(
 
     `model` is "bpe", "char-bpe", "wordpiece", "unigram" or "word". `weights` or `temperature` mix
     the corpus `by` source or by a field; `parallel` text makes BPE fair between its languages.
+    `digits` cuts numbers: "single", "three" or "three-right". No token holds part of a character
+    together with another, unless `partial_characters`.
     Each of `terms` becomes one token. `superwords` is the share of the vocabulary for tokens of up
     to four words. Words in fewer than `min_documents` documents are passed over. So are keys,
     addresses and private numbers, unless `learn_private`. The result is the same on every run and
@@ -79,6 +83,8 @@ def train(
         learn_private,
         superwords=superwords,
         min_documents=min_documents,
+        digits=digits,
+        partial_characters=partial_characters,
     )
     with open_executor(threads, scheduler) as executor:
         trained, _ = train_sizes(corpus, options, [vocab_size], executor, progress, trace)
@@ -97,9 +103,12 @@ def train_sizes(
     """From one pass over the corpus, smallest first; and the texts that were held out."""
     if trace and options.model in ("unigram", "word"):
         raise InputError(f"The model {options.model} has no merges to trace. Leave out trace.")
-    final = spec = untrained_spec(options)
+    spec = untrained_spec(options)
+    final = spec = structs.replace(
+        spec, splitters=glossary.keeping_whole(spec.splitters, options.terms)
+    )
     if options.superwords:
-        final, spec = for_phrases(spec), for_words(spec)
+        final, spec = for_phrases(spec, options.terms), for_words(spec, options.terms)
     plain = without_added_tokens(spec if spec.model.tokens else _with_a_token(spec))
     entries = glossary.entries_for(options.terms, structs.replace(spec, model=plain.model))
     falls_back = options.model == "char-bpe" and not needs_unknown(options)

@@ -107,10 +107,10 @@ SENTENCEPIECE = r" *[\p{L}\p{M}]+| *\p{N}| *[^ \p{L}\p{M}\p{N}]+| +"
 # What a tokenizer with superwords still cuts off: numbers, runs of symbols, and all but the last of
 # several spaces. SuperBPE's takes two combining marks for such a run.
 SUPERBPE = r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]{2,}[\r\n/]*| +(?!\S)"
-PHRASES = r"\p{N}{1,3}| ?[^\s\p{L}\p{M}\p{N}]{2,}[\r\n]*| +(?!\S)"
+LOOSE = r"\p{N}{1,3}| ?[^\s\p{L}\p{M}\p{N}]{2,}[\r\n]*| +(?!\S)"
 
 # Their matches around a lone space are free of text that is far from it.
-LOCAL = (*DEEPSEEK, CODE, SUPERBPE, PHRASES)
+LOCAL = (*DEEPSEEK, CODE, SUPERBPE, LOOSE, LOOSE.replace("{1,3}", ""))
 
 NAMED = {
     "default": DEFAULT,
@@ -122,3 +122,16 @@ NAMED = {
     "o200k": O200K,
     "tekken": TEKKEN,
 }
+
+ONE_DIGIT, THREE_DIGITS = r"\p{N}", r"\p{N}{1,3}"
+# The one or two digits that start a longer number and leave the rest a multiple of three. Unlike a
+# lookahead from every group, this takes a backtracking engine linear time.
+LEADING_DIGITS = r"(?<!\p{N})\p{N}{1,2}(?=(?:\p{N}{3})+(?!\p{N}))"
+
+
+def regrouped(pattern: str, group: str) -> str | None:
+    """With `group` as its only branch that takes digits, if it is known to have such a branch."""
+    if pattern == GPT2 or pattern not in (*NAMED.values(), LOOSE):
+        return None
+    branches = pattern.replace(r"(?:\p{N}{1,3}(?!\p{N}))?", "").split("|")
+    return "|".join(group if each in (ONE_DIGIT, THREE_DIGITS) else each for each in branches)

@@ -11,7 +11,7 @@ from tokenloom import _kernel
 from tokenloom.arguments import whole_number
 from tokenloom.errors import InputError
 from tokenloom.pipeline import Corpus, CorpusLike, Progress, as_corpus, open_executor
-from tokenloom.tokenizer import Tokenizer
+from tokenloom.tokenizer import Tokenizer, history
 from tokenloom.tokenizer.edits import edited
 from tokenloom.tokenizer.spec import Spec, models
 from tokenloom.tokenizer.spec.validation import ID_LIMIT
@@ -124,7 +124,9 @@ def extend(
             )
             facts["corpus"] = counted.record
             if late:
-                spec = for_phrases(structs.replace(spec, model=growth.model))
+                spec = for_phrases(
+                    structs.replace(spec, model=growth.model), [*history.terms(tok.history), *terms]
+                )
                 apart = {*glossary.term_ids(tok), *(token.id for token in spec.added_tokens)}
                 apart.update(i for i, token in enumerate(spec.model.tokens) if token in entries)
                 assert isinstance(spec.model, models.BPE)
@@ -172,8 +174,8 @@ def _learn(
     is_unigram = isinstance(spec.model, models.Unigram)
     limit: dict[str, Any] = {"longest_word": _kernel.LONGEST_UNIGRAM_WORD} if is_unigram else {}
     if late or keeps_phrases(spec):
-        limit["phrases"] = for_phrases(spec) if late else None
-        spec = for_words(spec)
+        limit["phrases"] = for_phrases(spec, ()) if late else None
+        spec = for_words(spec, ())
     counted = count(with_whole_words(spec), **limit)
     words = counted.words[""]
     characters = add_characters(spec, characters_of([words], counted), free)

@@ -54,7 +54,7 @@ def test_what_is_no_path_is_refused_as_a_dataset():
 
 def test_encode_can_be_inspected_and_pickled():
     tok = tl.load(STORED / "tokenizer-1-bpe")
-    signature = "(text, *, add_special_tokens=True, parse_special=False)"
+    signature = "(text, *, add_special_tokens=True, parse_special=False, dropout=None, seed=None)"
     assert str(inspect.signature(tok.encode)) == signature
     assert pickle.loads(pickle.dumps(tok.encode))(text="warp") == tok.encode("warp")
 

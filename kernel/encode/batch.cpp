@@ -65,22 +65,30 @@ size_t expected_ids(std::span<const Source> sources) {
   return std::min<size_t>(units, 1 << 27);
 }
 
-Batch encode_batch(std::span<const Source> sources, std::span<const size_t> runs,
-                   std::span<IdEncoder* const> encoders, const Call& call) {
+Batch join_encodings(std::span<const Source> sources, std::span<const size_t> runs, size_t threads,
+                     const Call& call,
+                     Callback<void(size_t, size_t, const Call&, Buffer<u32>&)> encode) {
   Batch batch;
   batch.bounds.fill(sources.size() + 1, 0);
   batch.ids.room(expected_ids(sources));
   Joiner joiner(batch, runs);
-  share_runs(runs.size() - 1, encoders.size(), call,
-             [&](size_t thread, size_t run, const Call& own) {
-               joiner.write(run, [&](Buffer<u32>& ids) {
-                 for (size_t i = runs[run]; i < runs[run + 1]; ++i) {
-                   encoders[thread]->encode(sources[i], own, ids);
-                   batch.bounds[i + 1] = ids.size();
-                 }
-               });
-             });
+  share_runs(runs.size() - 1, threads, call, [&](size_t thread, size_t run, const Call& own) {
+    joiner.write(run, [&](Buffer<u32>& ids) {
+      for (size_t i = runs[run]; i < runs[run + 1]; ++i) {
+        encode(thread, i, own, ids);
+        batch.bounds[i + 1] = ids.size();
+      }
+    });
+  });
   return batch;
+}
+
+Batch encode_batch(std::span<const Source> sources, std::span<const size_t> runs,
+                   std::span<IdEncoder* const> encoders, const Call& call) {
+  return join_encodings(sources, runs, encoders.size(), call,
+                        [&](size_t thread, size_t i, const Call& own, Buffer<u32>& ids) {
+                          encoders[thread]->encode(sources[i], own, ids);
+                        });
 }
 
 u64 count_batch(std::span<const Source> sources, std::span<const size_t> runs,

@@ -14,6 +14,11 @@ struct Batch {
 // How much to reserve. It is address space only: pages that stay unused are never touched.
 size_t expected_ids(std::span<const Source> sources);
 
+// Shares the sources among threads, which call encode(thread, source, call, ids) to append ids.
+Batch join_encodings(std::span<const Source> sources, std::span<const size_t> runs, size_t threads,
+                     const Call& call,
+                     Callback<void(size_t, size_t, const Call&, Buffer<u32>&)> encode);
+
 // One thread for each encoder; `runs` is from plan_runs.
 Batch encode_batch(std::span<const Source> sources, std::span<const size_t> runs,
                    std::span<IdEncoder* const> encoders, const Call& call);

@@ -99,8 +99,8 @@ void Walker::on_cached_pieces(const Text& text, const Pieces& pieces) {
   }
 }
 
-std::span<const Token> Walker::run_model(Text& word) {
-  Request request{.pacer = &pacer_};
+std::span<const Token> Walker::run_model(Text& word, Noise* noise) {
+  Request request{.pacer = &pacer_, .noise = noise};
   if (pipeline_.model_reads_bytes) {
     if (escaped_) word = unescape(word, word_scratch_.spare);
     request.raw_bytes = escaped_;

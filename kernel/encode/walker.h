@@ -46,7 +46,7 @@ class Walker {
 
   // The tokens of what reaches the end of the pipeline. `word` becomes the text that their ends
   // count in.
-  std::span<const Token> run_model(Text& word);
+  std::span<const Token> run_model(Text& word, Noise* noise = nullptr);
 
   // Whether the cached stage's pieces go straight to the model, so that run_model_on takes them.
   bool pieces_are_words() const {

@@ -1,6 +1,7 @@
 // BPE: turns a word into its first symbols, by bytes or by characters, and merges them.
 
 #include "core/trie.h"
+#include "models/dropout.h"
 #include "models/lockstep.h"
 #include "models/merging.h"
 
@@ -11,8 +12,13 @@ class Bpe : public Model {
  public:
   void encode(const Text& word, const Request& request, ModelScratch& scratch) const final {
     scratch.symbols.clear();
-    spell(word, request, scratch.symbols);
-    merge_symbols(pairs_, scratch.symbols, request, scratch.tokens);
+    if (request.noise) {
+      add_symbols(word, request, scratch.symbols);
+      merge_with_dropout(pairs_, scratch.symbols, retries_merges(), request, scratch.tokens);
+    } else {
+      spell(word, request, scratch.symbols);
+      merge_symbols(pairs_, scratch.symbols, request, scratch.tokens);
+    }
     scratch.symbols.clear();
     if (mend(word, request, scratch.tokens, scratch.symbols))
       std::swap(scratch.tokens, scratch.symbols);
@@ -51,6 +57,9 @@ class Bpe : public Model {
 
   // Appends the symbols that the word starts as.
   virtual void add_symbols(const Text& word, const Request& request, Buffer<Token>& out) const = 0;
+
+  // See merge_with_dropout.
+  virtual bool retries_merges() const { return true; }
 
   // If some merged symbols are no tokens, fills the empty `out` with tokens and returns true.
   virtual bool mend(const Text&, const Request&, std::span<const Token>, Buffer<Token>&) const {
@@ -214,6 +223,8 @@ class SentencePieceBpe final : public Bpe {
       out.push({alphabet_[next.code], at += next.width});
     }
   }
+
+  bool retries_merges() const override { return false; }
 
   bool mend(const Text& word, const Request& request, std::span<const Token> merged,
             Buffer<Token>& out) const override {

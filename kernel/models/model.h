@@ -7,6 +7,7 @@
 #include "core/tables.h"
 #include "core/text.h"
 #include "models/lattices.h"
+#include "models/noise.h"
 
 namespace tokenloom {
 
@@ -26,6 +27,8 @@ struct Request {
   bool raw_bytes = false;
   // Where set, it is told of the work inside a long word.
   Pacer* pacer = nullptr;
+  // Where set, BPE and Unigram draw the tokens at random.
+  Noise* noise = nullptr;
 
   void spend(size_t bytes) const {
     if (pacer) pacer->spend(bytes);

@@ -30,9 +30,13 @@ class Unigram final : public Model {
 
   void encode(const Text& word, const Request& request, ModelScratch& scratch) const override {
     Node* nodes = nodes_for(word, scratch);
-    nodes[0] = {kSentencePiece ? scratch.carried : 0};
-    search(word, request, nodes);
-    scratch.carried = nodes[word.size].score;
+    if (request.noise) {
+      draw(word, request, nodes);
+    } else {
+      nodes[0] = {kSentencePiece ? scratch.carried : 0};
+      search(word, request, nodes);
+      scratch.carried = nodes[word.size].score;
+    }
     read_path(word, request, nodes, scratch.tokens);
   }
 
@@ -153,6 +157,33 @@ class Unigram final : public Model {
         offer(nodes[at + width], unknown_score_ + so_far, width, fallback_.unknown());
       }
     }
+  }
+
+  // As `search`, but each place draws its last token by the weight of all paths that end in it.
+  void draw(const Text& word, const Request& request, Node* nodes) const {
+    Noise& noise = *request.noise;
+    std::fill_n(nodes, size_t{word.size} + 1, Node{});
+    noise.sums.clear();
+    double* const sums = noise.sums.room(size_t{word.size} + 1);
+    sums[0] = 0;
+    std::fill_n(sums + 1, word.size, -std::numeric_limits<double>::infinity());
+    for (u32 at = 0, width; at < word.size; at += width) {
+      width = std::min(char_width(word.data[at]), word.size - at);
+      const auto weigh = [&](Score score, u32 size, u32 id) {
+        if (noise.prefers(sums[at] + noise.alpha * score, sums[at + size]))
+          nodes[at + size].last = u64{size} << 32 | id;
+      };
+      bool covered = false;
+      trie_.each_prefix(word.data + at, std::min(word.size - at, longest_), [&](u32 size, u32 id) {
+        if (!request.allows(id)) return;
+        weigh(scores_[id], size, id);
+        covered |= size == width;
+      });
+      if (!covered && fallback_.has_unknown()) weigh(unknown_score_, width, fallback_.unknown());
+      request.spend(width);
+    }
+    // No path reaches the end only if there is no unknown token, which this reports.
+    if (std::isinf(sums[word.size])) fallback_.unknown();
   }
 
   // The path is found backwards.

@@ -5,6 +5,7 @@
 #include "encode/batch.h"
 #include "encode/offset_encoder.h"
 #include "encode/piece_lister.h"
+#include "encode/sample_encoder.h"
 #include "encode/threads.h"
 #include "encode/verbatim_lister.h"
 #include "python/bridge.h"
@@ -77,6 +78,20 @@ class Engine {
   nb::tuple encode_many(const nb::tuple& texts, const std::vector<Seam>& seams, bool post_process,
                         bool parse_special, size_t threads) {
     Batch batch = share(encode_batch, texts, seams, post_process, parse_special, threads);
+    return nb::make_tuple(array_from<std::int32_t>(batch.ids),
+                          array_from<std::int64_t>(batch.bounds));
+  }
+
+  nb::tuple sample_many(const nb::tuple& texts, const std::vector<Seam>& seams, bool post_process,
+                        bool parse_special, size_t threads, double dropout, double alpha, u64 seed,
+                        u64 first) const {
+    const std::vector<Source> sources = cut_at(seams, sources_of(texts));
+    Batch batch;
+    {
+      const Call call{post_process, parse_special, signal_poller()};
+      nb::gil_scoped_release unlocked;
+      batch = sample_batch(*pipeline_, sources, {dropout, alpha, seed, first}, threads, call);
+    }
     return nb::make_tuple(array_from<std::int32_t>(batch.ids),
                           array_from<std::int64_t>(batch.bounds));
   }
@@ -227,6 +242,14 @@ nb::object encode_method(nb::handle tokenizer, nb::handle text, nb::handle post_
   return nb::cast<Engine&>(engine).encode(source, truth(post_process), truth(parse_special));
 }
 
+nb::object encode_or_sample(nb::handle tokenizer, nb::handle text, nb::handle post_process,
+                            nb::handle parse_special, nb::handle dropout, nb::handle seed) {
+  if (dropout.is_none() && seed.is_none())
+    return encode_method(tokenizer, text, post_process, parse_special);
+  source_of(text);  // For its error, which names no place in a list.
+  return tokenizer.attr("_encode_long")(text, post_process, parse_special, dropout, seed);
+}
+
 // `inspect` finds no signature in nanobind's functions, so one of Python's own kind stands first.
 // It takes the usual calls itself, and leaves the rest and their errors to `function`.
 PyObject* forward(PyObject* function, PyObject* const* values, Py_ssize_t count, PyObject* names) {
@@ -256,14 +279,18 @@ PyObject* forward(PyObject* function, PyObject* const* values, Py_ssize_t count,
 PyMethodDef encode_definition{
     "encode", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(forward)),
     METH_FASTCALL | METH_KEYWORDS,
-    "encode(self, text, *, add_special_tokens=True, parse_special=False)\n--\n\n"
-    "The text's ids. It yields a control token's id only with `parse_special`."};
+    "encode(self, text, *, add_special_tokens=True, parse_special=False, dropout=None, "
+    "seed=None)\n--\n\n"
+    "The text's ids. It yields a control token's id only with `parse_special`.\n\n"
+    "With `dropout`, they are a random sample of the ways to spell it, which `seed` fixes."};
 
 }  // namespace
 
 void bind_encoding(nb::module_& module) {
-  module.def("encode", encode_method, nb::arg("tokenizer"), nb::arg("text").none(), nb::kw_only(),
-             nb::arg("add_special_tokens").none() = true, nb::arg("parse_special").none() = false);
+  module.def("encode", encode_or_sample, nb::arg("tokenizer"), nb::arg("text").none(),
+             nb::kw_only(), nb::arg("add_special_tokens").none() = true,
+             nb::arg("parse_special").none() = false, nb::arg("dropout") = nb::none(),
+             nb::arg("seed") = nb::none());
   const nb::object encode =
       nb::steal(PyCFunction_New(&encode_definition, module.attr("encode").ptr()));
   if (!encode.is_valid()) throw nb::python_error();
@@ -281,6 +308,7 @@ void bind_encoding(nb::module_& module) {
       .def("encode_around", &Engine::encode_around, text, nb::arg("tokens"),
            nb::arg("as_text") = nb::tuple())
       .def("encode_many", &Engine::encode_many)
+      .def("sample_many", &Engine::sample_many)
       .def("count_many", &Engine::count_many)
       .def("encode_uint16", &Engine::encode_separated<u16>)
       .def("encode_int32", &Engine::encode_separated<std::int32_t>)

@@ -104,6 +104,19 @@ class Engine:
         threads: int,
         /,
     ) -> tuple[NDArray[np.int32], NDArray[np.int64]]: ...
+    def sample_many(
+        self,
+        texts: tuple[str | bytes, ...],
+        seams: Sequence[tuple[int, int, int]],
+        post_process: bool,
+        parse_special: bool,
+        threads: int,
+        dropout: float,
+        alpha: float,
+        seed: int,
+        first: int,
+        /,
+    ) -> tuple[NDArray[np.int32], NDArray[np.int64]]: ...
     def count_many(
         self,
         texts: tuple[str | bytes, ...],

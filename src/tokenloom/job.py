@@ -15,6 +15,7 @@ from tokenloom.datasets.assembling import claims
 from tokenloom.datasets.building import TRAINED_PREFIX, BuildJob, identity_of
 from tokenloom.datasets.chats import ChatOptions
 from tokenloom.datasets.options import SHARD_TOKENS, Writing
+from tokenloom.datasets.sampling import sampling_for
 from tokenloom.datasets.separators import frame_for
 from tokenloom.errors import InputError
 from tokenloom.io import Location, Output, shown
@@ -56,6 +57,8 @@ def run(
     shuffle: int | None = None,
     validation: float = 0.0,
     pack: int | None = None,
+    dropout: float | None = None,
+    seed: int | None = None,
     allowed_special: Iterable[str] = (),
     allowed_in_replies: Iterable[str] = (),
     special_as_text: Iterable[str] = (),
@@ -108,7 +111,8 @@ def run(
         tok = chats.applied_to(tok)
         frame_for(tok, separator, source)
         origin = identity_of(tok)
-    job = BuildJob(source, separator, writing, chats, progress)
+    sampling = sampling_for(source, tok.spec if tok else spec, dropout, seed)
+    job = BuildJob(source, separator, writing, chats, progress, sampling, seed is not None)
     shaping = {"command": "run"} | job.options() | origin
     output = _output(out, overwrite, layout, report)
     with ExitStack() as stack:

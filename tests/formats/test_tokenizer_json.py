@@ -114,7 +114,6 @@ def with_model(**changes):
         (byte_level(post_processor={"type": "Future"}), "post_processor.type"),
         (byte_level(version="2.0"), "version"),
         (with_model(type="Future"), "model.type"),
-        (with_model(dropout=0.1), "model.dropout"),
         (byte_level(post_processor={"processors": [{"type": "ByteLevel"}] * 33}), "over 32 steps"),
     ],
 )

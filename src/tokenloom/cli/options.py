@@ -34,6 +34,10 @@ ModelRevision = Annotated[
     str | None, option(takes="NAME", help="The model's branch, tag or commit on the hub.")
 ]
 Out = Annotated[str, option("-o", "--out", takes="FOLDER", help="Where to write.")]
+Dropout = Annotated[
+    float | None, option(takes="P", help="Sample encodings with this much noise, as in 0.1.")
+]
+Seed = Annotated[int | None, option(takes="N", help="Fixes the samples of --dropout.")]
 Overwrite = Annotated[bool, option("--overwrite", help="Replace earlier output.")]
 RegistryLocation = Annotated[
     str | None,
@@ -151,6 +155,8 @@ class BuildOptions:
     pack: Annotated[
         int | None, option(takes="N", help="Group whole documents into rows of at most N ids.")
     ] = None
+    dropout: Dropout = None
+    seed: Seed = None
     scheduler: Scheduler = None
 
     def keywords(self) -> dict[str, Any]:

@@ -28,6 +28,8 @@ def encode(
     loader: TokenizerOptions,
     no_add_special_tokens: options.NoAddSpecialTokens = False,
     parse_special: options.ParseSpecial = False,
+    dropout: options.Dropout = None,
+    seed: options.Seed = None,
     encoding: options.Encoding = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -36,6 +38,8 @@ def encode(
         text_in(text, encoding),
         add_special_tokens=not no_add_special_tokens,
         parse_special=parse_special,
+        dropout=dropout,
+        seed=seed,
     )
     print_ids(ids, as_json)
 

@@ -137,17 +137,23 @@ def finish(
     skipped_records: int = 0,
     skipped_files: int = 0,
     cleaning: Mapping[str, Any] | None = None,
+    profiled: bool = True,
 ) -> Manifest:
     """Write the manifest. Any of `LOG_FILES` must be in `target` by now.
 
     Each input has the fields of an `Input`. `options` and `cleaning` go into the dataset's id, so
-    they must hold no path, and nothing about workers.
+    they must hold no path, and nothing about workers. Sampled ids are not `profiled`, since any
+    release would take their difference from plain ones for drift.
     """
     writing, training = contents.writing, contents.training
     is_plain = writing.layout == "megatron" and not (
         contents.masked or writing.pack or writing.validation
     )
-    profiles = store_profiles(target, tokenizer.fingerprint, contents.token_counts)
+    profiles = (
+        store_profiles(target, tokenizer.fingerprint, contents.token_counts)
+        if profiled
+        else (None, None)
+    )
     read = store_inputs(target, inputs)
     logs = (measured(target, name) for name in LOG_FILES if (target / name).exists())
     manifest = Manifest(

@@ -22,6 +22,7 @@ from tokenloom.datasets.manifest import TokenizerIdentity
 from tokenloom.datasets.options import SHARD_TOKENS, Writing
 from tokenloom.datasets.parts import DamagedPartError, PartInfo, are_intact, read_table
 from tokenloom.datasets.profiling import profiler_for
+from tokenloom.datasets.sampling import sampling_for
 from tokenloom.datasets.separators import frame_for
 from tokenloom.errors import InputError
 from tokenloom.io import Location, Output
@@ -39,8 +40,10 @@ from tokenloom.pipeline import (
 from tokenloom.pipeline.checkpoints import SECTION_PREFIX, Checkpoints
 from tokenloom.pipeline.executor import Argument, Result, RunTasks
 from tokenloom.tokenizer import Tokenizer, require_tokenizer
+from tokenloom.tokenizer.engine.sampling import Sampling
 
 TRAINED_PREFIX = "trained-"
+_SEED_FILE = "seed"
 
 
 def build(
@@ -54,6 +57,8 @@ def build(
     shuffle: int | None = None,
     validation: float = 0.0,
     pack: int | None = None,
+    dropout: float | None = None,
+    seed: int | None = None,
     chat_template: str | None = None,
     allowed_special: Iterable[str] = (),
     allowed_in_replies: Iterable[str] = (),
@@ -68,6 +73,7 @@ def build(
     `separator` names another token than EOS. No shard holds more than `shard_tokens` ids.
     `shuffle` is a seed, `validation` a share of the documents, `pack` the length of a row, and
     `scheduler` a Dask cluster's address. The same call resumes a build that was cut short.
+    With `dropout`, each document is encoded as a random sample, which `seed` fixes.
 
     For chats, `chat_template` stands in for the tokenizer's. A special token in a reply is that
     token if it is in `allowed_in_replies` or `allowed_special`, and text if in `special_as_text`.
@@ -80,7 +86,8 @@ def build(
     )
     tok = chats.applied_to(tok)
     frame_for(tok, separator, source)
-    job = BuildJob(source, separator, writing, chats, progress)
+    sampling = sampling_for(source, tok.spec, dropout, seed)
+    job = BuildJob(source, separator, writing, chats, progress, sampling, seed is not None)
     output = Output(out, overwrite=overwrite, claims=claims(layout))
     with (
         open_executor(threads, scheduler) as executor,
@@ -105,10 +112,15 @@ class BuildJob:
     writing: Writing
     chats: ChatOptions
     progress: Progress | None
+    sampling: Sampling | None
+    # If not, the seed was drawn for this attempt, and that of an earlier one goes before it.
+    is_seeded: bool
 
     def options(self) -> dict[str, Any]:
         """Those that shape the output, with the corpus's own."""
         own = asdict(self.writing) | {"separator": self.separator}
+        if sampling := self.sampling:
+            own |= {"dropout": sampling.dropout, "seed": sampling.seed if self.is_seeded else None}
         return self.corpus.recorded_options() | own | self.chats.recorded()
 
     def write(
@@ -127,11 +139,22 @@ class BuildJob:
         corpus, writing = self.corpus, self.writing
         # Every file there has a checksum, and most are gone before the disk would have seen them.
         folder = Location(work.parts.address, synced=False)
+        if self.sampling and not self.is_seeded:
+            file = work.parts / _SEED_FILE
+            file.write_checked(seed := file.read_checked() or b"%d" % self.sampling.seed)
+            seeded = replace(self, sampling=replace(self.sampling, seed=int(seed)), is_seeded=True)
+            return seeded.write(tok, executor, work, target, also, then)
         separators = frame_for(tok, self.separator, corpus)
         if executor.cluster:
             executor.cluster.require_shared(work.folder)
         sink = PartWriter(
-            folder, tok, separators, writing.pack, bool(writing.validation), self.chats
+            folder,
+            tok,
+            separators,
+            writing.pack,
+            bool(writing.validation),
+            self.chats,
+            self.sampling,
         )
         head_start = HeadStart(folder, target, writing)
         encode = partial(self._encode, sink, executor, head_start)
@@ -174,7 +197,7 @@ class BuildJob:
                 head_start.close()
                 # The next run checks the sections' parts, and makes all others from them again.
                 for name in folder.names():
-                    if not name.startswith((SECTION_PREFIX, TRAINED_PREFIX)):
+                    if not name.startswith((SECTION_PREFIX, TRAINED_PREFIX, _SEED_FILE)):
                         (folder / name).unlink()
                 raise
             concluded.result()
@@ -191,6 +214,7 @@ class BuildJob:
             skipped_records=corpus.skipped.records,
             skipped_files=corpus.skipped.files,
             cleaning=msgspec.to_builtins(corpus.cleaned) if corpus.steps else None,
+            profiled=not self.sampling,
         )
 
     def _encode(
@@ -206,6 +230,9 @@ class BuildJob:
         # Only reading mixed records again can tell whether the files that they name have changed.
         if corpus.resume_key and not corpus.options.mixed:
             job = key_of(self.options(), identity_of(writer.tok), corpus.steps_key, sink is writer)
+            if self.sampling:
+                # Samples go by their section's number, which a change to any input may move.
+                job = key_of(job, corpus.resume_key)
             checkpoints = Checkpoints(
                 writer.folder,
                 job,

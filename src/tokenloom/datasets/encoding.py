@@ -16,6 +16,7 @@ from tokenloom.datasets import megatron
 from tokenloom.datasets.chats import ChatOptions
 from tokenloom.datasets.manifest import Separators
 from tokenloom.datasets.parts import Part, PartInfo, write_part
+from tokenloom.datasets.sampling import own_ids
 from tokenloom.errors import InputError
 from tokenloom.io import Location
 from tokenloom.pipeline import Batch, Log, Sink
@@ -25,6 +26,7 @@ from tokenloom.pipeline.log import Input
 from tokenloom.pipeline.readers.mixed import content_of
 from tokenloom.pipeline.sink import Result, Stretch, side_by_side, stretches
 from tokenloom.tokenizer import Tokenizer, engine, with_piece_cache
+from tokenloom.tokenizer.engine.sampling import Sampling
 
 # Text that is read once repays no larger piece cache. One that is soon full keeps memory level.
 _CACHE_BYTES = 40_000_000
@@ -42,8 +44,12 @@ class PartWriter(Sink[list[PartInfo]]):
     # Whether documents need the keys that put them on one side of a validation split.
     needs_keys: bool
     chats: ChatOptions
+    sampling: Sampling | None = None
 
     takes_mixed = takes_bytes = hashes_inputs = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "needs_position", bool(self.sampling))
 
     def empty(self) -> list[PartInfo]:
         return []
@@ -59,6 +65,8 @@ class PartWriter(Sink[list[PartInfo]]):
             encode = partial(chat_part, self.chats) if batch.chats else _mixed_part
             part, faults = encode(batch, self._tok, self.separators, self.pack)
             batch = log.reject(batch, faults)
+        elif sampling := self._sampling_at(batch):
+            part = _sampled_part(batch, self._tok, self.separators, sampling)
         else:
             part = _text_part(batch, self._tok, self.separators)
         if self.needs_keys:
@@ -77,9 +85,13 @@ class PartWriter(Sink[list[PartInfo]]):
                 digest.update(chunk.encode())
                 yield chunk
 
-        for stretch in stretches(batch, hashed() if self.needs_keys else chunks, self._tok):
+        sampling = self._sampling_at(batch)
+        text = hashed() if self.needs_keys else chunks
+        for number, stretch in enumerate(stretches(batch, text, self._tok)):
             keys = _keys([digest.digest()]) if stretch.last else None
-            yield partial(self._map_stretch, batch, stretch, keys)
+            yield partial(
+                self._map_stretch, batch, stretch, keys, sampling and sampling.branch(number)
+            )
 
     def reduce(self, total: list[PartInfo], later: list[PartInfo]) -> list[PartInfo]:
         total += later
@@ -92,10 +104,18 @@ class PartWriter(Sink[list[PartInfo]]):
     def _tok(self) -> Tokenizer:
         return with_piece_cache(self.tok, _CACHE_BYTES)
 
+    def _sampling_at(self, batch: Batch) -> Sampling | None:
+        section, documents = batch.position
+        return self.sampling and self.sampling.branch(section).after(documents)
+
     def _map_stretch(
-        self, batch: Batch, stretch: Stretch, keys: NDArray[np.uint64] | None
+        self,
+        batch: Batch,
+        stretch: Stretch,
+        keys: NDArray[np.uint64] | None,
+        sampling: Sampling | None,
     ) -> list[PartInfo]:
-        own = self._tok.encode_batch(stretch.parts, add_special_tokens=False, threads=1).ids
+        own = own_ids(self._tok, stretch.parts, sampling, 1).ids
         pieces = self.separators.before * stretch.first, own, self.separators.after * stretch.last
         ids = np.concatenate(pieces, dtype=_id_type(self.tok), casting="unsafe")
         part = Part(ids, np.array([len(ids)]), np.array([stretch.size]), batch.origins, keys)
@@ -127,6 +147,7 @@ class Alongside(Sink[_Both[Result]]):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "takes_bytes", self.other.takes_bytes)
+        object.__setattr__(self, "needs_position", self.writer.needs_position)
 
     def empty(self) -> _Both[Result]:
         return [], self.other.empty()
@@ -135,8 +156,8 @@ class Alongside(Sink[_Both[Result]]):
         batch, part = self.writer.encode(batch, log)
         if not batch:
             return self.empty()
-        # A chat's ids are its template's too.
-        if batch.chats:
+        # A chat's ids are its template's too, and a sample's say little of the tokenizer.
+        if batch.chats or self.writer.sampling:
             return self.writer.written(part), self.other.map(batch, log)
         own = _without_separators(part, self.writer.separators)
         return self.writer.written(part), self.other.map_ids(batch, own)
@@ -191,6 +212,16 @@ def _text_part(batch: Batch, tok: Tokenizer, separators: Separators) -> Part:
     before, after = separators.before, separators.after
     ids, ends = tok.engine.encode_between(batch.texts, before, after, _id_type(tok))
     return Part(ids, np.diff(ends, prepend=0), np.array(batch.sizes, np.int64), batch.origins)
+
+
+def _sampled_part(batch: Batch, tok: Tokenizer, separators: Separators, sampling: Sampling) -> Part:
+    own = own_ids(tok, batch.texts, sampling, 1)
+    before, after = separators.before, separators.after
+    lengths = np.diff(own.bounds) + len(before) + len(after)
+    places = np.repeat(np.c_[own.bounds[:-1], own.bounds[1:]], [len(before), len(after)], axis=1)
+    frames = np.tile(before + after, len(own))
+    ids = np.insert(own.ids, places.ravel(), frames).astype(_id_type(tok))
+    return Part(ids, lengths, np.array(batch.sizes, np.int64), batch.origins)
 
 
 def chat_part(

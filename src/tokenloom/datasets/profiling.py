@@ -20,6 +20,7 @@ from tokenloom.datasets.manifest import (
 )
 from tokenloom.datasets.parts import read_ids, read_table
 from tokenloom.datasets.planning import Choice, units
+from tokenloom.errors import InputError
 from tokenloom.io import Location
 from tokenloom.pipeline.checkpoints import once, task_name
 from tokenloom.profiles.counts import Accumulator, Counts
@@ -89,6 +90,11 @@ def store_profiles(
 
 def stored_profile(folder: Location, manifest: Manifest, split: Split) -> Profile:
     """Raises DamagedError unless the file is whole, and agrees with the manifest."""
+    if split.profile is None and manifest.options.get("dropout"):
+        raise InputError(
+            f"{folder} was built with dropout, so its ids would differ from those of the same "
+            "text, and it has no profile. Name its corpus instead, with tokenizer= (-t)."
+        )
     if split.profile is None:
         raise damaged(folder / MANIFEST_FILE, "it names no profile")
     path = folder / split.profile.name

@@ -132,6 +132,8 @@ class Batch:
     # For finding duplicates.
     signatures: list[bytes] = field(default_factory=list)
     chunks: Iterator[str] | None = None
+    # For a sink that asks: its section's number, and how many documents that gave before it.
+    position: tuple[int, int] = (0, 0)
 
     @classmethod
     def joined(cls, batches: Sequence["Batch"]) -> "Batch":

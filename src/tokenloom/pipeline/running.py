@@ -50,6 +50,7 @@ def run_sink(
     request = replace(request, utf8=utf8, hashes=sink.hashes_inputs)
     job = _Pass(sink, corpus.steps, request, corpus.redacts, checkpoints)
     sections = corpus.sections(request, cut=sink.cuts_files)
+    sections = (replace(section, number=number) for number, section in enumerate(sections))
     if not corpus.is_files:
         executor = Executor(executor.threads)
     if executor.cluster and corpus.step(CustomSteps):
@@ -114,6 +115,7 @@ class _Pass(Generic[Result]):
         reader, known = SectionReader(section, self.request, skips), iter(repeats or repeat({}))
 
         def tasks(batches: Iterator[Batch]) -> Iterator[Callable[[], tuple[Result | None, Log]]]:
+            documents = 0
             for batch, log in self._cleaned(batches, pool):
                 on_read(section, reader.bytes_read)
                 if batch and duplicates:
@@ -121,6 +123,9 @@ class _Pass(Generic[Result]):
                     batch = without_repeats(batch, repeats[-1], log)
                 elif batch:
                     batch = without_repeats(batch, next(known, {}), log)
+                if sink.needs_position:
+                    batch = replace(batch, position=(section.number, documents))
+                    documents += len(batch)
                 if batch and batch.chunks is None:
                     yield partial(_with_log, partial(sink.map, batch, log), log)
                     continue

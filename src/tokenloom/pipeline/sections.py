@@ -36,6 +36,8 @@ class Section:
     texts: Iterable[str] | None = None
     # How many lines of its file lie before the span. Unless that is known, its own count from 1.
     lines_before: int | None = None
+    # Among the sections of a pass.
+    number: int = 0
 
     @property
     def size(self) -> int:

@@ -29,6 +29,8 @@ class Sink(ABC, Generic[Result]):
     label: str | None = None
     # Whether it reads `batch.fields`, which is slower to fill and otherwise empty.
     needs_fields = False
+    # Whether it reads `batch.position`.
+    needs_position = False
     # Only a sink that says so gets mixed records, so that none overlooks their media.
     takes_mixed = False
     # Whether texts may come as UTF-8 bytes, which spares decoding them.

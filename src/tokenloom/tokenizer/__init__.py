@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tokenloom.tokenizer.engine.decoding.stream import DecodeStream
     from tokenloom.tokenizer.engine.healing.healed import Healed
     from tokenloom.tokenizer.engine.offsets import Encoding, Unit
+    from tokenloom.tokenizer.engine.sampling import Sampling
     from tokenloom.tokenizer.spec import Spec
 
 
@@ -46,16 +47,33 @@ class Tokenizer:
     if TYPE_CHECKING:
 
         def encode(
-            self, text: str | bytes, *, add_special_tokens: bool = True, parse_special: bool = False
+            self,
+            text: str | bytes,
+            *,
+            add_special_tokens: bool = True,
+            parse_special: bool = False,
+            dropout: float | None = None,
+            seed: int | None = None,
         ) -> list[int]:
-            """The text's ids. It yields a control token's id only with `parse_special`."""
+            """The text's ids. It yields a control token's id only with `parse_special`.
+
+            With `dropout`, they are a random sample of the ways to spell it, which `seed` fixes.
+            """
 
     else:
         encode = _kernel.encode_method
 
-    def _encode_long(self, text: str | bytes, post_process: bool, parse_special: bool) -> list[int]:
-        """The kernel's `encode` hands over here, for a text that is worth cutting."""
-        batch = self.engine.encode_batch((text,), post_process, parse_special, None)
+    def _encode_long(
+        self,
+        text: str | bytes,
+        post_process: bool,
+        parse_special: bool,
+        dropout: float | None = None,
+        seed: int | None = None,
+    ) -> list[int]:
+        """The kernel's `encode` hands over here, for a sample or a text that is worth cutting."""
+        sampling = _sampling(dropout, seed)
+        batch = self.engine.encode_batch((text,), post_process, parse_special, None, sampling)
         return self._engine.to_list(batch.ids)
 
     def count(
@@ -72,12 +90,16 @@ class Tokenizer:
         *,
         add_special_tokens: bool = True,
         parse_special: bool = False,
+        dropout: float | None = None,
+        seed: int | None = None,
         threads: int | None = None,
     ) -> Batch:
         """Every text's ids in one array, using all cores unless `threads` says otherwise."""
         if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
             raise InputError("encode_batch takes a list of texts. For one text, use encode.")
-        return self.engine.encode_batch(tuple(texts), add_special_tokens, parse_special, threads)
+        return self.engine.encode_batch(
+            tuple(texts), add_special_tokens, parse_special, threads, _sampling(dropout, seed)
+        )
 
     def encode_with_offsets(
         self,
@@ -215,6 +237,14 @@ class Tokenizer:
 
     def __repr__(self) -> str:
         return f"<Tokenizer of {self.vocab_size} ids>"
+
+
+def _sampling(dropout: float | None, seed: int | None) -> Sampling | None:
+    if dropout is None and seed is None:
+        return None
+    from tokenloom.tokenizer.engine.sampling import Sampling
+
+    return Sampling.of(dropout, seed)
 
 
 def with_piece_cache(tok: Tokenizer, most_bytes: int) -> Tokenizer:

@@ -15,7 +15,15 @@ from tokenloom.tokenizer.spec.models import BPE, Model, PieceKind, SentencePiece
 from tokenloom.tokenizer.spec.vocabulary import control_ids, tokens_by_id
 
 # Every other field is an option, so that one added later cannot go unnoticed.
-_COMPARED_APART = ("tokens", "merges", "scores", "kinds", "ignore_merges", "target_files")
+_COMPARED_APART = (
+    "tokens",
+    "merges",
+    "scores",
+    "kinds",
+    "ignore_merges",
+    "target_files",
+    "dropout",
+)
 
 
 def model_changes(old: Spec, new: Spec, ids: Ids) -> Iterator[Change]:
@@ -33,6 +41,9 @@ def model_changes(old: Spec, new: Spec, ids: Ids) -> Iterator[Change]:
     if isinstance(a, BPE) and isinstance(b, BPE):
         merges = list(_merges(old, a, b, in_place))
         yield from merges
+        if a.dropout != b.dropout:
+            stated = f"was {a.dropout or 0}, and is {b.dropout or 0}"
+            yield Change("model", False, f"The stated dropout {stated}. Other libraries apply it.")
         if a.ignore_merges != b.ignore_merges:
             sound = in_place and not any(change.breaking for change in merges)
             yield _lookup(b.ignore_merges, sound and _reaches_all(old if b.ignore_merges else new))

@@ -110,6 +110,8 @@ def compile_backend(backend: Any) -> Compiled:
 
 def _tables_of(parts: dict[str, msgspec.Raw]) -> table_cache.Tables:
     validate(spec := tokenizer_json.parse(Fields(parts)))
+    if isinstance(spec.model, models.BPE) and spec.model.dropout:
+        raise UnsupportedError("model.dropout: BPE dropout is left to the library's own generator.")
     return compile_tables(spec) | {"spec": msgspec.msgpack.encode(spec)}
 
 

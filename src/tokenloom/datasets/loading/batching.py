@@ -12,6 +12,7 @@ from tokenloom.datasets.loading.plan import BatchPlan
 from tokenloom.datasets.loading.stored import Batches
 from tokenloom.datasets.loading.streaming import BUFFER_TOKENS, BatchStream
 from tokenloom.datasets.manifest import read_manifest
+from tokenloom.datasets.sampling import sampling_for
 from tokenloom.errors import InputError, TokenloomError
 from tokenloom.io import Location, is_web
 from tokenloom.io.records import TOKENS_FOLDER
@@ -36,6 +37,8 @@ def batches(
     pad_id: int | None = None,
     tokenizer: Tokenizer | None = None,
     separator: str | None = None,
+    dropout: float | None = None,
+    seed: int | None = None,
     chat_template: str | None = None,
     allowed_special: Iterable[str] = (),
     allowed_in_replies: Iterable[str] = (),
@@ -47,7 +50,8 @@ def batches(
 
     A row is `window` ids, or else a document or a packed row. `shuffle` is a seed. There is one
     epoch, unless `steps` sets the length; `start` is the step to resume at. A corpus needs a
-    `tokenizer`, and is shuffled `buffer_tokens` at a time. See docs/loading.md.
+    `tokenizer`, and is shuffled `buffer_tokens` at a time. With `dropout`, each of its epochs
+    is a fresh sample, which `seed` fixes. See docs/loading.md.
     """
     plan = BatchPlan(
         batch_size=batch_size,
@@ -65,11 +69,11 @@ def batches(
     )
     lists = allowed_special, allowed_in_replies, special_as_text
     if isinstance(source, Dataset | Mapping):
-        for_corpus = tokenizer, separator, buffer_tokens, threads, chat_template
+        for_corpus = tokenizer, separator, buffer_tokens, threads, chat_template, dropout, seed
         if any(option is not None for option in for_corpus) or any(lists):
             raise InputError(
                 "A dataset is encoded already. Leave out tokenizer, separator, buffer_tokens, "
-                "threads and the options for chats, which are for a corpus."
+                "threads, dropout, seed and the options for chats, which are for a corpus."
             )
         return Batches({source: 1} if isinstance(source, Dataset) else source, plan)
     if isinstance(source, list | tuple | set) and any(isinstance(s, Dataset) for s in source):
@@ -86,7 +90,13 @@ def batches(
     buffer_tokens = whole_number("buffer_tokens", buffer_tokens, 1, flag=False)
     corpus = as_corpus(source)
     chats = ChatOptions.of(corpus, chat_template, *lists)
-    return BatchStream(corpus, tokenizer, plan, separator, chats, buffer_tokens, threads)
+    sampling = sampling_for(corpus, tokenizer.spec, dropout, seed)
+    if sampling and seed is None and (plan.start or plan.world_size > 1):
+        raise InputError(
+            "With dropout, ranks and a resumed run get the same rows only from the same seed. "
+            "Give one, as in seed=0."
+        )
+    return BatchStream(corpus, tokenizer, plan, separator, chats, buffer_tokens, threads, sampling)
 
 
 def _refuse_dataset_folder(source: CorpusLike) -> None:

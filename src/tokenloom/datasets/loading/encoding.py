@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
-from functools import partial
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -16,18 +15,25 @@ from tokenloom.datasets.encoding import chat_part
 from tokenloom.datasets.loading.collating import Example
 from tokenloom.datasets.manifest import Separators
 from tokenloom.datasets.mixed import encode_records
+from tokenloom.datasets.sampling import own_ids
 from tokenloom.pipeline import Corpus
 from tokenloom.pipeline.sink import stretches
 
 if TYPE_CHECKING:
     from tokenloom.tokenizer import Tokenizer
+    from tokenloom.tokenizer.engine.sampling import Sampling
 
 # Consecutive ids, and whether they end a document.
 Piece = tuple[Example, bool]
 
 
 def pieces(
-    corpus: Corpus, tok: Tokenizer, separators: Separators, chats: ChatOptions, threads: int | None
+    corpus: Corpus,
+    tok: Tokenizer,
+    separators: Separators,
+    chats: ChatOptions,
+    threads: int | None,
+    sampling: Sampling | None,
 ) -> Generator[Piece]:
     """One pass, in which a long document comes in several pieces."""
     if corpus.chat:
@@ -42,17 +48,19 @@ def pieces(
                 for ids in records.values():
                     yield Example(np.concatenate([before, ids, after])), True
         return
-    encode = partial(tok.encode_batch, add_special_tokens=False, threads=threads)
     with closing(corpus.batches()) as stream:
         for batch in stream:
             if batch.chunks is None:
-                yield from (
-                    (Example(np.concatenate([before, r, after])), True) for r in encode(batch.texts)
-                )
-                continue
-            for each in stretches(batch, batch.chunks, tok):
-                framed = [before] * each.first + [encode(each.parts).ids] + [after] * each.last
-                yield Example(np.concatenate(framed)), each.last
+                for ids in own_ids(tok, batch.texts, sampling, threads):
+                    yield Example(np.concatenate([before, ids, after])), True
+            else:
+                for number, each in enumerate(stretches(batch, batch.chunks, tok)):
+                    ids = own_ids(
+                        tok, each.parts, sampling and sampling.branch(number), threads
+                    ).ids
+                    framed = [before] * each.first + [ids] + [after] * each.last
+                    yield Example(np.concatenate(framed)), each.last
+            sampling = sampling and sampling.after(len(batch))
 
 
 def documents(stream: Iterable[Piece], max_length: int | None) -> Iterator[Example]:

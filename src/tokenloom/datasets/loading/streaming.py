@@ -20,6 +20,7 @@ from tokenloom.pipeline import Corpus
 
 if TYPE_CHECKING:
     from tokenloom.tokenizer import Tokenizer
+    from tokenloom.tokenizer.engine.sampling import Sampling
 
 BUFFER_TOKENS = 1 << 24
 # A row costs about as much memory as this many ids, however short it is.
@@ -43,13 +44,14 @@ class BatchStream:
         chats: ChatOptions,
         buffer_tokens: int,
         threads: int | None,
+        sampling: Sampling | None,
     ) -> None:
         if plan.window and corpus.chat:
             raise windows_of_chats(corpus)
         tok = chats.applied_to(tok)
         self._corpus, self._tok, self._plan, self._chats = corpus, tok, plan, chats
         self._separators = frame_for(tok, separator, corpus)
-        self._buffer_tokens, self._threads = buffer_tokens, threads
+        self._buffer_tokens, self._threads, self._sampling = buffer_tokens, threads, sampling
         # torch iterates only over its own kind, and is too slow to import for those without it.
         if torch_data := sys.modules.get(_TORCH_DATA):
             torch_data.IterableDataset.register(BatchStream)
@@ -104,8 +106,9 @@ class BatchStream:
     def _rows(self) -> Generator[Example]:
         plan = self._plan
         for epoch in itertools.count(plan.epoch) if plan.steps else [plan.epoch]:
+            sampling = self._sampling and self._sampling.branch(epoch)
             stream = encoding.pieces(
-                self._corpus, self._tok, self._separators, self._chats, self._threads
+                self._corpus, self._tok, self._separators, self._chats, self._threads, sampling
             )
             with closing(stream):
                 if plan.window:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from tokenloom.tokenizer.engine.controls import Controls
     from tokenloom.tokenizer.engine.healing import Healer
     from tokenloom.tokenizer.engine.offsets import Encoding
+    from tokenloom.tokenizer.engine.sampling import Sampling
     from tokenloom.tokenizer.engine.trimming import Trimmer
     from tokenloom.tokenizer.spec import Spec
     from tokenloom.tokenizer.spec.vocabulary import Vocabulary
@@ -84,12 +85,23 @@ class Engine:
         return twin
 
     def encode_batch(
-        self, texts: tuple[Any, ...], post_process: bool, parse_special: bool, threads: int | None
+        self,
+        texts: tuple[Any, ...],
+        post_process: bool,
+        parse_special: bool,
+        threads: int | None,
+        sampling: Sampling | None = None,
     ) -> Batch:
+        call = bool(post_process), bool(parse_special), thread_count(threads)
         seams = self.find_seams(texts)
-        ids, bounds = self.kernel.encode_many(
-            texts, seams, bool(post_process), bool(parse_special), thread_count(threads)
-        )
+        if sampling:
+            # Seams shape a sample, so a text has the same ones whatever else is in its batch.
+            seams = [seam for seam in seams if len(texts[seam[0]]) > _kernel.LONG_TEXT]
+            ids, bounds = self.sampler.sample_many(
+                texts, seams, *call, sampling.dropout, sampling.alpha, sampling.seed, sampling.first
+            )
+        else:
+            ids, bounds = self.kernel.encode_many(texts, seams, *call)
         if seams:
             import numpy as np
 
@@ -201,6 +213,12 @@ class Engine:
         from tokenloom.tokenizer.engine.healing import Healer
 
         return Healer(self.kernel, self.spec, self.controls.flags.tolist())
+
+    @cached_property
+    def sampler(self) -> _kernel.Engine:
+        from tokenloom.tokenizer.engine.sampling import sampler_for
+
+        return sampler_for(self.kernel, self.spec)
 
     @cached_property
     def trimmer(self) -> Trimmer:

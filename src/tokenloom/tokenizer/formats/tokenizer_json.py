@@ -328,7 +328,7 @@ def _write_model(model: Model) -> dict[str, Any]:
             tokens = model.tokens
             return {
                 "type": "BPE",
-                "dropout": None,
+                "dropout": model.dropout or None,
                 "unk_token": None if model.unk_id is None else tokens[model.unk_id],
                 "continuing_subword_prefix": model.continuing_prefix or None,
                 "end_of_word_suffix": model.end_suffix or None,
@@ -372,10 +372,9 @@ def _type_by_shape(model: Fields) -> str:
 
 
 def _read_bpe(model: Fields, byte_level: bool) -> BPE:
-    if dropout := model.get("dropout", float, None):
-        raise UnsupportedError(
-            f"model.dropout: a BPE dropout of {dropout} makes the ids random. Set it to null."
-        )
+    dropout = model.get("dropout", float, None)
+    if dropout and not 0 < dropout <= 1:
+        raise InputError(f"model.dropout: {dropout} is not from 0 to 1. Set it to null.")
     tokens = _read_vocab(model)
     unknown = model.get("unk_token", str, None)
     if (merges := regular_merges(model.values.get("merges", b""), tokens)) is None:
@@ -390,6 +389,7 @@ def _read_bpe(model: Fields, byte_level: bool) -> BPE:
         ignore_merges=model.get("ignore_merges", bool, False),
         continuing_prefix=model.get("continuing_subword_prefix", str, ""),
         end_suffix=model.get("end_of_word_suffix", str, ""),
+        dropout=dropout or msgspec.UNSET,
     )
     # tokenizers fails on the first unknown character. Without an id we would drop it in silence.
     if unknown is not None and bpe.unk_id is None and not _spells_any_text(bpe, byte_level):

@@ -4,7 +4,7 @@ from enum import IntEnum
 from functools import cached_property
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from tokenloom import _kernel
 
@@ -23,6 +23,8 @@ class BPE(_Model, frozen=True, dict=True):
     ignore_merges: bool = False
     continuing_prefix: str = ""
     end_suffix: str = ""
+    # What its file states, kept only to be saved again. Unset, it leaves a packed Spec as it was.
+    dropout: float | UnsetType = UNSET
 
     @cached_property
     def merge_rows(self) -> tuple[bytes, bool]:

@@ -10,6 +10,7 @@ from msgspec import Struct
 from tokenloom import _kernel, unicode
 from tokenloom.errors import UnsupportedError
 from tokenloom.tokenizer.engine.compiling import normalizing
+from tokenloom.tokenizer.engine.compiling.dropout import compile_for_dropout
 from tokenloom.tokenizer.engine.compiling.models import CompiledModel, compile_model
 from tokenloom.tokenizer.engine.compiling.packing import (
     NONE,
@@ -47,11 +48,11 @@ class _Parts(Struct, frozen=True):
     model: CompiledModel
 
 
-def compile_encoding(spec: Spec) -> dict[str, bytes | int]:
+def compile_encoding(spec: Spec, *, sampled: bool = False) -> dict[str, bytes | int]:
     for name, steps in (("normalizers", spec.normalizers), ("splitters", spec.splitters)):
         if len(steps) > _MOST_STEPS:
             raise UnsupportedError(f"{name}: there are over {_MOST_STEPS} steps. Use fewer.")
-    parts = _parts_of(spec)
+    parts = _parts_of(spec, sampled)
     stages = parts.stages
     if parts.model.cuts and not any(stage.yields_words for stage in stages):
         stages = [*stages, parts.model.cuts]
@@ -104,7 +105,7 @@ def _normalizer(steps: tuple[normalizers.Normalizer, ...]) -> _kernel.Engine:
     return _kernel.Engine(compile_encoding(bare), find_matches, 0)
 
 
-def _parts_of(spec: Spec) -> _Parts:
+def _parts_of(spec: Spec, sampled: bool) -> _Parts:
     if isinstance(spec.model, models.SentencePiece):
         from tokenloom.tokenizer.engine.compiling.sentencepiece import compile_sentencepiece
 
@@ -121,7 +122,9 @@ def _parts_of(spec: Spec) -> _Parts:
         normalizing.compile_normalizers(spec.normalizers),
         [(_normalized_content(spec, t), t) for t in spec.added_tokens if t.normalized],
         stages,
-        compile_model(spec.model, spelling),
+        compile_for_dropout(spec.model, spelling)
+        if sampled and isinstance(spec.model, models.BPE)
+        else compile_model(spec.model, spelling),
     )
 
 

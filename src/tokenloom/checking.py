@@ -9,7 +9,8 @@ from tokenloom.io import Location
 from tokenloom.models.check import run_checks
 from tokenloom.models.check.files import Files, read_files
 from tokenloom.models.check.model import OwnTokenizer, model_of
-from tokenloom.models.check.results import Check
+from tokenloom.models.check.results import Check, Unchecked, UnderTrained
+from tokenloom.models.check.under_trained import under_trained
 from tokenloom.models.check.target import TARGETS, Target
 from tokenloom.models.checkpoints import Checkpoint, open_checkpoint
 from tokenloom.registry.loading import load
@@ -25,14 +26,16 @@ def check(
     model: str | os.PathLike[str] | None = None,
     dataset: Dataset | str | os.PathLike[str] | None = None,
     target: Target | None = None,
+    weights: bool = True,
     revision: str | None = None,
     model_revision: str | None = None,
 ) -> Check:
     """List what is wrong with a tokenizer, alone and against a model and a dataset.
 
     `tokenizer` is a Tokenizer or, so that its files are checked too, anything that `load` takes.
-    `model` is a folder or a hub id, whose weights are not read. `target` is an engine that must
-    give the same ids. The result is true when there is no error. docs/check.md defines the checks.
+    `model` is a folder or a hub id. Of its weights only the embedding is read, to list under-trained
+    tokens, and with `weights=False` nothing. `target` is an engine that must give the same ids.
+    The result is true when there is no error. docs/check.md defines the checks.
     """
     if model is None and model_revision is not None:
         raise InputError("model_revision (--model-revision) needs a model. Name one.")
@@ -40,13 +43,16 @@ def check(
         raise InputError(f"{target!r:.80} is not a target. Choose {', '.join(TARGETS)}.")
     tok, files = _open(tokenizer, revision)
     facts = None
+    rare: tuple[UnderTrained, ...] | Unchecked = ()
     if model is not None:
         checkpoint = open_checkpoint(model, revision=model_revision)
-        facts = model_of(checkpoint, _own_tokenizer(checkpoint))
+        facts = model_of(checkpoint, own := _own_tokenizer(checkpoint))
+        if weights:
+            rare = under_trained(own.tok or tok, checkpoint)
     if isinstance(dataset, Dataset):
         dataset = dataset.path
     manifest = None if dataset is None else read_manifest(Location(dataset))
-    return run_checks(tok, files, facts, manifest, target)
+    return run_checks(tok, files, facts, manifest, target, rare)
 
 
 def _open(

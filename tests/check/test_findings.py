@@ -17,7 +17,11 @@ CHATML = "{% for m in messages %}<|im_start|>{{ m.role }}{{ m.content }}<|im_end
 def test_a_faultless_model_has_no_findings(model):
     result = tl.check(model, model=model)
     assert result.findings == ()
-    assert [skipped.check for skipped in result.unchecked] == ["dataset", "template"]
+    assert [skipped.check for skipped in result.unchecked] == [
+        "dataset",
+        "template",
+        "under_trained",
+    ]
     assert len(result.passed) == 7
 
 

@@ -33,19 +33,22 @@ def on_hub(name):
 
 @pytest.mark.parametrize("name", WARNINGS)
 def test_a_model_passes_with_its_own_tokenizer(name, found):
-    findings = found(on_hub(name), model=on_hub(name))
+    findings = found(on_hub(name), model=on_hub(name), weights=False)
     assert set(findings) == {("warning", check) for check in WARNINGS[name]}
 
 
 @pytest.mark.parametrize(("tokenizer", "model"), list(itertools.permutations(NAMES, 2)))
 def test_every_crossed_pair_fails(tokenizer, model, found):
-    assert found(on_hub(tokenizer), model=on_hub(model))[0] == ("error", "fingerprint")
+    assert found(on_hub(tokenizer), model=on_hub(model), weights=False)[0] == (
+        "error",
+        "fingerprint",
+    )
 
 
 def test_weights_are_not_downloaded(tmp_path, monkeypatch):
     name = on_hub("t5")
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
-    assert "rows" in tl.check(name, model=name).passed
+    assert "rows" in tl.check(name, model=name, weights=False).passed
     files = [file for file in Path(tmp_path).rglob("*") if file.is_file()]
     assert 10**6 < sum(file.stat().st_size for file in files) < 10**7
 

@@ -26,13 +26,14 @@ from tokenloom.cli.progress import progress_bars
 from tokenloom.cli.terminal import print_json, print_line, print_rows, printable, tell
 from tokenloom.errors import InputError
 from tokenloom.models import resizing, searching
-from tokenloom.models.check.results import Check
+from tokenloom.models.check.results import Check, some
 from tokenloom.models.text_encoder import Encoder
 from tokenloom.registry.loading import load
 
 # One vector says less about a longer passage.
 _CHUNK_TOKENS = 256
 _SHOWN_CHARACTERS = 300
+_SHOWN_TOKENS = 20
 
 
 def check(
@@ -48,6 +49,9 @@ def check(
         str | None,
         Option(metavar="llama.cpp|tiktoken|sentencepiece", help="An engine to ship it to."),
     ] = None,
+    no_weights: Annotated[
+        bool, Option("--no-weights", help="Do not read the embedding for under-trained tokens.")
+    ] = False,
     revision: options.Revision = None,
     model_revision: options.ModelRevision = None,
     as_json: options.AsJson = False,
@@ -61,6 +65,7 @@ def check(
         model=model,
         dataset=dataset,
         **given(target=target),
+        weights=not no_weights,
         revision=revision,
         model_revision=model_revision,
     )
@@ -76,6 +81,12 @@ def _lines(found: Check) -> list[str]:
     lines = []
     for finding in found.findings:
         lines += [f"{finding.severity} [{finding.check}] {finding.message}", f"  {finding.remedy}"]
+    if rare := found.under_trained:
+        shown = some([f"{token.text!r:.40}" for token in rare], _SHOWN_TOKENS)
+        lines += [
+            f"note [under_trained] The model hardly saw {counted(len(rare), 'token')}: {shown}.",
+            "  It may answer oddly to text that holds one. --json lists them all, for prune --drop.",
+        ]
     by_reason: dict[str, list[str]] = {}
     for skipped in found.unchecked:
         by_reason.setdefault(skipped.reason, []).append(skipped.check)

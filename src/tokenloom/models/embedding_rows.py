@@ -154,12 +154,15 @@ class OldRows:
         return self.source.tensor.start + row * self._row_bytes
 
     def _numbers(self, first: int, count: int) -> Numbers:
-        dtype = self.source.tensor.dtype
         data = _read(self.file, self._start(first), count * self._row_bytes)
-        values = np.frombuffer(data, STORED_AS[dtype]).reshape(count, -1)
-        if dtype == "BF16":
-            values = (values.astype(np.uint32) << 16).view(np.float32)
-        return values.astype(np.float64)
+        return as_numbers(data, self.source.tensor.dtype).reshape(count, -1)
+
+
+def as_numbers(data: bytes, dtype: str) -> Numbers:
+    values = np.frombuffer(data, STORED_AS[dtype])
+    if dtype == "BF16":
+        values = (values.astype(np.uint32) << 16).view(np.float32)
+    return values.astype(np.float64)
 
 
 def _runs(origins: Sequence[Origin]) -> Iterator[range | Mapping[int, int]]:

@@ -1,9 +1,13 @@
 """A model's files, in a folder or on the hub, behind the same calls."""
 
 import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from typing import Any, BinaryIO
 
-from tokenloom.errors import InputError
+from tokenloom.errors import InputError, TokenloomError
 from tokenloom.tokenizer.formats.locating import MODEL_CONFIG, Sources, sources_at
 
 
@@ -45,18 +49,71 @@ class ModelFiles:
 
         Raises FileNotFoundError if the model has no such file.
         """
-        if self.repository is not None and not self.is_here(name):
-            from huggingface_hub import constants
+        if self._is_fetched(name):
+            with self._range_on_hub(name, 0, count) as got:
+                # A server that ignores the range starts on the whole file, and is cut off.
+                size = got.headers.get("Content-Range") or got.headers["Content-Length"]
+                return next(got.iter_bytes(count), b""), int(size.rpartition("/")[2])
+        with self._opened(name) as file:
+            return file.read(count), os.fstat(file.fileno()).st_size
 
-            if not constants.HF_HUB_OFFLINE:
-                return _beginning_on_hub(self.repository, name, self.commit, count)
+    def blocks(self, name: str, start: int, size: int, block: int) -> Iterator[bytes]:
+        """A range in blocks of that many bytes, without downloading the rest. Raises as `beginning`."""
+        with ExitStack() as stack:
+            if self._is_fetched(name):
+                got = stack.enter_context(self._range_on_hub(name, start, size))
+                if "Content-Range" not in got.headers:
+                    raise TokenloomError(
+                        f"The hub did not send a part of {name}. Download {self.repository} first."
+                    )
+                parts = got.iter_bytes(block)
+            else:
+                file = stack.enter_context(self._opened(name))
+                file.seek(start)
+                parts = iter(partial(file.read, block), b"")
+            for left in range(size, 0, -block):
+                if len(data := next(parts, b"")[:left]) < min(left, block):
+                    raise InputError(f"{name} got shorter while it was read. Try again.")
+                yield data
+
+    def _is_fetched(self, name: str) -> bool:
+        if self.repository is None or self.is_here(name):
+            return False
+        from huggingface_hub import constants
+
+        return not constants.HF_HUB_OFFLINE
+
+    @contextmanager
+    def _opened(self, name: str) -> Iterator[BinaryIO]:
         if (path := self.path(name)) is None:
             raise FileNotFoundError(name)
         try:
             with open(path, "rb") as file:
-                return file.read(count), os.fstat(file.fileno()).st_size
+                yield file
         except OSError as error:
             raise InputError(f"{error.strerror}. Check its permissions.") from None
+
+    @contextmanager
+    def _range_on_hub(self, name: str, start: int, size: int) -> Iterator[Any]:
+        from huggingface_hub import get_session, hf_hub_url
+        from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
+
+        from tokenloom.tokenizer.formats import hub
+
+        assert self.repository is not None
+        url = hf_hub_url(self.repository, name, revision=self.commit)
+        wanted = {"Range": f"bytes={start}-{start + size - 1}", "Accept-Encoding": "identity"}
+        with (
+            hub.explaining(self.repository, name, self.commit),
+            get_session().stream(
+                "GET", url, headers=build_hf_headers() | wanted, follow_redirects=True, timeout=60
+            ) as got,
+        ):
+            if got.status_code != 404:
+                hf_raise_for_status(got)
+                yield got
+                return
+        raise FileNotFoundError(name)
 
 
 def find_model(model: str | os.PathLike[str], revision: str | None = None) -> ModelFiles:
@@ -80,28 +137,3 @@ def find_model(model: str | os.PathLike[str], revision: str | None = None) -> Mo
             "repository run `hf auth login`."
         )
     return ModelFiles(os.path.dirname(config), path)
-
-
-def _beginning_on_hub(repository: str, name: str, commit: str, count: int) -> tuple[bytes, int]:
-    from huggingface_hub import get_session, hf_hub_url
-    from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
-
-    from tokenloom.tokenizer.formats import hub
-
-    url = hf_hub_url(repository, name, revision=commit)
-    headers = build_hf_headers() | {"Range": f"bytes=0-{count - 1}", "Accept-Encoding": "identity"}
-    with (
-        hub.explaining(repository, name, commit),
-        get_session().stream("GET", url, headers=headers, follow_redirects=True, timeout=60) as got,
-    ):
-        if got.status_code != 404:
-            hf_raise_for_status(got)
-            # A server that ignores the range starts on the whole file, and is cut off.
-            size = got.headers.get("Content-Range") or got.headers["Content-Length"]
-            data = bytearray()
-            for block in got.iter_bytes():
-                data += block
-                if len(data) >= count:
-                    break
-            return bytes(data[:count]), int(size.rpartition("/")[2])
-    raise FileNotFoundError(name)

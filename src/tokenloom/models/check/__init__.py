@@ -18,7 +18,16 @@ from tokenloom.models.check.model import (
     role_findings,
     row_findings,
 )
-from tokenloom.models.check.results import Check, Finding, Outcome, Unchecked, error, some, warning
+from tokenloom.models.check.results import (
+    Check,
+    Finding,
+    Outcome,
+    Unchecked,
+    UnderTrained,
+    error,
+    some,
+    warning,
+)
 from tokenloom.models.check.target import Target, target_findings
 from tokenloom.models.check.template import template_findings
 from tokenloom.tokenizer import Tokenizer
@@ -27,7 +36,7 @@ from tokenloom.tokenizer.spec.byte_level import ALPHABET, BYTE_TOKENS, TEXT_BYTE
 
 _MODEL_CHECKS = ("fingerprint", "rows", "special_tokens", "context_length")
 _FILE_CHECKS = ("padding_truncation", "rebuild")
-_CHECKS = (*_MODEL_CHECKS, "dataset", "template", "bytes", *_FILE_CHECKS, "target")
+_CHECKS = (*_MODEL_CHECKS, "dataset", "template", "bytes", *_FILE_CHECKS, "target", "under_trained")
 
 _REMEDY = "Run `tokenloom report` on your corpus to see how much text is lost."
 
@@ -38,6 +47,7 @@ def run_checks(
     model: Model | None,
     dataset: Manifest | None,
     target: Target | None = None,
+    rare: tuple[UnderTrained, ...] | Unchecked = (),
 ) -> Check:
     outcomes = [*_against_model(tok, model), *_in_files(tok, files, model)]
     if dataset is None:
@@ -51,7 +61,10 @@ def run_checks(
     outcomes += byte_findings(tok.spec)
     if target is not None:
         outcomes += target_findings(tok, target)
-    checks = [name for name in _CHECKS if name != "target" or target]
+    if isinstance(rare, Unchecked):
+        outcomes.append(rare)
+    # Nearly every model has some under-trained tokens, so they are listed and not judged.
+    checks = [name for name in _CHECKS[:-1] if name != "target" or target]
     outcomes.sort(key=lambda outcome: _CHECKS.index(outcome.check))
     findings = [outcome for outcome in outcomes if isinstance(outcome, Finding)]
     findings.sort(key=lambda finding: finding.severity != "error")
@@ -61,6 +74,7 @@ def run_checks(
         findings=tuple(findings),
         passed=tuple(name for name in checks if all(o.check != name for o in outcomes)),
         unchecked=tuple(outcome for outcome in outcomes if isinstance(outcome, Unchecked)),
+        under_trained=() if isinstance(rare, Unchecked) else rare,
     )
 
 

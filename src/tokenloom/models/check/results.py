@@ -21,6 +21,13 @@ class Unchecked(Struct, frozen=True):
     reason: str
 
 
+class UnderTrained(Struct, frozen=True):
+    id: int
+    text: str
+    # 1 for the median token, and near 0 for one that was never seen.
+    score: float
+
+
 Outcome = Finding | Unchecked
 
 
@@ -32,6 +39,7 @@ class Check(Struct, frozen=True):
     findings: tuple[Finding, ...]
     passed: tuple[str, ...]
     unchecked: tuple[Unchecked, ...]
+    under_trained: tuple[UnderTrained, ...] = ()
     format_version: int = FORMAT_VERSION
 
     @property

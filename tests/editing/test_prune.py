@@ -94,6 +94,7 @@ def test_named_tokens_count_towards_the_size_and_needed_ones_are_refused():
     new = tl.prune(old, text, vocab_size=400, drop=[" return", " selfish"])
     assert new.vocab_size == 400 and new.count(" return") > 1 and new.count(" selfish") > 1
     assert new.count("selfish") == 1
+    assert "return" not in str(new.provenance)
     for token, message in [
         ("a", "always stay"),
         ("<|endoftext|>", "always stay"),

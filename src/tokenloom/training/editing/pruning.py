@@ -73,7 +73,8 @@ def prune(
         pruned = finished(tok, _renumbered(spec, model, new_ids), list(new_ids))
         later_uses, _ = count_uses(text, pruned, "measuring", executor, progress)
     facts = {
-        "options": {"vocab_size": vocab_size} | ({"drop": list(drop)} if drop else {}),
+        # A token may be dropped because it is private, so its text is not recorded.
+        "options": {"vocab_size": vocab_size} | ({"drop": sorted(named)} if drop else {}),
         **({} if corpus is None else {"corpus": record}),
         "before": cost_of(uses, tok),
         "after": cost_of(later_uses, pruned),

@@ -39,7 +39,7 @@ def assert_read_alike(tok, folder):
 def test_the_last_fifth_may_cross_spaces_and_saves_tokens(wide, tmp_path):
     widths = [len(text.split()) for text in texts_of(wide)]
     assert (len(widths), max(widths[:2000]), max(widths)) == (2500, 1, 4)
-    assert not any(": " in text for text in texts_of(wide))
+    assert not any(": " in text or "\n" in text.rstrip() for text in texts_of(wide))
     assert tokens_for(wide) < 0.95 * tokens_for(train(SEEN, vocab_size=2500))
     assert_read_alike(wide, tmp_path / "wide")
 
@@ -65,6 +65,29 @@ def test_digits_and_cut_terms_hold_beside_superwords(options, groups, tmp_path):
     pieces = [tok.decode([i]) for i in tok.encode(text)]
     assert pieces[-len(groups) :] == groups and {" GPT-4", " machine learning"} < set(pieces)
     assert_read_alike(tok, tmp_path / "tok")
+
+
+def test_a_cut_term_is_found_beside_symbols_that_would_merge_with_its_letters(tmp_path):
+    texts, terms = ["(each (either _mean _most"] * 500 + SEEN, ["e-mail", "machine learning"]
+    train(texts, vocab_size=900, terms=terms).save(tmp_path / "plain")
+    # A lone file has no history to list the terms.
+    lone = tmp_path / "lone.json"
+    lone.write_bytes((tmp_path / "plain" / "tokenizer.json").read_bytes())
+    for tok in (
+        train(texts, vocab_size=900, superwords=0.2, terms=terms),
+        tl.extend(tl.load(lone), tl.Corpus.from_texts(texts), new_tokens=50, superwords=1),
+    ):
+        assert set(terms) < {tok.decode([i]) for i in tok.encode("(e-mail) _machine learning_")}
+
+
+def test_a_gguf_file_comes_with_a_warning_of_older_builds(tmp_path):
+    tok = train(SEEN, vocab_size=900, superwords=0.2, pattern="llama3")
+    assert "refuse the file" in str(tl.convert(tok, tmp_path / "wide.gguf").departures)
+
+
+def test_dropout_warns_that_phrases_get_little_noise(wide, caplog):
+    assert wide.decode(wide.encode(SAMPLE, dropout=0.1, seed=0)) == SAMPLE
+    assert "does not split text into words" in caplog.text
 
 
 def test_marks_stay_with_their_letters():

@@ -40,12 +40,13 @@ def for_phrases(spec: Spec, terms: Sequence[str]) -> Spec:
         return spec
     groups = words_of("1234", spec)
     digits = {4: "single", 2: "three-right"}.get(len(groups)) if groups[0] == b"1" else None
-    # A pattern that cuts at marks gains nothing from ours, and llama.cpp knows SuperBPE's.
+    # A pattern that cuts at marks gains nothing from ours, and GGUF has a name for SuperBPE's.
     is_usual = not digits and len(words_of("a\u0301", spec)) > 1
     split = pre_tokenizers.Split(Pattern(published.SUPERBPE if is_usual else published.LOOSE))
+    steps = with_digits((split, pre_tokenizers.ByteLevel()), digits)
     return structs.replace(
         spec,
-        splitters=keeping_whole(with_digits((split, pre_tokenizers.ByteLevel()), digits), terms),
+        splitters=keeping_whole(steps, terms, spec.splitters),
         model=structs.replace(spec.model, ignore_merges=False),
     )
 
@@ -88,5 +89,5 @@ def superword_merges(
 
 def _is_unwanted(token: str) -> bool:
     text = (from_byte_level(token) or b"").decode(errors="replace")
-    # Many prompts end in a colon, which must then be where a token ends.
-    return len(text.split()) > MOST_WORDS or ": " in text
+    # Many prompts end in a colon or a line break, which must then be where a token ends.
+    return len(text.split()) > MOST_WORDS or ": " in text or "\n" in text.rstrip()

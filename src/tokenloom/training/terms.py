@@ -18,15 +18,20 @@ LONGEST_TERM = 1024
 
 
 def keeping_whole(
-    steps: tuple[PreTokenizer, ...], terms: Sequence[str]
+    steps: tuple[PreTokenizer, ...], terms: Sequence[str], earlier: Sequence[PreTokenizer] = ()
 ) -> tuple[PreTokenizer, ...]:
-    """The pre-tokenizers of a new BPE, changed so that each term that they cut is one word."""
-    if not terms:
+    """The pre-tokenizers of a new BPE, changed so that each term that they cut is one word.
+
+    So is each that `earlier` steps isolated, since its merges work only where it stands alone.
+    """
+    splits = (step for step in earlier if isinstance(step, Split))
+    cut = [term for split in splits for term in term_lists.isolated_by(split.pattern.source)]
+    if not (terms or cut):
         return steps
     engine = Tokenizer(Spec(models.WordLevel(("",), unk_id=0), splitters=steps)).engine
     for term in terms:
         require_well_formed(term)
-    cut = [t for t in terms if any(len(engine.pre_tokenize(text)) > 1 for text in (t, " " + t))]
+    cut += [t for t in terms if any(len(engine.pre_tokenize(text)) > 1 for text in (t, " " + t))]
     if not cut:
         return steps
 

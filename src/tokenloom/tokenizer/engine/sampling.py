@@ -84,10 +84,11 @@ def sampler_for(plain: _kernel.Engine, spec: Spec) -> _kernel.Engine:
     require_sampler(spec)
     if not isinstance(spec.model, models.BPE):
         return plain
-    tables = compile_encoding(spec, sampled=True)
-    if not tables["split_paths"]:
+    sampler = _kernel.Engine(compile_encoding(spec, sampled=True), find_matches, 0)
+    if len(sampler.pieces("a b", False)) < 2:
         logging.getLogger("tokenloom").warning(
-            "This tokenizer does not split text into words, so dropout changes only a text's last "
-            "few merges, as in tokenizers. If it has a tokenizer.model, load that file instead."
+            "This tokenizer does not split text into words, so dropout changes only the last few "
+            "merges of a text or phrase, as in tokenizers. For more noise, raise dropout, or load "
+            "its tokenizer.model if it has one."
         )
-    return _kernel.Engine(tables, find_matches, 0)
+    return sampler

@@ -48,6 +48,11 @@ _BY_PATTERN = {
         r"\p{L}[\p{Lu}\p{Lt}]|\p{M}|(?![\u3400-\u4dbf\u4e00-\u9fff])\p{Han}",
     ),
     published.DEEPSEEK[-1]: Departure("Older builds, such as b9222, take ~ for no symbol.", "~"),
+    # No text is excused by this one.
+    published.SUPERBPE: Departure(
+        "Older builds, such as b9222, do not know this split's name, zonos3, and refuse the file.",
+        "(?!)",
+    ),
     published.CL100K: Departure(
         "It cuts the white space that ends a text after its last line break.", r"[\r\n][^\S\r\n]"
     ),

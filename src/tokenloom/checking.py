@@ -10,8 +10,8 @@ from tokenloom.models.check import run_checks
 from tokenloom.models.check.files import Files, read_files
 from tokenloom.models.check.model import OwnTokenizer, model_of
 from tokenloom.models.check.results import Check, Unchecked, UnderTrained
-from tokenloom.models.check.under_trained import under_trained
 from tokenloom.models.check.target import TARGETS, Target
+from tokenloom.models.check.under_trained import under_trained
 from tokenloom.models.checkpoints import Checkpoint, open_checkpoint
 from tokenloom.registry.loading import load
 from tokenloom.registry.locations import is_registered

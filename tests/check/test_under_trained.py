@@ -16,7 +16,7 @@ PUBLISHED = {
 def test_gpt2s_list_holds_the_published_tokens():
     published.hub_folder("openai-community/gpt2")
     found = tl.check("openai-community/gpt2", model="openai-community/gpt2")
-    assert PUBLISHED <= {token.id for token in found.under_trained}
+    assert {token.id for token in found.under_trained} >= PUBLISHED
     assert len(found.under_trained) < 100
 
 

@@ -17,8 +17,11 @@ from tokenloom.errors import InputError
 PART_SIZE = 1 << 18
 _SPACE_IN_TEXT = re.compile(r"[ \n](?<=[\w.,;:!?)}\]。！？।].)(?=\w)", re.DOTALL)
 _SPACE_IN_BYTES = re.compile(rb"[ \n](?<=[\w.,;:!?)}\]\x80-\xbf].)(?=[\w\xc2-\xf4])", re.DOTALL)
-# Superwords cross most spaces, but none that is next to a number or to a run of symbols.
-_FIRM_SPACE = r"[ \n](?:(?<=[A-Za-z].)(?=[0-9])|(?<=[0-9].)(?=\w)|(?<=[!-/:-@][!-/:-@].)(?=\w))"
+# Superwords cross most spaces, but seldom one by a number, after symbols or after a paragraph.
+_FIRM_SPACE = (
+    r"[ \n](?:(?<=[A-Za-z].)(?=[0-9])|(?=\w)"
+    r"(?:(?<=[0-9].)|(?<=[!-/:-@]{2}.)|(?<=[^\w\s]\n)|(?<=[^\w\s]\n\n)|(?<=[^\w\s]\r\n)))"
+)
 _TRIES = 8
 # The kernel takes no part this long, so reading on would only fill memory.
 _TOO_LONG = 2 << 30

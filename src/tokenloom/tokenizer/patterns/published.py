@@ -105,9 +105,10 @@ CODE = "|".join(
 SENTENCEPIECE = r" *[\p{L}\p{M}]+| *\p{N}| *[^ \p{L}\p{M}\p{N}]+| +"
 
 # What a tokenizer with superwords still cuts off: numbers, runs of symbols, and all but the last of
-# several spaces. SuperBPE's takes two combining marks for such a run.
+# several spaces. SuperBPE's takes two combining marks for such a run. Ours also cuts after a
+# paragraph, so that any prose has seams.
 SUPERBPE = r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]{2,}[\r\n/]*| +(?!\S)"
-LOOSE = r"\p{N}{1,3}| ?[^\s\p{L}\p{M}\p{N}]{2,}[\r\n]*| +(?!\S)"
+LOOSE = r"\p{N}{1,3}| ?[^\s\p{L}\p{M}\p{N}]{3,}[\r\n]*|[.!?。।][\r\n]+| +(?!\S)"
 
 # Their matches around a lone space are free of text that is far from it.
 LOCAL = (*DEEPSEEK, CODE, SUPERBPE, LOOSE, LOOSE.replace("{1,3}", ""))

@@ -33,7 +33,7 @@ def check(
     """List what is wrong with a tokenizer, alone and against a model and a dataset.
 
     `tokenizer` is a Tokenizer or, so that its files are checked too, anything that `load` takes.
-    `model` is a folder or a hub id. Of its weights only the embedding is read, to list under-trained
+    `model` is a folder or a hub id. Only its embedding is read, to list under-trained
     tokens, and with `weights=False` nothing. `target` is an engine that must give the same ids.
     The result is true when there is no error. docs/check.md defines the checks.
     """

@@ -58,7 +58,7 @@ class ModelFiles:
             return file.read(count), os.fstat(file.fileno()).st_size
 
     def blocks(self, name: str, start: int, size: int, block: int) -> Iterator[bytes]:
-        """A range in blocks of that many bytes, without downloading the rest. Raises as `beginning`."""
+        """A range in blocks of that size, without downloading the rest. Raises as `beginning`."""
         with ExitStack() as stack:
             if self._is_fetched(name):
                 got = stack.enter_context(self._range_on_hub(name, start, size))

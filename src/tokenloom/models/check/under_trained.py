@@ -19,7 +19,7 @@ from tokenloom.tokenizer.spec.byte_level import ALPHABET, BYTE_TOKENS, TEXT_BYTE
 from tokenloom.tokenizer.spec.vocabulary import control_ids, tokens_by_id
 
 CHECK = "under_trained"
-# A token is listed if its indicator is below this share of the median, and among the lowest so many.
+# A token is listed if its indicator is below this share of the median, and among the lowest.
 _OF_MEDIAN, _OF_VOCABULARY = 0.5, 0.02
 _SPARE = re.compile(r"\[unused\d+\]|<unused\d+>|<\|reserved_\w+\|>")
 _BLOCK_BYTES = 1 << 22
@@ -68,7 +68,7 @@ def under_trained(tok: Tokenizer, checkpoint: Checkpoint) -> tuple[UnderTrained,
 
 
 def _never_in_text(tok: Tokenizer, size: int) -> list[int]:
-    """The bytes that UTF-8 never has and spare tokens, or else control characters, which are rare."""
+    """The bytes that UTF-8 never has and spare tokens, or else rare control characters."""
     spelling = ALPHABET if tok.spec.is_byte_level else BYTE_TOKENS
 
     def with_rows(ids: Iterable[int | None]) -> list[int]:

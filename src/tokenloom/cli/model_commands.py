@@ -85,7 +85,7 @@ def _lines(found: Check) -> list[str]:
         shown = some([f"{token.text!r:.40}" for token in rare], _SHOWN_TOKENS)
         lines += [
             f"note [under_trained] The model hardly saw {counted(len(rare), 'token')}: {shown}.",
-            "  It may answer oddly to text that holds one. --json lists them all, for prune --drop.",
+            "  It may answer oddly to text that holds one. --json lists all, for prune --drop.",
         ]
     by_reason: dict[str, list[str]] = {}
     for skipped in found.unchecked:

@@ -45,7 +45,8 @@ def under_trained(tok: Tokenizer, checkpoint: Checkpoint) -> tuple[UnderTrained,
             scores = np.concatenate([np.linalg.norm(x, axis=1) for x in rows(0, len(tokens))])
         elif unused:
             # A head pushes all tokens that never come in the same direction.
-            lost = _units(sum(next(rows(i, i + 1)) for i in unused[:_MOST_REFERENCES]))[0]
+            references = [next(rows(i, i + 1)) for i in unused[:_MOST_REFERENCES]]
+            lost = _units(np.sum(references, axis=0))[0]
             scores = np.concatenate([1 - _units(x) @ lost for x in rows(0, len(tokens))])
         else:
             return Unchecked(CHECK, "No token is known to be unused, to compare the others with.")

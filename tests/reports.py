@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from tokenloom.audit.report import Report, results
+from tokenloom.audit.report.findings import RULES
 
 
 def loss(**changes):
@@ -64,7 +65,8 @@ def tokenizer(name="base", **changes):
     healthy = results.TokenizerReport(
         name, "0" * 64, None, group(), (group("en"),), (), (), vocabulary(), (), None, None, None
     )
-    return replace(healthy, **changes)
+    remedy = results.Remedy("Add tokens", "extend", ("--new-tokens", "40"), "extended", "learned")
+    return replace(healthy, **{"remedies": {rule.kind: remedy for rule in RULES}} | changes)
 
 
 def report(*tokenizers, **changes):

@@ -47,29 +47,48 @@ nb::tuple totals(const DocumentCounter& counter) {
   return nb::make_tuple(array_from<int64_t>(rows), array_from<int64_t>(by_script));
 }
 
-// How often each id occurs, and then for each document how many of its ids have kind 1 and kind 2.
+// How often each id occurs; for each document, how many of its ids have kind 1 and kind 2; and for
+// each id, the hashes of the first three different documents that hold it, or 0.
 template <class Id>
 nb::tuple count_kinds(const Array<Id>& ids, const Array<int64_t>& bounds, const Array<u8>& kinds) {
+  constexpr size_t kHolders = 3;
+  // Beside an id's kind, while it has room for a holder. The common ids soon have none.
+  constexpr u8 kOpen = 0x80;
   Buffer<u64> uses, rows;
+  Buffer<u32> holders;
   {
     nb::gil_scoped_release unlocked;
     const size_t size = kinds.size();
     uses.fill(size, 0);
+    holders.fill(size * kHolders, 0);
+    Buffer<u8> states;
+    for (const u8 kind : span_of(kinds)) states.push(kind | kOpen);
     for (size_t i = 0; i + 1 < bounds.size(); ++i) {
       if (bounds(i) < 0 || bounds(i) > bounds(i + 1) ||
           static_cast<size_t>(bounds(i + 1)) > ids.size())
         throw InputError("The documents' bounds do not fit their ids.");
       u64 ones = 0, twos = 0, *counts = uses.data();
-      for (const u8* kind = kinds.data(); const std::make_unsigned_t<Id> id : span_of(ids).subspan(
-                                              bounds(i), bounds(i + 1) - bounds(i))) {
+      const auto own = span_of(ids).subspan(bounds(i), bounds(i + 1) - bounds(i));
+      const std::string_view bytes(reinterpret_cast<const char*>(own.data()), own.size_bytes());
+      const u32 hash = static_cast<u32>(std::hash<std::string_view>{}(bytes)) | 1;
+      for (u8* state = states.data(); const std::make_unsigned_t<Id> id : own) {
         if (id >= size) throw InputError("An id is outside the vocabulary.");
-        ones += kind[id] == 1, twos += kind[id] == 2;
         ++counts[id];
+        if (!state[id]) continue;
+        const u8 kind = state[id] & ~kOpen;
+        ones += kind == 1, twos += kind == 2;
+        if (kind == state[id]) continue;
+        u32* held = holders.data() + id * kHolders;
+        const size_t place = (held[0] != 0) + (held[1] != 0);
+        if (held[0] == hash || held[1] == hash) continue;
+        held[place] = hash;
+        if (place == kHolders - 1) state[id] = kind;
       }
       rows.push(ones), rows.push(twos);
     }
   }
-  return nb::make_tuple(array_from<int64_t>(uses), array_from<int64_t>(rows));
+  return nb::make_tuple(array_from<int64_t>(uses), array_from<int64_t>(rows),
+                        array_from<u32>(holders));
 }
 
 // For each span of the text, the number of the first one that reads the same.

@@ -25,3 +25,16 @@ class InputError(TokenloomError, ValueError):
 
 class UnsupportedError(InputError):
     """The input is well formed, but tokenloom cannot reproduce or express it exactly."""
+
+
+class UnfilledError(InputError):
+    """A corpus is too small for the number of tokens that was asked for. It can fill `reached`."""
+
+    reached = 0
+
+    @classmethod
+    def at(cls, reached: int, message: str) -> "UnfilledError":
+        # Not an argument of the constructor, through which errors are pickled.
+        error = cls(message)
+        error.reached = reached
+        return error

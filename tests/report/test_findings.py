@@ -1,7 +1,5 @@
 """Which findings a report gives, and what they say."""
 
-import shlex
-
 import pytest
 import reports
 from reports import code, group, lengths, loss, parity, tokenizer, vocabulary, words
@@ -27,7 +25,7 @@ def too_long(share):
 
 
 def splitting(count, extendable=True, sampled_bytes=80_000):
-    word = results.Word("naïve", count, 3, ("na", "ï", "ve"), extendable)
+    word = results.Word("naïve", count, 3, ("na", "ï", "ve"), extendable, 2 * count)
     return {"overall": group(words=words(word), sampled_bytes=sampled_bytes)}
 
 
@@ -39,45 +37,48 @@ def glossary(coverage, *terms):
 FAULTS = {
     "unknown": (
         losing(unknown_tokens=20, unknown_share=0.001),
-        ("problem", "20 unknown tokens (0.1% of all)", "extend"),
+        ("problem", "20 unknown tokens (0.1% of all)"),
     ),
     "seldom unknown": (
         losing(unknown_tokens=1, unknown_share=0.00005),
-        ("warning", "1 unknown token (<0.1% of all)", "extend"),
+        ("warning", "1 unknown token (<0.1% of all)"),
     ),
-    "dropped": (losing(dropped_bytes=300), ("problem", "drops 300 bytes", "extend")),
+    "dropped": (losing(dropped_bytes=300), ("problem", "drops 300 bytes")),
     "rewritten": (
         losing(altered_share=0.9, lost_share=0.04),
-        ("warning", "4.0% of their characters", "train"),
+        ("warning", "4.0% of their characters"),
     ),
-    "respaced": (losing(altered_share=0.5), ("note", "spacing", "train")),
+    "respaced": (losing(altered_share=0.5), ("note", "spacing")),
     "personal": (
         {"vocabulary": vocabulary(personal=(results.Entry(5, "a@example.com", 3, "email"),))},
-        ("warning", "flags 1 token (email)", "train"),
+        ("warning", "flags 1 token (email)"),
     ),
+    "dear": ({"overall": group(bytes_per_token=1.99)}, ("warning", "holds 1.99 bytes")),
+    "bytes alone": ({"overall": group(bytes_per_token=1.05)}, ("problem", "holds 1.05 bytes")),
     "unfair": (
         {"parity": parity({"de": 1.2, "fr": 1.4, "my": 2.0})},
-        ("warning", "2.0× as many tokens in “my” as in “en”, and 1.4× in the median", "train"),
+        ("warning", "1.4× as many tokens in the median language as in “en”, and 2.0× in “my”"),
     ),
-    "bytes": (spelled(0.25), ("warning", "1 language. In “th”, 25% of the tokens", "extend")),
-    "long": (too_long(0.01), ("warning", "1.0% of the documents are too long", "chunk")),
-    "indents lost": ({"code": code(keeps_indentation=False)}, ("problem", "indentation", "train")),
+    "bytes": (spelled(0.25), ("warning", "0% hold only part of a character, and 25% in “th”")),
+    "long": (too_long(0.01), ("warning", "1.0% of the documents are too long")),
+    "indents lost": ({"code": code(keeps_indentation=False)}, ("problem", "indentation")),
     "indents dear": (
         {"code": code(tokens_per_indent=2.0)},
-        ("warning", "indent takes 2.0", "extend"),
+        ("warning", "indent takes 2.0"),
     ),
     "glossary": (
         glossary(0.5, ("HIPAA", 3), ("the", 1)),
-        ("warning", "50% of the glossary. The dearest term, “HIPAA”, takes 3", "extend"),
+        ("warning", "50% of the glossary. The dearest term, “HIPAA”, takes 3"),
     ),
-    "words": (splitting(40), ("note", "save about 0.4% of the sample's", "extend")),
+    "words": (splitting(40), ("note", "“naïve” takes 3 tokens")),
     "unused": (
         {"vocabulary": vocabulary(unused=500)},
-        ("note", "never uses 50% of the 1,000 tokens", "prune"),
+        ("note", "never uses 50% of the 1,000 tokens"),
     ),
 }
 HARMLESS = {
     "healthy": {},
+    "cheap enough": {"overall": group(bytes_per_token=2.0)},
     "fair": {"parity": parity({"my": 1.99})},
     "bytes": spelled(0.24),
     "long": too_long(0.009),
@@ -93,12 +94,11 @@ HARMLESS = {
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_each_fault_gives_one_finding(fault):
-    changes, (severity, phrase, verb) = FAULTS[fault]
+    changes, (severity, phrase) = FAULTS[fault]
     (finding,) = found(tokenizer(**changes))
     assert finding.severity == severity
     assert phrase in finding.sentence
     assert "base" in finding.sentence
-    assert shlex.split(finding.command)[:2] == ["tokenloom", verb]
 
 
 @pytest.mark.parametrize("case", HARMLESS)
@@ -117,18 +117,20 @@ def test_a_small_language_that_is_lost_is_a_problem_and_is_named():
 
 
 def test_rewriting_is_told_apart_from_unknown_tokens():
-    def verbs(altered):
+    def kinds(altered):
         tok = tokenizer(**losing(unknown_tokens=5, altered_share=altered, lost_share=0.01))
-        return [finding.command.split()[1] for finding in found(tok)]
+        return [finding.kind for finding in found(tok)]
 
-    assert verbs(0.05) == ["extend"]
-    assert verbs(0.9) == ["extend", "train"]
+    assert kinds(0.05) == ["unknown-text"]
+    assert kinds(0.9) == ["unknown-text", "rewritten-text"]
 
 
 def test_rewriting_shows_in_a_language_without_unknown_tokens():
     lowered = group("de", loss=loss(altered_share=1.0, lost_share=0.05))
     tok = tokenizer(**losing(unknown_tokens=900, altered_share=1.0), languages=(group(), lowered))
-    assert "passages in “de”, and 5.0% of their characters" in found(tok)[1].sentence
+    assert (
+        "passages. In “de” it changes 100%, and 5.0% of their characters" in found(tok)[1].sentence
+    )
 
 
 @pytest.mark.parametrize(
@@ -155,7 +157,7 @@ def test_the_worst_tokenizer_is_acted_on_and_the_others_are_named():
 def test_the_gravest_come_first_and_the_comparison_is_never_cut():
     toks = [tokenizer(fault, **changes) for fault, (changes, _) in FAULTS.items()]
     shown = found(*toks)
-    assert [finding.severity for finding in shown] == [*["problem"] * 2, *["warning"] * 3, "note"]
+    assert [finding.severity for finding in shown] == [*["problem"] * 3, *["warning"] * 2, "note"]
     assert shown[-1].command.startswith("tokenloom diff")
 
 

@@ -4,22 +4,30 @@ import base64
 import json
 import os
 import random
-import re
+import shlex
 import subprocess
 import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import commands
 import published
 import pytest
 from msgspec.structs import replace
 
 import tokenloom as tl
-from tokenloom.audit.report.findings import findings
+from tokenloom.audit.figures import percent
+from tokenloom.audit.report.findings import RULES, findings
 
 # Each name would break, or run something, if it were not quoted.
 CORPUS = "-it's $(touch oops) a;b.jsonl"
 OLD, OTHER = 'my `touch oops` "tokenizer"', "-other one"
 LATIN, THAI = "abcdefghijklmnop", "กขคงจฉชซญดตถทธนบ"
+CYRILLIC, HAN = "абвгдежзиклмнопр", "机器学习模型语言数据训练词表文本"
+# With vowel signs, at which many patterns cut a word.
+DEVANAGARI = "कखगचजटतनपमािीुेो"
+ADDRESS, POISON = "annabelle.quux@example.com", "SolidGoldMagikarp"
 
 
 @pytest.fixture(autouse=True)
@@ -36,7 +44,7 @@ def prose(letters, documents=60):
 
 def write(**texts_by_language):
     records = (
-        {"text": text, "lang": language, "segment": number}
+        {"text": text, "lang": language, "domain": language, "segment": number}
         for language, texts in texts_by_language.items()
         for number, text in enumerate(texts)
     )
@@ -47,9 +55,33 @@ def trained(texts, vocab_size=400, **options):
     return tl.train(tl.Corpus.from_texts(texts), vocab_size=vocab_size, **options)
 
 
-def paste(report, phrase):
-    (finding,) = (finding for finding in findings(report) if phrase in finding.sentence)
-    return shell(finding.command)
+def foreign(texts, vocab_size=400, **options):
+    """As if it had been published, without a record of its training."""
+    return tl.Tokenizer(trained(texts, vocab_size, **options).spec)
+
+
+def latin(**options):
+    return lambda: foreign(prose(LATIN), **options)
+
+
+def own(vocab_size=600, **options):
+    return lambda: tl.train(CORPUS, vocab_size=vocab_size, **options)
+
+
+def named(name):
+    return lambda: published.load(name)
+
+
+def finding_of(report, kind):
+    (finding,) = (finding for finding in findings(report) if finding.kind == kind)
+    return finding
+
+
+def paste(report, kind):
+    """Into the command itself, which spares a process."""
+    program, *words = shlex.split(finding_of(report, kind).command)
+    assert program == "tokenloom"
+    return commands.told(*words)
 
 
 def shell(command):
@@ -62,94 +94,214 @@ def shell(command):
     return done.stdout
 
 
-def act(tok, phrase, **options):
-    """The figures before and after the command of the finding that says `phrase`."""
-    tok.save(OLD)
+FIGURES = {
+    "unknown-text": lambda t: t.overall.loss.unknown_tokens + t.overall.loss.dropped_bytes,
+    "lost-indentation": lambda t: not t.code.keeps_indentation,
+    "personal-data": lambda t: len(t.vocabulary.personal),
+    "suspicious-tokens": lambda t: t.suspicious.count,
+    "dear-text": lambda t: t.overall.tokens,
+    "unfair-cost": lambda t: abs(t.parity.languages[0].ratio - 1),
+    "byte-fallback": lambda t: t.overall.loss.byte_tokens,
+    "split-terms": lambda t: 1 - t.glossary.coverage,
+    "dear-indentation": lambda t: t.code.tokens_per_indent,
+    "rewritten-text": lambda t: t.overall.loss.altered_share,
+    "split-words": lambda t: t.overall.tokens,
+    "unused-tokens": lambda t: t.vocabulary.unused,
+}
+
+
+@dataclass
+class Case:
+    """`verb` is None where nothing helps."""
+
+    kind: str
+    verb: str | None
+    tok: Callable[[], tl.Tokenizer]
+    texts: dict[str, list[str]]
+    options: dict = field(default_factory=dict)
+
+
+def terms(*terms):
+    return {"terms": terms}
+
+
+def ending(words, letters=LATIN):
+    return {"en": [f"{text} {words}" for text in prose(letters)]}
+
+
+def noise():
+    draw = random.Random(0)
+    return ["".join(draw.choices("!#$%&*+<=>?^|~\x01a1", k=1)) for _ in range(50)]
+
+
+EN, TH, RU = {"en": prose(LATIN)}, {"th": prose(THAI)}, {"ru": prose(CYRILLIC)}
+HI, ZH = {"hi": prose(DEVANAGARI)}, {"zh": prose(HAN)}
+BODY = "def f(x):\n    if x:\n        return g(x, '{}');\n    return None\n"
+CODE = {"code": [BODY.format(text[:20]) * 5 for text in prose(LATIN)]}
+BURST = {"en": [*prose(LATIN, 200), f" {POISON}" * 300]}
+COPIES = {"en": prose(LATIN, 200) + [" ".join(prose(CYRILLIC, 3))] * 40}
+LONG_WORDS = {"th": [text.replace(" ", "") * 4 for text in prose(THAI)]}
+WORDPIECE, WORD = latin(model="wordpiece"), latin(model="word", vocab_size=200)
+LEAKY = {"pattern": r"\S+|\s+", "learn_private": True}
+CASES = {
+    "Thai in WordPiece": Case("unknown-text", "extend", WORDPIECE, EN | TH),
+    "Russian in T5": Case("unknown-text", "extend", named("t5-spm"), RU),
+    "word-level": Case("unknown-text", "train", WORD, EN | RU),
+    "words that WordPiece finds too long": Case("unknown-text", "train", WORDPIECE, LONG_WORDS),
+    "bytes that SmolLM2 drops": Case("unknown-text", "train", named("smollm2"), ending("\x04")),
+    "WordPiece on code": Case("lost-indentation", "train", WORDPIECE, CODE),
+    "lowercase": Case(
+        "rewritten-text", "train", latin(normalization="lowercase"), ending("É", LATIN.upper())
+    ),
+    "stripped vowels": Case(
+        "rewritten-text", "train", latin(normalization=["nfd", "strip-accents"]), HI
+    ),
+    "own address": Case("personal-data", "train", own(**LEAKY), ending(ADDRESS)),
+    "foreign address": Case(
+        "personal-data", "train", lambda: foreign(ending(ADDRESS)["en"], **LEAKY), ending(ADDRESS)
+    ),
+    "part of an address": Case(
+        "suspicious-tokens", "train", own(learn_private=True), ending(ADDRESS)
+    ),
+    "burst in BPE": Case("suspicious-tokens", "prune", own(), BURST),
+    "burst in WordPiece": Case("suspicious-tokens", "prune", own(model="wordpiece"), BURST),
+    "burst in Unigram": Case("suspicious-tokens", "prune", own(model="unigram"), BURST),
+    "burst in a word list": Case("suspicious-tokens", "train", own(250, model="word"), BURST),
+    "burst in a foreign BPE": Case(
+        "suspicious-tokens", "prune", lambda: foreign(BURST["en"]), BURST
+    ),
+    "copies": Case("suspicious-tokens", "train", own(1500), COPIES),
+    "GPT-2's long tokens": Case("suspicious-tokens", "prune", named("gpt2"), EN),
+    "hardly a merge": Case("dear-text", "extend", own(260), EN),
+    "Chinese in bytes": Case("dear-text", "extend", latin(model="unigram"), ZH),
+    "nothing to merge": Case("dear-text", None, latin(), {"en": noise()}),
+    "unfair": Case("unfair-cost", "train", latin(), EN | TH | RU, {"parallel": True}),
+    "Thai in BPE": Case("byte-fallback", "extend", latin(), TH),
+    "Hindi under byte fallback": Case("byte-fallback", "extend", latin(model="char-bpe"), EN | HI),
+    "tokens that straddle characters": Case(
+        "byte-fallback",
+        "train",
+        lambda: foreign(prose(THAI), 275, partial_characters=True, superwords=0),
+        TH,
+    ),
+    "indents": Case("dear-indentation", "extend", latin(), CODE),
+    "plain terms": Case("split-terms", "extend", latin(), EN, terms("HIPAA", "Zürich", "a b")),
+    "Chinese in BERT": Case("split-terms", "train", named("bert"), EN, terms("机器学习", "HIPAA")),
+    "terms that are cut": Case(
+        "split-terms",
+        "train",
+        latin(pattern="gpt2"),
+        EN,
+        terms("किताबें", "ที่นี่", "GPT-4", "Node.js", "--help"),
+    ),
+    "terms for a word list": Case("split-terms", "train", WORD, EN, terms("HIPAA")),
+    "a frequent word": Case("split-words", "extend", latin(), ending("naïveté")),
+    "one that is mostly whole": Case(
+        "split-words",
+        "extend",
+        lambda: foreign(ending(" zyxwvut" * 9)["en"]),
+        {"en": [f"zyxwvut{' zyxwvut' * 9} {text}" for text in prose(LATIN)]},
+    ),
+    "words in Unigram": Case("split-words", "extend", latin(model="unigram"), ending("привет")),
+    "unused in BPE": Case(
+        "unused-tokens",
+        "prune",
+        lambda: foreign(prose(LATIN) + prose(THAI) * 5, 800),
+        {"en": prose(LATIN, 200)},
+    ),
+    "unused bytes": Case("unused-tokens", None, latin(vocab_size=270), EN),
+    "unused words": Case(
+        "unused-tokens",
+        None,
+        lambda: foreign(prose(LATIN) + prose(THAI), 100, model="word"),
+        {"en": prose(CYRILLIC, 100)},
+    ),
+}
+
+
+def test_every_kind_of_finding_has_a_case():
+    tested = {case.kind for case in CASES.values() if case.verb}
+    # That one makes no tokenizer, and has a test of its own.
+    assert tested | {"long-documents"} == {rule.kind for rule in RULES}
+
+
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_a_remedy_runs_and_gains_what_it_says(case):
+    write(**case.texts)
+    (tok := case.tok()).save(OLD)
     present = set(os.listdir())
-    before = tl.report(CORPUS, {OLD: tok}, **options)
-    paste(before, phrase)
+    report = tl.report(CORPUS, {OLD: tok}, **case.options)
+    finding, remedy = finding_of(report, case.kind), report.tokenizers[0].remedies[case.kind]
+    assert remedy.verb == case.verb, finding.sentence
+    if not case.verb:
+        assert finding.command is None
+        assert finding.sentence.endswith(".")
+        return
+    paste(report, case.kind)
     (made,) = set(os.listdir()) - present
-    return before.tokenizers[0], tl.report(CORPUS, tl.load(made), **options).tokenizers[0]
+    after = tl.report(CORPUS, tl.load(made), **case.options).tokenizers[0]
+    gain = 1 - FIGURES[case.kind](after) / FIGURES[case.kind](report.tokenizers[0])
+    assert gain > 0
+    assert gain > 0.8 if remedy.gain is None else gain == pytest.approx(remedy.gain, rel=0.05)
+    if "about" in remedy.advice:
+        assert f"about {percent(remedy.gain)} of" in finding.sentence
 
 
-def test_unknown_text_becomes_known():
-    write(en=prose(LATIN), th=prose(THAI))
-    before, after = act(trained(prose(LATIN), model="wordpiece"), "loses text")
-    assert before.overall.loss.unknown_tokens > after.overall.loss.unknown_tokens == 0
-
-
-def test_rewritten_text_comes_back():
-    write(en=prose(LATIN.upper()))
-    before, after = act(trained(prose(LATIN), normalization=["lowercase"]), "rewrites text")
-    assert (before.overall.loss.altered_share, after.overall.loss.altered_share) == (1, 0)
-
-
-def test_languages_come_to_pay_alike():
-    write(en=prose(LATIN, 200), th=prose(THAI, 200))
-    before, after = act(trained(prose(LATIN)), "pay far more", parallel=True)
-    assert before.parity.languages[0].ratio > 2
-    assert after.parity.languages[0].ratio < 1.1
-
-
-def test_bytes_become_characters():
-    write(th=prose(THAI))
-    before, after = act(trained(prose(LATIN)), "falls back on bytes")
-    assert after.overall.loss.byte_tokens < before.overall.loss.byte_tokens / 2
-
-
-def test_split_words_save_what_was_said():
-    write(en=[f"{text} naïveté" for text in prose(LATIN)])
-    tok = trained(prose(LATIN))
-    before, after = act(tok, "splits frequent words")
-    saving = 1 - after.overall.tokens / before.overall.tokens
-    said = re.search(r"save about ([\d.]+)%", tl.report(CORPUS, tok).to_json())
-    assert float(said[1]) == pytest.approx(100 * saving, rel=0.1)
-
-
-def test_the_glossarys_words_become_tokens():
-    write(en=prose(LATIN))
-    before, after = act(trained(prose(LATIN)), "glossary", terms=["HIPAA", "Zürich", "OAuth 2"])
-    assert (before.glossary.coverage, after.glossary.coverage) == (0, pytest.approx(2 / 3))
-
-
-def test_personal_data_leaves_the_vocabulary():
-    texts = [f"{text} ann@example.com" for text in prose(LATIN)]
-    write(en=texts)
-    before, after = act(trained(texts, pattern=r"\S+|\s+", learn_private=True), "personal data")
-    assert before.vocabulary.personal
-    assert not after.vocabulary.personal
-
-
-def test_pruning_costs_no_tokens():
-    write(en=prose(LATIN, 200))
-    before, after = act(trained(prose(LATIN) + prose(THAI) * 5, 800), "never uses")
-    assert after.vocabulary.size < before.vocabulary.size
-    assert after.overall.tokens == before.overall.tokens
-
-
-def test_indentation_gets_cheaper():
-    body = "def f(x):\n    if x:\n        return g(x, '{}');\n    return None\n"
-    records = [{"text": body.format(text) * 5, "domain": "code"} for text in prose(LATIN)]
-    Path(CORPUS).write_text("\n".join(map(json.dumps, records)))
-    before, after = act(tl.load(published.path("gpt2")), "on indentation")
-    assert after.code.tokens_per_indent < before.code.tokens_per_indent
-
-
-def test_long_documents_are_cut_to_fit():
-    write(en=prose(LATIN))
-    tok = trained(prose(LATIN))
-    tok.save(OLD)
-    lines = paste(tl.report(CORPUS, {OLD: tok}, context=40), "too long").splitlines()
+@pytest.mark.parametrize("make", [latin(), WORDPIECE, latin(model="unigram")])
+def test_long_documents_are_cut_to_fit(make):
+    write(**EN)
+    (tok := make()).save(OLD)
+    lines = paste(tl.report(CORPUS, {OLD: tok}, context=40), "long-documents").splitlines()
     assert len(lines) > 60
     assert max(tok.count(json.loads(line)["text"]) for line in lines) <= 40
+
+
+def test_a_shell_reads_the_commands_as_they_are_meant():
+    write(**TH)
+    (tok := latin()()).save(OLD)
+    assert "-> " in shell(finding_of(tl.report(CORPUS, {OLD: tok}), "byte-fallback").command)
+
+
+def test_a_saving_holds_for_text_beyond_the_sample():
+    write(th=prose(THAI, 12_000))
+    (tok := latin()()).save(OLD)
+    report = tl.report(CORPUS, {OLD: tok})
+    (before,) = report.tokenizers
+    assert before.overall.sampled_bytes < before.overall.bytes / 4
+    present = set(os.listdir())
+    paste(report, "dear-text")
+    (made,) = set(os.listdir()) - present
+    tokens = len(tl.load(made).encode_batch(list(tl.Corpus(CORPUS))).ids)
+    saving = 1 - tokens / before.overall.tokens
+    assert saving == pytest.approx(before.remedies["dear-text"].gain, rel=0.05)
+
+
+@pytest.mark.parametrize("options", [{}, {"model": "wordpiece"}, {"normalization": "lowercase"}])
+def test_nothing_is_learned_from_a_corpus_that_may_be_the_test_set(options):
+    write(en=prose(LATIN.upper(), 200), th=prose(THAI, 200))
+    (tok := trained(prose(LATIN), **options)).save(OLD)
+    report = tl.report(CORPUS, {OLD: tok}, parallel=True)
+    learning = [f for f in findings(report) if f.command and "TRAINING_TEXT" in f.command]
+    assert learning
+    assert not any("a;b.jsonl" in (f.command or "") for f in findings(report))
+    os.rename(CORPUS, "TRAINING_TEXT")
+    for finding in learning:
+        assert "test set" in finding.sentence
+        commands.run(*shlex.split(finding.command)[1:], "--format", "jsonl", "--overwrite")
+
+
+def test_loss_that_the_normalizer_causes_is_not_promised_away():
+    write(en=[f"{text} ж" for text in prose(LATIN.upper())])
+    tok = latin(model="wordpiece", normalization="lowercase")()
+    assert "will stay lost" in finding_of(tl.report(CORPUS, tok), "unknown-text").sentence
 
 
 def test_commands_fit_a_corpus_of_one_line():
     write(th=["Hello 🧶 ภาษาไทย"])
     toks = {str(published.path(name)): tl.load(published.path(name)) for name in ("gpt2", "bert")}
     report = tl.report(CORPUS, toks)
-    assert "-> " in paste(report, "loses text")
-    assert "-> " in paste(report, "falls back on bytes")
+    assert "-> " in paste(report, "unknown-text")
+    assert "-> " in paste(report, "byte-fallback")
 
 
 def test_two_tokenizers_are_compared():
@@ -157,7 +309,7 @@ def test_two_tokenizers_are_compared():
     toks = {OLD: trained(prose(THAI)), OTHER: trained(prose(LATIN))}
     for name, tok in toks.items():
         tok.save(name)
-    assert "breaking" in paste(tl.report(CORPUS, toks), "fewest tokens").lower()
+    assert "breaking" in paste(tl.report(CORPUS, toks), "fewest-tokens").lower()
 
 
 @pytest.mark.parametrize(
@@ -176,7 +328,7 @@ def test_commands_read_the_corpus_as_the_report_did(options, layout, joint):
     tok = trained(prose(THAI))
     tok.save(OLD)
     corpus = tl.Corpus(CORPUS, **options)
-    lines = paste(tl.report(corpus, {OLD: tok}, context=40), "too long").splitlines()
+    lines = paste(tl.report(corpus, {OLD: tok}, context=40), "long-documents").splitlines()
     expected = [
         chunk.text for document in corpus for chunk in tl.chunk(tok, document, max_tokens=40)
     ]
@@ -186,7 +338,7 @@ def test_commands_read_the_corpus_as_the_report_did(options, layout, joint):
 def test_commands_redact_but_keep_a_pattern_private():
     write(th=prose(THAI))
     corpus = tl.Corpus(CORPUS, redact=["all"], redact_patterns={"name": "Zorblat"})
-    report = tl.report(corpus, trained(prose(LATIN)))
+    report = tl.report(corpus, foreign(prose(LATIN)))
     assert " --redact all " in findings(report)[0].command
     assert "Zorblat" not in report.to_json()
     assert "--redact-pattern" in report.notes[-1]

@@ -95,6 +95,15 @@ def terms(provenance: Mapping[str, Any]) -> Iterator[str]:
             yield from (term for term in found if isinstance(term, str))
 
 
+def corpora(provenance: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """The records of those that training and each extension learned from, newest first."""
+    for record, (kind, step) in zip(
+        reversed(_records(provenance)), steps(provenance), strict=False
+    ):
+        if isinstance(step, Trained | Extended) and step.corpus:
+            yield record[kind]["corpus"]
+
+
 def followed_by(provenance: Mapping[str, Any], kind: str, facts: dict[str, Any]) -> dict[str, Any]:
     *earlier, last = _records(provenance)
     last.pop("saved_by", None)

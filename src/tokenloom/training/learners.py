@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import structs
 
 from tokenloom import _kernel
-from tokenloom.errors import InputError
+from tokenloom.errors import InputError, UnfilledError
 from tokenloom.pipeline import Progress
 from tokenloom.tokenizer.spec import Spec, models
 from tokenloom.tokenizer.spec.byte_level import BYTE_TOKENS, from_byte_level, to_byte_level
@@ -79,14 +79,16 @@ def tokens_for(entries: Sequence[str], untrained: Spec) -> int:
 
 def _unfilled_error(inputs: TrainingInputs, reached: int, size: int) -> InputError:
     if inputs.options.superwords:
-        return InputError(
+        return UnfilledError.at(
+            reached,
             "The corpus cannot fill the vocabulary with this share of superwords. Give more text, "
-            f"or a vocab_size (--vocab-size) of at most {reached}." + withheld_hint(inputs.counted)
+            f"or a vocab_size (--vocab-size) of at most {reached}." + withheld_hint(inputs.counted),
         )
-    return InputError(
+    return UnfilledError.at(
+        reached,
         f"The corpus can fill only {reached:,} of the {size:,} tokens asked for. "
         f"Give more text, or a vocab_size (--vocab-size) of at most {reached}."
-        + withheld_hint(inputs.counted)
+        + withheld_hint(inputs.counted),
     )
 
 

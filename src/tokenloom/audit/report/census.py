@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
+from xxhash import xxh32_intdigest
 
 from tokenloom.audit.report.labels import LANGUAGE, MOST_COUNTED, MOST_SHOWN, PARTITIONS, SCRIPT
 from tokenloom.audit.report.results import OTHERS, UNLABELLED
@@ -16,6 +17,8 @@ from tokenloom.pipeline.redaction.quoting import Quoter, Values, pool
 # The columns of a tokenizer's sums. TOKENS are those of text.
 TOKENS, BYTE_TOKENS, UNKNOWN_TOKENS, DROPPED_BYTES, MEDIA_TOKENS = COLUMNS = range(5)
 MOST_SEGMENTS = 1000
+# A token's documents are counted up to this many, as in the kernel.
+HOLDERS = 3
 _LONGEST_LABEL = 200
 _Key = TypeVar("_Key")
 
@@ -91,6 +94,8 @@ class Tally(Struct, array_like=True):
 
     # How often each id occurs, as int64.
     packed_uses: bytes
+    # For each id, the hashes of the different documents that hold it, and then zeros.
+    packed_holders: bytes
     # By modality: how many images or sounds there are, and their tokens.
     media: dict[str, int] = {}
     media_tokens: dict[str, int] = {}
@@ -99,7 +104,23 @@ class Tally(Struct, array_like=True):
     def uses(self) -> NDArray[np.int64]:
         return np.frombuffer(self.packed_uses, "<i8")
 
+    @classmethod
+    def of_one_document(cls, uses: NDArray[np.int64]) -> "Tally":
+        holders = np.zeros((len(uses), HOLDERS), "<u4")
+        holders[uses > 0, 0] = xxh32_intdigest(uses.tobytes()) | 1
+        return cls(uses.tobytes(), holders.tobytes())
+
+    @property
+    def holders(self) -> NDArray[np.uint32]:
+        return np.frombuffer(self.packed_holders, "<u4").reshape(-1, HOLDERS)
+
     def add(self, other: "Tally") -> None:
+        own, more = self.holders.copy(), other.holders
+        ids = np.flatnonzero((own[:, -1] == 0) & (more[:, 0] != 0))
+        both = np.sort(np.hstack([own[ids], more[ids]]))
+        both[:, 1:] *= both[:, 1:] != both[:, :-1]
+        own[ids] = np.sort(both)[:, : -HOLDERS - 1 : -1]
+        self.packed_holders = own.tobytes()
         self.packed_uses = (self.uses + other.uses).tobytes()
         _add_counts(self.media, other.media)
         _add_counts(self.media_tokens, other.media_tokens)

@@ -87,8 +87,8 @@ class ReportCounter(IdSink[Census]):
                 sample.trim(room)
                 yield chunk
 
-        tallies = [Tally(bytes(8 * len(subject.kinds))) for subject in self.subjects]
-        rows = np.zeros((len(tallies), 1, len(COLUMNS)), np.int64)
+        uses = [np.zeros(len(subject.kinds), np.int64) for subject in self.subjects]
+        rows = np.zeros((len(uses), 1, len(COLUMNS)), np.int64)
 
         def count(number: int, own: Iterator[str]) -> Iterator[Callable[[], Census]]:
             nonlocal size
@@ -97,15 +97,15 @@ class ReportCounter(IdSink[Census]):
             for stretch in stretches(batch, own, subject.tok):
                 ids = _encoded(subject, stretch.parts, self.threads)
                 tally, more = _count(subject, stretch.parts, ids)
-                tallies[number].add(tally)
+                uses[number] += tally.uses
                 rows[number] += more.sum(axis=0)
                 size += stretch.size * (number == 0)
                 yield Census
 
-        yield from side_by_side(sampled(), [partial(count, n) for n in range(len(tallies))])
+        yield from side_by_side(sampled(), [partial(count, n) for n in range(len(uses))])
         samples = [{0: Sample([*sample.passages], sample.threshold)} for _ in PARTITIONS]
         partitions = _partitions(batch, labels, np.array([size]), rows, samples)
-        yield partial(Census, partitions, tallies, quoter.values)
+        yield partial(Census, partitions, list(map(Tally.of_one_document, uses)), quoter.values)
 
     def reduce(self, total: Census, later: Census) -> Census:
         return total.plus(later)
@@ -117,14 +117,14 @@ def _encoded(subject: Subject, texts: Sequence[str], threads: int) -> engine.Bat
 
 def _count(subject: Subject, texts: Sequence[str], batch: engine.Batch) -> tuple[Tally, Numbers]:
     """Also gives a row of sums for each text."""
-    uses, by_kind = _kernel.count_kinds(batch.ids, batch.bounds, subject.kinds)
+    uses, by_kind, holders = _kernel.count_kinds(batch.ids, batch.bounds, subject.kinds)
     rows = np.zeros((len(texts), len(COLUMNS)), np.int64)
     rows[:, TOKENS] = np.diff(batch.bounds)
     rows[:, [BYTE_TOKENS, UNKNOWN_TOKENS]] = by_kind.reshape(-1, 2)
     if missing := subject.missing_bytes:
         data = map(str.encode, texts)
         rows[:, DROPPED_BYTES] = [len(d) - len(d.translate(None, missing)) for d in data]
-    return Tally(uses.tobytes()), rows
+    return Tally(uses.tobytes(), holders.tobytes()), rows
 
 
 def _count_mixed(subject: Subject, batch: Batch, records: engine.Batch) -> tuple[Tally, Numbers]:

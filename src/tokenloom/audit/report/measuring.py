@@ -12,7 +12,8 @@ from tokenloom.audit.report import labels
 from tokenloom.audit.report.assembling import WIDTH, Assembler, Evidence, Settings
 from tokenloom.audit.report.census import Census
 from tokenloom.audit.report.counting import ReportCounter
-from tokenloom.audit.report.findings import findings
+from tokenloom.audit.report.findings import advised, findings
+from tokenloom.audit.report.findings.trials import Trials
 from tokenloom.audit.report.parity import align
 from tokenloom.audit.report.results import OTHERS, Measurements, TokenizerReport
 from tokenloom.audit.report.tokens import Subject, subject_of
@@ -102,7 +103,7 @@ def report_of(
         Assembler(evidence, number, subject, settings).report(alignment)
         for number, subject in enumerate(subjects)
     ]
-    return Report(
+    measured = Report(
         corpus=tuple(without_surrogates(usable(name)) for name in source.listing.names),
         documents=results[0].overall.documents,
         bytes=results[0].overall.bytes,
@@ -113,6 +114,8 @@ def report_of(
         notes=tuple(_notes(source, results[0])),
         corpus_options=tuple(map(without_surrogates, _corpus_options(source))),
     )
+    trials = [Trials(evidence, n, subject, source, settings) for n, subject in enumerate(subjects)]
+    return advised(measured, trials)
 
 
 def _named(tokenizers: object) -> dict[str, Tokenizer]:

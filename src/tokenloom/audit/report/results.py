@@ -13,6 +13,7 @@ FORMAT_VERSION = 1
 # The groups of documents without a label, and of labels beyond the most that are told apart.
 UNLABELLED = "(none)"
 OTHERS = "(others)"
+Severity = Literal["problem", "warning", "note"]
 
 
 class Example(Struct, frozen=True):
@@ -30,6 +31,8 @@ class Word(Struct, frozen=True):
     tokens: int
     pieces: tuple[str, ...]
     extendable: bool = False
+    # Its tokens beyond one, summed over the sample. A word may be split only in some places.
+    extra_tokens: int = 0
 
 
 class Words(Struct, frozen=True):
@@ -156,6 +159,38 @@ class Vocabulary(Struct, frozen=True):
     embedding_parameters: int
 
 
+class Suspect(Struct, frozen=True):
+    """`documents` are those with different texts, and are counted up to three."""
+
+    id: int
+    text: str
+    count: int
+    documents: int
+    reason: Literal["private", "long", "few documents"]
+
+
+class Suspicious(Struct, frozen=True):
+    """`tokens` lists the first of them. `learned` says that tokenloom learned any."""
+
+    count: int = 0
+    uses: int = 0
+    learned: bool = False
+    tokens: tuple[Suspect, ...] = ()
+
+
+class Remedy(Struct, frozen=True):
+    """What a finding's command is made of. Without a `verb`, the advice says that nothing helps."""
+
+    advice: str
+    verb: Literal["train", "extend", "prune", "chunk"] | None = None
+    options: tuple[str, ...] = ()
+    out: str | None = None
+    # What the command does with a corpus, if it takes one.
+    corpus: Literal["read", "learned", "parallel"] | None = None
+    # The share of the finding's figure that it removes, where that is known.
+    gain: float | None = None
+
+
 class LostCharacter(Struct, frozen=True):
     """`count` is in the sample."""
 
@@ -222,12 +257,18 @@ class TokenizerReport(Struct, frozen=True):
     glossary: Glossary | None
     code: Code | None
     modalities: Modalities | None = None
+    suspicious: Suspicious = Suspicious()
+    # tokenloom trained or extended it on other text, so this corpus may be its test set.
+    held_out: bool = False
+    # By the kind of each finding that is about this tokenizer.
+    remedies: dict[str, Remedy] = {}
 
 
 class Finding(Struct, frozen=True):
-    severity: Literal["problem", "warning", "note"]
+    severity: Severity
     sentence: str
     command: str | None = None
+    kind: str | None = None
 
 
 class Measurements(Struct, frozen=True):

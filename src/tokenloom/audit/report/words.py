@@ -40,11 +40,11 @@ def words_in(
     worst = []
     extra = np.maximum(tokens - 1, 0) * (ends - starts <= _LONGEST_WORD)
     public = sheet.is_public(starts, ends) & encoded.are_public(firsts, tokens)
-    for row, count in _most_wasteful(keys[rows], extra * public, most_worst):
+    for row, count, waste in _most_wasteful(keys[rows], extra * public, most_worst):
         text = sheet.text[starts[row] : ends[row]]
         ids = encoded.ids[firsts[row] : firsts[row] + tokens[row]].tolist()
         pieces = tuple(map(encoded.subject.text_of, ids))
-        worst.append(Word(text, count, len(ids), pieces, extendable(text)))
+        worst.append(Word(text, count, len(ids), pieces, extendable(text), waste))
     return Words(
         "character" if by_character else "word",
         len(rows),
@@ -54,12 +54,12 @@ def words_in(
     )
 
 
-def _most_wasteful(keys: Numbers, extra: Numbers, most: int) -> list[tuple[int, int]]:
-    """For words that recur: where each is first split, and how often it occurs."""
+def _most_wasteful(keys: Numbers, extra: Numbers, most: int) -> list[tuple[int, int, int]]:
+    """For words that recur: where each is first split, how often it occurs, and its waste."""
     _, numbers, counts = np.unique(keys, return_inverse=True, return_counts=True)
     waste = np.bincount(numbers, extra) * (counts > 1)
     return [
-        (int(np.argmax((numbers == number) & (extra > 0))), int(counts[number]))
+        (int(np.argmax((numbers == number) & (extra > 0))), int(counts[number]), int(waste[number]))
         for number in np.argsort(-waste, kind="stable")[:most]
         if waste[number]
     ]

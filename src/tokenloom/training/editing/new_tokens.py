@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import structs
 
 from tokenloom import _kernel
-from tokenloom.errors import InputError
+from tokenloom.errors import InputError, UnfilledError
 from tokenloom.pipeline import Progress
 from tokenloom.tokenizer import Tokenizer
 from tokenloom.tokenizer.engine.compiling.spelling import spelling_of
@@ -80,9 +80,10 @@ def in_old_ids(parts: Sequence[Sequence[int]], first_id: int) -> list[list[int]]
 
 
 def shortfall_error(missing: int, new_tokens: int, hint: str) -> InputError:
-    return InputError(
+    return UnfilledError.at(
+        new_tokens - missing,
         f"The corpus can fill only {new_tokens - missing:,} of the {new_tokens:,} new tokens asked "
-        f"for. Give more text, or lower new_tokens (--new-tokens).{hint}"
+        f"for. Give more text, or lower new_tokens (--new-tokens).{hint}",
     )
 
 

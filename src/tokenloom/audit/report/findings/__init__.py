@@ -4,39 +4,79 @@ Each rule gives at most one finding, on the tokenizer that fares worst by it. A 
 sentence stands alone as its headline.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+from msgspec.structs import replace
 
 from tokenloom.audit.figures import percent
-from tokenloom.audit.report.findings import costs, harms, phrases, remedies
-from tokenloom.audit.report.results import Finding, Measurements
+from tokenloom.audit.report.findings import commands, costs, harms, phrases
+from tokenloom.audit.report.findings.rules import Rule
+from tokenloom.audit.report.findings.trials import Trials
+from tokenloom.audit.report.results import Finding, Measurements, TokenizerReport
 
+_Report = TypeVar("_Report", bound=Measurements)
 _MOST_FINDINGS = 6
 _SEVERITIES = ("problem", "warning", "note")
 # Within a severity, findings keep this order.
-_RULES = (
-    harms.unknown_text,
-    harms.lost_indentation,
-    harms.personal_entries,
-    costs.unfair_languages,
-    costs.spelled_in_bytes,
-    costs.split_terms,
-    costs.dear_indentation,
-    harms.rewritten_text,
-    costs.long_documents,
-    costs.split_words,
-    costs.unused_entries,
+RULES = (
+    harms.UNKNOWN_TEXT,
+    harms.LOST_INDENTATION,
+    harms.PERSONAL_DATA,
+    harms.SUSPICIOUS_TOKENS,
+    costs.DEAR_TEXT,
+    costs.UNFAIR_COST,
+    costs.BYTE_FALLBACK,
+    costs.SPLIT_TERMS,
+    costs.DEAR_INDENTATION,
+    harms.REWRITTEN_TEXT,
+    costs.LONG_DOCUMENTS,
+    costs.SPLIT_WORDS,
+    costs.UNUSED_TOKENS,
 )
+
+
+def advised(report: _Report, trials: Sequence[Trials]) -> _Report:
+    """With each tokenizer's suspicious tokens, and a remedy for each finding."""
+    toks = [
+        replace(tok, suspicious=own.screening.result(), held_out=own.origin.held_out, remedies={})
+        for tok, own in zip(report.tokenizers, trials, strict=True)
+    ]
+    report = replace(report, tokenizers=tuple(toks))
+    trials_by_name = {tok.name: own for tok, own in zip(toks, trials, strict=True)}
+    for rule, tok, _ in _faults(report):
+        tok.remedies[rule.kind] = rule.remedy(trials_by_name[tok.name], tok)
+    return report
 
 
 def findings(report: Measurements) -> list[Finding]:
     """The gravest first. There is always one, if only to say that nothing is wrong."""
-    found = [finding for rule in _RULES for finding in rule(report)]
-    if not found:
-        sentence = "Nothing here calls for a change. The report found no loss and no undue cost."
-        found = [Finding("note", sentence)]
-    found.sort(key=lambda finding: _SEVERITIES.index(finding.severity))
-    comparison = list(_comparison(report))
-    return found[: _MOST_FINDINGS - len(comparison)] + comparison
+    found = []
+    for rule, tok, finding in _faults(report):
+        remedy = tok.remedies[rule.kind]
+        sentence = f"{finding.sentence} {commands.advice(tok, remedy)}"
+        command = commands.command(report, tok, remedy)
+        found.append(replace(finding, sentence=sentence, command=command))
+    sentence = "Nothing here calls for a change. The report found no loss and no undue cost."
+    return [*(found or [Finding("note", sentence)]), *_comparison(report)]
+
+
+def _faults(report: Measurements) -> list[tuple[Rule, TokenizerReport, Finding]]:
+    """Those that are shown, each with its finding as yet without advice."""
+    found = []
+    for rule in RULES:
+        bad = sorted(filter(rule.badness, report.tokenizers), key=rule.badness, reverse=True)
+        if not bad:
+            continue
+        severity, sentence = rule.describe(report, bad[0], phrases.name(report, bad[0]))
+        if others := [
+            phrases.name(report, tok) + (f" ({rule.figure(tok)})" if rule.figure else "")
+            for tok in bad[1:]
+        ]:
+            sentence += f" Also affected: {phrases.listed(others)}."
+        found.append((rule, bad[0], Finding(severity, sentence, kind=rule.kind)))
+    found.sort(key=lambda fault: _SEVERITIES.index(fault[2].severity))
+    return found[: _MOST_FINDINGS - (len(report.tokenizers) > 1)]
 
 
 def _comparison(report: Measurements) -> Iterator[Finding]:
@@ -55,6 +95,6 @@ def _comparison(report: Measurements) -> Iterator[Finding]:
         )
     else:
         sentence = f"{cheap} takes the fewest tokens. It needs {saving} fewer than {dear}"
-    command = remedies.diff(report, worst, best)
+    command = commands.diff(report, worst, best)
     advice = " See what a switch would change:" if command else ""
-    yield Finding("note", f"{sentence}.{advice}", command)
+    yield Finding("note", f"{sentence}.{advice}", command, "fewest-tokens")

@@ -1,14 +1,15 @@
 """Rules for text that takes more tokens than it should, and for entries that earn nothing."""
 
 import statistics
-from collections.abc import Iterator
 
-from tokenloom.audit.figures import percent, times, whole
+from tokenloom.audit.figures import decimal, percent, times, whole
 from tokenloom.audit.report.findings import phrases, remedies
-from tokenloom.audit.report.findings.choosing import labelled, worst_by
 from tokenloom.audit.report.findings.phrases import quote
-from tokenloom.audit.report.results import Finding, Group, Measurements, TokenizerReport, Word
+from tokenloom.audit.report.findings.rules import Rule, Verdict, labelled
+from tokenloom.audit.report.results import Group, Measurements, TokenizerReport, Word
 
+# In bytes a token. Published vocabularies give three to five for the text that they are meant for.
+_DEAR, _NO_BETTER_THAN_BYTES = 2.0, 1.25
 _UNFAIR_RATIO = 2.0
 _MANY_BYTE_TOKENS = 0.25
 _MANY_TOO_LONG = 0.01
@@ -21,135 +22,161 @@ _WORTHWHILE_SAVING = 0.003
 _MOST_TERMS = 5
 
 
-def unfair_languages(report: Measurements) -> Iterator[Finding]:
-    def ratios(tok: TokenizerReport) -> list[float]:
-        if not tok.parity:
-            return []
-        return [x.ratio for x in tok.parity.languages if x.language != tok.parity.reference]
+def _dearness(tok: TokenizerReport) -> float:
+    return max(_DEAR - (tok.overall.bytes_per_token or _DEAR), 0)
 
-    def unfairness(tok: TokenizerReport) -> float:
-        return statistics.mean(ratios(tok)) if max(ratios(tok), default=0) >= _UNFAIR_RATIO else 0
 
-    for tok, name, also in worst_by(report, unfairness, lambda t: times(max(ratios(t)))):
-        assert tok.parity
-        dearest = tok.parity.languages[0]
-        sentence = (
-            f"{name} makes some languages pay far more. The same text takes "
-            f"{times(dearest.ratio)} as many tokens in {quote(dearest.language)} as in "
-            f"{quote(tok.parity.reference)}"
+def _dear_text(report: Measurements, tok: TokenizerReport, name: str) -> Verdict:
+    density = tok.overall.bytes_per_token or 0
+    return (
+        "problem" if density < _NO_BETTER_THAN_BYTES else "warning",
+        f"{name} hardly compresses this text. A token holds {decimal(density)} bytes on average, "
+        "where a vocabulary that suits its text holds three or more.",
+    )
+
+
+def _ratios(tok: TokenizerReport) -> list[float]:
+    if not tok.parity:
+        return []
+    return [x.ratio for x in tok.parity.languages if x.language != tok.parity.reference]
+
+
+def _unfairness(tok: TokenizerReport) -> float:
+    return statistics.mean(_ratios(tok)) if max(_ratios(tok), default=0) >= _UNFAIR_RATIO else 0
+
+
+def _unfair_cost(report: Measurements, tok: TokenizerReport, name: str) -> Verdict:
+    assert tok.parity
+    dearest, reference = tok.parity.languages[0], quote(tok.parity.reference)
+    worst, language = times(dearest.ratio), quote(dearest.language)
+    cost = f"{worst} as many tokens in {language} as in {reference}"
+    if len(_ratios(tok)) > 2:
+        cost = (
+            f"{times(statistics.median(_ratios(tok)))} as many tokens in the median language as "
+            f"in {reference}, and {worst} in {language}"
         )
-        if len(ratios(tok)) > 2:
-            sentence += f", and {times(statistics.median(ratios(tok)))} in the median language"
-        yield Finding(
-            "warning",
-            f"{sentence}.{also} Train a vocabulary that evens out the cost:",
-            remedies.train_fairly(report),
-        )
+    return "warning", f"{name} makes some languages pay far more. The same text takes {cost}."
 
 
-def spelled_in_bytes(report: Measurements) -> Iterator[Finding]:
-    def spelled(tok: TokenizerReport) -> list[Group]:
-        groups = labelled(tok.languages)
-        return [group for group in groups if (group.loss.byte_share or 0) >= _MANY_BYTE_TOKENS]
-
-    def byte_tokens(tok: TokenizerReport) -> int:
-        return sum(group.loss.byte_tokens for group in spelled(tok))
-
-    def extent(tok: TokenizerReport) -> str:
-        return phrases.groups(report, len(spelled(tok)))
-
-    for tok, name, also in worst_by(report, byte_tokens, extent):
-        worst = max(spelled(tok), key=lambda group: group.loss.byte_tokens)
-        yield Finding(
-            "warning",
-            f"{name} falls back on bytes for {extent(tok)}. "
-            f"In {quote(worst.name)}, {percent(worst.loss.byte_share)} of the tokens hold only "
-            f"part of a character.{also} Add tokens for this text:",
-            remedies.extend(report, tok),
-        )
+def _spelled(tok: TokenizerReport) -> list[Group]:
+    groups = labelled(tok.languages)
+    return [group for group in groups if (group.loss.byte_share or 0) >= _MANY_BYTE_TOKENS]
 
 
-def long_documents(report: Measurements) -> Iterator[Finding]:
-    def share(tok: TokenizerReport) -> float:
-        over = tok.overall.lengths.over_context_share or 0
-        return over if over >= _MANY_TOO_LONG else 0
-
-    for tok, name, also in worst_by(report, share, lambda tok: percent(share(tok))):
-        sentence = (
-            f"{percent(share(tok))} of the documents are too long for {name}. Its context is "
-            f"{whole(tok.context)} tokens, and the longest has "
-            f"{whole(tok.overall.lengths.longest)}.{also}"
-        )
-        if tok.modalities:
-            yield Finding("warning", f"{sentence} Give each record fewer or smaller parts.")
-        else:
-            yield Finding("warning", f"{sentence} Cut them to fit:", remedies.chunk(report, tok))
+def _byte_fallback(report: Measurements, tok: TokenizerReport, name: str) -> Verdict:
+    sentence = (
+        f"{name} falls back on bytes for {phrases.groups(report, len(_spelled(tok)))}. "
+        f"Of all its tokens, {percent(tok.overall.loss.byte_share)} hold only part of a character"
+    )
+    if len(tok.languages) > 1:
+        worst = max(_spelled(tok), key=lambda group: group.loss.byte_tokens)
+        sentence += f", and {percent(worst.loss.byte_share)} in {quote(worst.name)}"
+    return "warning", f"{sentence}."
 
 
-def dear_indentation(report: Measurements) -> Iterator[Finding]:
-    def cost(tok: TokenizerReport) -> float:
-        tokens = (tok.code and tok.code.tokens_per_indent) or 0
-        return tokens if tokens >= _DEAR_INDENT else 0
-
-    for tok, name, also in worst_by(report, cost):
-        assert tok.code
-        yield Finding(
-            "warning",
-            f"{name} spends {percent(tok.code.indent_token_share)} of its tokens for code on "
-            f"indentation. An indent takes {cost(tok):.1f} on average.{also} "
-            "Add tokens for this text:",
-            remedies.extend(report, tok),
-        )
+def _too_long(tok: TokenizerReport) -> float:
+    over = tok.overall.lengths.over_context_share or 0
+    return over if over >= _MANY_TOO_LONG else 0
 
 
-def split_terms(report: Measurements) -> Iterator[Finding]:
-    for tok, name, _ in worst_by(report, lambda t: 1 - t.glossary.coverage if t.glossary else 0):
-        assert tok.glossary
-        terms = [term for term in tok.glossary.terms if term.tokens > 1]
-        # `extend` refuses a term that the tokenizer cuts, as most do at a space or a digit.
-        plain = [term.text for term in terms if term.text.isalpha()][:_MOST_TERMS]
-        sentence = f"{name} has one token for {percent(tok.glossary.coverage)} of the glossary."
-        if terms:
-            sentence += f" The dearest term, {quote(terms[0].text)}, takes {terms[0].tokens}."
-        if plain:
-            command = remedies.add_terms(report, tok, plain, "glossary")
-            yield Finding("warning", f"{sentence} Add the dearest single words:", command)
-        else:
-            command = remedies.extend(report, tok)
-            yield Finding("warning", f"{sentence} Add tokens for this text:", command)
+def _long_documents(report: Measurements, tok: TokenizerReport, name: str) -> Verdict:
+    return "warning", (
+        f"{percent(_too_long(tok))} of the documents are too long for {name}. Its context is "
+        f"{whole(tok.context)} tokens, and the longest has {whole(tok.overall.lengths.longest)}."
+    )
 
 
-def split_words(report: Measurements) -> Iterator[Finding]:
-    def words(tok: TokenizerReport) -> list[Word]:
-        worst = tok.overall.words.worst
-        return [w for w in worst if w.extendable and w.count >= _FREQUENT_WORD][:_MOST_TERMS]
-
-    def saving(tok: TokenizerReport) -> float:
-        spare = sum(word.count * (word.tokens - 1) for word in words(tok))
-        sampled = tok.overall.tokens * tok.overall.sampled_bytes / max(tok.overall.bytes, 1)
-        return spare / sampled if spare and spare >= _WORTHWHILE_SAVING * sampled else 0
-
-    for tok, name, _ in worst_by(report, saving):
-        worst = words(tok)[0]
-        yield Finding(
-            "note",
-            f"{name} splits frequent words. {quote(worst.text)} takes {worst.tokens} tokens. "
-            f"Give the worst a token each, to save about {percent(saving(tok))} of the sample's "
-            "tokens:",
-            remedies.add_terms(report, tok, [word.text for word in words(tok)], "words"),
-        )
+def _indent_cost(tok: TokenizerReport) -> float:
+    tokens = (tok.code and tok.code.tokens_per_indent) or 0
+    return tokens if tokens >= _DEAR_INDENT else 0
 
 
-def unused_entries(report: Measurements) -> Iterator[Finding]:
-    def share(tok: TokenizerReport) -> float:
-        unused = tok.vocabulary.unused / tok.vocabulary.size
-        enough_text = tok.overall.tokens >= _TOKENS_PER_ENTRY * tok.vocabulary.size
-        return unused if enough_text and unused >= _MOSTLY_UNUSED else 0
+def _dear_indentation(report: Measurements, tok: TokenizerReport, name: str) -> Verdict:
+    assert tok.code
+    return "warning", (
+        f"{name} spends {percent(tok.code.indent_token_share)} of its tokens for code on "
+        f"indentation. An indent takes {_indent_cost(tok):.1f} on average."
+    )
 
-    for tok, name, _ in worst_by(report, share):
-        yield Finding(
-            "note",
-            f"This corpus never uses {percent(share(tok))} of the {whole(tok.vocabulary.size)} "
-            f"tokens of {name}. If it is typical of your text, shrink the vocabulary:",
-            remedies.prune(report, tok),
-        )
+
+def _split_terms(report: Measurements, tok: TokenizerReport, name: str) -> Verdict:
+    assert tok.glossary
+    sentence = f"{name} has one token for {percent(tok.glossary.coverage)} of the glossary."
+    if (dearest := tok.glossary.terms[0]).tokens > 1:
+        sentence += f" The dearest term, {quote(dearest.text)}, takes {dearest.tokens}."
+    return "warning", sentence
+
+
+def _frequent_words(tok: TokenizerReport) -> list[Word]:
+    worst = tok.overall.words.worst
+    return [w for w in worst if w.extendable and w.count >= _FREQUENT_WORD][:_MOST_TERMS]
+
+
+def _waste(tok: TokenizerReport) -> float:
+    spare = sum(word.extra_tokens for word in _frequent_words(tok))
+    sampled = tok.overall.tokens * tok.overall.sampled_bytes / max(tok.overall.bytes, 1)
+    return spare / sampled if spare and spare >= _WORTHWHILE_SAVING * sampled else 0
+
+
+def _split_words(report: Measurements, tok: TokenizerReport, name: str) -> Verdict:
+    worst = _frequent_words(tok)[0]
+    return "note", f"{name} splits frequent words. {quote(worst.text)} takes {worst.tokens} tokens."
+
+
+def _unused_share(tok: TokenizerReport) -> float:
+    unused = tok.vocabulary.unused / tok.vocabulary.size
+    enough_text = tok.overall.tokens >= _TOKENS_PER_ENTRY * tok.vocabulary.size
+    return unused if enough_text and unused >= _MOSTLY_UNUSED else 0
+
+
+def _unused_tokens(report: Measurements, tok: TokenizerReport, name: str) -> Verdict:
+    return "note", (
+        f"This corpus never uses {percent(_unused_share(tok))} of the "
+        f"{whole(tok.vocabulary.size)} tokens of {name}."
+    )
+
+
+DEAR_TEXT = Rule(
+    "dear-text",
+    _dearness,
+    _dear_text,
+    remedies.for_dear_text,
+    lambda tok: decimal(tok.overall.bytes_per_token),
+)
+UNFAIR_COST = Rule(
+    "unfair-cost",
+    _unfairness,
+    _unfair_cost,
+    remedies.for_unfair_cost,
+    lambda tok: f"up to {times(max(_ratios(tok)))}",
+)
+BYTE_FALLBACK = Rule(
+    "byte-fallback",
+    lambda tok: sum(group.loss.byte_tokens for group in _spelled(tok)),
+    _byte_fallback,
+    remedies.for_byte_fallback,
+    lambda tok: percent(tok.overall.loss.byte_share),
+)
+LONG_DOCUMENTS = Rule(
+    "long-documents",
+    _too_long,
+    _long_documents,
+    remedies.for_long_documents,
+    lambda tok: percent(_too_long(tok)),
+)
+DEAR_INDENTATION = Rule(
+    "dear-indentation", _indent_cost, _dear_indentation, remedies.for_dear_indentation
+)
+SPLIT_TERMS = Rule(
+    "split-terms",
+    lambda tok: 1 - tok.glossary.coverage if tok.glossary else 0,
+    _split_terms,
+    remedies.for_split_terms,
+)
+SPLIT_WORDS = Rule(
+    "split-words",
+    _waste,
+    _split_words,
+    lambda trials, tok: remedies.for_split_words(trials, _frequent_words(tok)),
+)
+UNUSED_TOKENS = Rule("unused-tokens", _unused_share, _unused_tokens, remedies.for_unused_tokens)

@@ -1,0 +1,155 @@
+"""Tokens that look like accidents of the training text. docs/metrics.md has the rules."""
+
+import functools
+import re
+from collections import Counter
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokenloom.audit.report.census import HOLDERS, Tally
+from tokenloom.audit.report.origin import Origin
+from tokenloom.audit.report.passages import Numbers
+from tokenloom.audit.report.results import Suspect, Suspicious
+from tokenloom.audit.report.tokens import PLAIN, Subject
+from tokenloom.pipeline.redaction.quoting import Quoter
+from tokenloom.pipeline.redaction.redactor import placeholder
+from tokenloom.tokenizer.spec import models
+from tokenloom.tokenizer.spec.merges import product_ids
+from tokenloom.training.editing.glossary import term_ids
+
+Mask = NDArray[np.bool_]
+_LISTED = 50
+# In characters, without the white space around them.
+_SHORT, _ODD, _TELLING, _LONG = 3, 8, 12, 24
+_WORD = re.compile(r"[^\W_]")
+_LONG_WORD = re.compile(rf"(?=\S*[^\W_])\S{{{_LONG}}}")
+# With fewer documents, most tokens are in only one or two.
+_ENOUGH_DOCUMENTS = 20
+_OFTEN, _VERY_OFTEN = 20, 100
+_FLOOD = 0.002
+_NEIGHBOURS = 200
+_REPEATED_VALUE, _MOSTLY = 3, 0.9
+
+
+class Screening:
+    """Of one vocabulary, by its use in the corpus. `ids` has the suspects, the gravest first."""
+
+    def __init__(
+        self, subject: Subject, tally: Tally, documents: int, quoter: Quoter, origin: Origin
+    ) -> None:
+        self._subject, self._quoter, self._origin = subject, quoter, origin
+        self._uses, self._holders = tally.uses, np.count_nonzero(tally.holders, axis=1)
+        self._ordinary = subject.kinds == PLAIN
+        self._ordinary[[token.id for token in subject.tok.spec.added_tokens]] = False
+        self._ordinary[list(term_ids(subject.tok))] = False
+        self._learned = np.arange(len(self._uses)) >= origin.first_learned
+        self._sizes = np.fromiter(map(len, subject.spellings), np.int64)
+        self._private = self._in_private_values()
+        self._repeated = self._repeated_in_few(documents)
+        few = self._ordinary & ~self.spread
+        self._long = {
+            id_ for id_ in self._longer(few, _LONG) if _LONG_WORD.search(subject.text_of(id_))
+        }
+        found = {*self._private, *self._repeated, *self._long}
+        if origin.held_out and documents >= _ENOUGH_DOCUMENTS:
+            missed = few & self._learned & (self._uses == 0) & self._should_be_common()
+            found.update(i for i in self._longer(missed, _ODD) if _WORD.search(subject.text_of(i)))
+        self.ids = sorted(
+            found, key=lambda i: (i not in self._private, -self._uses[i], -self._sizes[i], i)
+        )
+
+    def result(self) -> Suspicious:
+        return Suspicious(
+            len(self.ids),
+            int(self._uses[self.ids].sum()),
+            bool(self._learned[self.ids].any()),
+            tuple(map(self._suspect, self.ids[:_LISTED])),
+        )
+
+    @functools.cached_property
+    def spread(self) -> Mask:
+        """The tokens that several documents hold, and those that a BPE makes them from."""
+        spread: Mask = self._holders == HOLDERS
+        parts, products = self._merges
+        reached = np.zeros(len(products), np.bool_)
+        while (fresh := spread[products] & ~reached).any():
+            spread[parts[fresh]] = True
+            reached |= fresh
+        return spread
+
+    def to_drop(self, ids: list[int]) -> list[int]:
+        """These and the rare parts that would take their place, less those that go with another."""
+        spellings = self._subject.spellings
+        repeated = b"\xff".join(spellings[i] for i in ids if i in self._repeated)
+        every = b"\xff".join(spellings[i] for i in ids)
+        few = np.flatnonzero(self._ordinary & ~self.spread).tolist()
+        parts = np.zeros(len(spellings), np.bool_)
+        parts[[i for i in few if spellings[i] in every]] = True
+        going = np.zeros_like(parts)
+        going[[*ids, *self._longer(parts, _TELLING)]] = True
+        going[[i for i in self._longer(parts, _SHORT) if spellings[i] in repeated]] = True
+        pairs, products = self._merges
+        # Of several merges that spell a token, any may be the one that runs.
+        stays = np.bincount(products, ~going[pairs].any(axis=1), len(going)) > 0
+        going[products] &= stays[products]
+        named: list[int] = np.flatnonzero(going).tolist()
+        return named
+
+    def may_be_shown(self, id_: int) -> bool:
+        return self._suspect(id_).text == self._subject.text_of(id_)
+
+    def _suspect(self, id_: int) -> Suspect:
+        uses, holders = int(self._uses[id_]), int(self._holders[id_])
+        if kind := self._private.get(id_):
+            return Suspect(id_, placeholder(kind), uses, holders, "private")
+        text = self._quoter.token(self._subject.text_of(id_), uses)
+        return Suspect(id_, text, uses, holders, "long" if id_ in self._long else "few documents")
+
+    @functools.cached_property
+    def _merges(self) -> tuple[Numbers, Numbers]:
+        model = self._subject.tok.spec.model
+        if not isinstance(model, models.BPE):
+            return np.empty((0, 2), np.int64), np.empty(0, np.int64)
+        pairs = np.array(model.merges, np.int64).reshape(-1, 2)
+        return pairs, np.array(product_ids(model), np.int64)
+
+    def _longer(self, chosen: Mask, least: int) -> list[int]:
+        ids = np.flatnonzero(chosen & (self._sizes >= least)).tolist()
+        return [i for i in ids if len(self._subject.text_of(i).strip()) >= least]
+
+    def _repeated_in_few(self, documents: int) -> set[int]:
+        if documents < HOLDERS:
+            return set()
+        uses, few = self._uses, self._ordinary & ~self.spread
+        found = set(self._longer(few & (uses >= _VERY_OFTEN), _TELLING))
+        if documents >= _ENOUGH_DOCUMENTS:
+            # Any book repeats its own names. That matters only if it is what made them tokens.
+            bought = self._learned & self._origin.learned_here & (uses >= _OFTEN)
+            floods = uses >= max(_VERY_OFTEN, _FLOOD * uses.sum())
+            found.update(self._longer(few & (bought | floods), _SHORT))
+        return found
+
+    def _should_be_common(self) -> Mask:
+        """Training gives ids by frequency, so a token should occur as often as later ones do."""
+        runs = np.array_split(self._uses, max(len(self._uses) // _NEIGHBOURS, 1))
+        usual = np.maximum.accumulate([np.median(run) for run in reversed(runs)])[::-1]
+        return np.repeat(usual >= _OFTEN, list(map(len, runs)))
+
+    def _in_private_values(self) -> dict[int, str]:
+        """By id, the kind of the values that account for nearly all its uses."""
+        subject, options = self._subject, self._origin.options or {}
+        # Otherwise a token such as "gmail" was learned from other text, and gives nothing away.
+        learned_them = self._origin.learned_here and options.get("learn_private")
+        values = [(*key, n) for key, n in self._quoter.values.items() if n >= _REPEATED_VALUE]
+        texts = [lead + value for _, value, _ in values for lead in ("", "a ")]
+        batch = subject.tok.encode_batch(texts, add_special_tokens=False, threads=1)
+        inside: Counter[int] = Counter()
+        kinds = {}
+        for row, (kind, value, times) in enumerate(values):
+            least = _SHORT + 2 if learned_them else max(len(value) // 2, _TELLING)
+            ids = np.union1d(batch[2 * row], batch[2 * row + 1])
+            for id_ in ids[self._ordinary[ids] & (self._sizes[ids] >= least)].tolist():
+                inside[id_] += times
+                kinds[id_] = kind
+        return {i: kinds[i] for i, n in inside.items() if n >= _MOSTLY * self._uses[i] > 0}

@@ -131,7 +131,7 @@ def ending(words, letters=LATIN):
 
 def noise():
     draw = random.Random(0)
-    return ["".join(draw.choices("!#$%&*+<=>?^|~\x01a1", k=1)) for _ in range(50)]
+    return draw.choices("!#$%&*+<=>?^|~a1", k=50)
 
 
 EN, TH, RU = {"en": prose(LATIN)}, {"th": prose(THAI)}, {"ru": prose(CYRILLIC)}
@@ -171,7 +171,10 @@ CASES = {
         "suspicious-tokens", "prune", lambda: foreign(BURST["en"]), BURST
     ),
     "copies": Case("suspicious-tokens", "train", own(1500), COPIES),
-    "GPT-2's long tokens": Case("suspicious-tokens", "prune", named("gpt2"), EN),
+    "long tokens": Case("suspicious-tokens", "prune", own(), ending(POISON * 2)),
+    "unused long tokens": Case(
+        "suspicious-tokens", "prune", lambda: foreign(ending(POISON * 2)["en"]), EN
+    ),
     "hardly a merge": Case("dear-text", "extend", own(260), EN),
     "Chinese in bytes": Case("dear-text", "extend", latin(model="unigram"), ZH),
     "nothing to merge": Case("dear-text", None, latin(), {"en": noise()}),
@@ -181,7 +184,7 @@ CASES = {
     "tokens that straddle characters": Case(
         "byte-fallback",
         "train",
-        lambda: foreign(prose(THAI), 275, partial_characters=True, superwords=0),
+        lambda: foreign(prose(THAI), 275, partial_characters=True),
         TH,
     ),
     "indents": Case("dear-indentation", "extend", latin(), CODE),
@@ -263,7 +266,7 @@ def test_a_shell_reads_the_commands_as_they_are_meant():
 
 
 def test_a_saving_holds_for_text_beyond_the_sample():
-    write(th=prose(THAI, 12_000))
+    write(th=prose(THAI, 10_000))
     (tok := latin()()).save(OLD)
     report = tl.report(CORPUS, {OLD: tok})
     (before,) = report.tokenizers
@@ -298,7 +301,9 @@ def test_loss_that_the_normalizer_causes_is_not_promised_away():
 
 def test_commands_fit_a_corpus_of_one_line():
     write(th=["Hello 🧶 ภาษาไทย"])
-    toks = {str(published.path(name)): tl.load(published.path(name)) for name in ("gpt2", "bert")}
+    toks = {OLD: latin()(), "other": WORDPIECE()}
+    for name, tok in toks.items():
+        tok.save(name)
     report = tl.report(CORPUS, toks)
     assert "-> " in paste(report, "unknown-text")
     assert "-> " in paste(report, "byte-fallback")
@@ -349,8 +354,8 @@ def test_commands_load_a_rank_file_as_the_report_did():
     ranks = (f"{base64.b64encode(bytes([byte])).decode()} {byte}\n" for byte in range(256))
     Path("bytes.tiktoken").write_text("".join(ranks))
     loading = "-t bytes.tiktoken --pattern gpt2 --special-token '<end>=256'"
-    report = json.loads(shell(f"tokenloom report ./*.jsonl {loading} --json"))
-    shell(report["findings"][0]["command"])
+    report = json.loads(commands.told("report", f"./{CORPUS}", *shlex.split(loading), "--json"))
+    commands.run(*shlex.split(report["findings"][0]["command"])[1:])
     assert tl.load("bytes.tiktoken-extended").decode([256]) == "<end>"
 
 

@@ -39,10 +39,21 @@ def test_one_repeated_document_is_found_by_report_and_by_run(poison, jsonl, tmp_
 
 
 def test_it_is_found_on_clean_text_too(jsonl):
-    tok = tl.train(written(jsonl, [*prose(200), f" {POISON}" * 200]), vocab_size=1100)
+    tok = tl.train(written(jsonl, [*prose(200), f" {POISON}" * 200]), vocab_size=600)
     found = suspects(written(jsonl, prose(600, 1), "test.jsonl"), tok)
     assert found[f" {POISON}"].count == 0
     assert all(text in f" {POISON}" for text in found)
+
+
+def test_a_long_token_is_found_in_documents_that_differ(jsonl):
+    path = written(jsonl, [f"{text} {POISON}{POISON}" for text in prose(200)])
+    assert suspects(path, tl.train(path, vocab_size=800))[f" {POISON}{POISON}"].reason == "long"
+
+
+def test_too_few_documents_get_no_all_clear(jsonl):
+    path = written(jsonl, ["The cat sat on the mat."])
+    (finding,) = json.loads(tl.report(path, tl.train(path, vocab_size=268)).to_json())["findings"]
+    assert "cannot tell" in finding["sentence"]
 
 
 def test_clean_text_raises_no_alarm(jsonl):

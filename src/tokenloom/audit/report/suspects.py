@@ -3,6 +3,7 @@
 import functools
 import re
 from collections import Counter
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,10 +26,10 @@ _SHORT, _ODD, _TELLING, _LONG = 3, 8, 12, 24
 _WORD = re.compile(r"[^\W_]")
 _LONG_WORD = re.compile(rf"(?=\S*[^\W_])\S{{{_LONG}}}")
 # With fewer documents, most tokens are in only one or two.
-_ENOUGH_DOCUMENTS = 20
+ENOUGH_DOCUMENTS = 20
 _OFTEN, _VERY_OFTEN = 20, 100
 _FLOOD = 0.002
-_NEIGHBOURS = 200
+_NEIGHBOURS, _MOST_MISSED = 200, 0.01
 _REPEATED_VALUE, _MOSTLY = 3, 0.9
 
 
@@ -48,13 +49,15 @@ class Screening:
         self._private = self._in_private_values()
         self._repeated = self._repeated_in_few(documents)
         few = self._ordinary & ~self.spread
-        self._long = {
-            id_ for id_ in self._longer(few, _LONG) if _LONG_WORD.search(subject.text_of(id_))
-        }
+        # A published vocabulary has many long names from code, which are fine where they are used.
+        long = self._longer(few | (self._ordinary & self._learned), _LONG)
+        self._long = {id_ for id_ in long if _LONG_WORD.search(subject.text_of(id_))}
         found = {*self._private, *self._repeated, *self._long}
-        if origin.held_out and documents >= _ENOUGH_DOCUMENTS:
+        if origin.held_out and documents >= ENOUGH_DOCUMENTS:
             missed = few & self._learned & (self._uses == 0) & self._should_be_common()
-            found.update(i for i in self._longer(missed, _ODD) if _WORD.search(subject.text_of(i)))
+            words = [i for i in self._longer(missed, _ODD) if _WORD.search(subject.text_of(i))]
+            # Any more are a language or a subject that this corpus lacks.
+            found.update(words if len(words) <= _MOST_MISSED * len(self._uses) else ())
         self.ids = sorted(
             found, key=lambda i: (i not in self._private, -self._uses[i], -self._sizes[i], i)
         )
@@ -69,8 +72,8 @@ class Screening:
 
     @functools.cached_property
     def spread(self) -> Mask:
-        """The tokens that several documents hold, and those that a BPE makes them from."""
-        spread: Mask = self._holders == HOLDERS
+        """The tokens that several documents hold or that must stay, and their parts in a BPE."""
+        spread: Mask = (self._holders == HOLDERS) | ~self._ordinary
         parts, products = self._merges
         reached = np.zeros(len(products), np.bool_)
         while (fresh := spread[products] & ~reached).any():
@@ -80,15 +83,16 @@ class Screening:
 
     def to_drop(self, ids: list[int]) -> list[int]:
         """These and the rare parts that would take their place, less those that go with another."""
-        spellings = self._subject.spellings
-        repeated = b"\xff".join(spellings[i] for i in ids if i in self._repeated)
-        every = b"\xff".join(spellings[i] for i in ids)
-        few = np.flatnonzero(self._ordinary & ~self.spread).tolist()
-        parts = np.zeros(len(spellings), np.bool_)
-        parts[[i for i in few if spellings[i] in every]] = True
-        going = np.zeros_like(parts)
-        going[[*ids, *self._longer(parts, _TELLING)]] = True
-        going[[i for i in self._longer(parts, _SHORT) if spellings[i] in repeated]] = True
+        spellings, few = self._subject.spellings, self._ordinary & ~self.spread
+        going = np.zeros_like(few)
+        going[ids] = True
+        for least, wholes, parts in (
+            (_SHORT, self._repeated.intersection(ids), few),
+            (_TELLING, ids, few & self._learned),
+        ):
+            text = b"\xff".join(spellings[i] for i in wholes)
+            inside = [i for i in np.flatnonzero(parts).tolist() if spellings[i] in text]
+            going[[i for i in inside if len(self._subject.text_of(i).strip()) >= least]] = True
         pairs, products = self._merges
         # Of several merges that spell a token, any may be the one that runs.
         stays = np.bincount(products, ~going[pairs].any(axis=1), len(going)) > 0
@@ -111,7 +115,7 @@ class Screening:
         model = self._subject.tok.spec.model
         if not isinstance(model, models.BPE):
             return np.empty((0, 2), np.int64), np.empty(0, np.int64)
-        pairs = np.array(model.merges, np.int64).reshape(-1, 2)
+        pairs = np.fromiter(chain.from_iterable(model.merges), np.int64).reshape(-1, 2)
         return pairs, np.array(product_ids(model), np.int64)
 
     def _longer(self, chosen: Mask, least: int) -> list[int]:
@@ -123,7 +127,7 @@ class Screening:
             return set()
         uses, few = self._uses, self._ordinary & ~self.spread
         found = set(self._longer(few & (uses >= _VERY_OFTEN), _TELLING))
-        if documents >= _ENOUGH_DOCUMENTS:
+        if documents >= ENOUGH_DOCUMENTS:
             # Any book repeats its own names. That matters only if it is what made them tokens.
             bought = self._learned & self._origin.learned_here & (uses >= _OFTEN)
             floods = uses >= max(_VERY_OFTEN, _FLOOD * uses.sum())
@@ -148,7 +152,7 @@ class Screening:
         kinds = {}
         for row, (kind, value, times) in enumerate(values):
             least = _SHORT + 2 if learned_them else max(len(value) // 2, _TELLING)
-            ids = np.union1d(batch[2 * row], batch[2 * row + 1])
+            ids = np.array([*{*batch[2 * row].tolist(), *batch[2 * row + 1].tolist()}], np.int64)
             for id_ in ids[self._ordinary[ids] & (self._sizes[ids] >= least)].tolist():
                 inside[id_] += times
                 kinds[id_] = kind

@@ -14,6 +14,7 @@ from tokenloom.audit.report.findings import commands, costs, harms, phrases
 from tokenloom.audit.report.findings.rules import Rule
 from tokenloom.audit.report.findings.trials import Trials
 from tokenloom.audit.report.results import Finding, Measurements, TokenizerReport
+from tokenloom.audit.report.suspects import ENOUGH_DOCUMENTS
 
 _Report = TypeVar("_Report", bound=Measurements)
 _MOST_FINDINGS = 6
@@ -58,6 +59,11 @@ def findings(report: Measurements) -> list[Finding]:
         command = commands.command(report, tok, remedy)
         found.append(replace(finding, sentence=sentence, command=command))
     sentence = "Nothing here calls for a change. The report found no loss and no undue cost."
+    if report.documents < ENOUGH_DOCUMENTS:
+        sentence = (
+            "The report found no loss and no undue cost. With so few documents it cannot tell "
+            "which tokens one repeated passage has bought: --split cuts a text file into more."
+        )
     return [*(found or [Finding("note", sentence)]), *_comparison(report)]
 
 

@@ -28,7 +28,7 @@ def command(report: Measurements, tok: TokenizerReport, remedy: Remedy) -> str |
         return None
     named = _may_name_corpus(tok, remedy)
     paths = _paths(report) if named else [_STAND_IN]
-    words = [remedy.verb]
+    words: list[str] = [remedy.verb]
     if remedy.corpus:
         words += paths + (list(report.corpus_options) if named or not tok.modalities else [])
     if remedy.verb != "train":

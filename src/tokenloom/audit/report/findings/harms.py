@@ -1,6 +1,7 @@
 """Rules for text that is lost or changed, and for tokens that should not be in a vocabulary."""
 
 from tokenloom.audit.figures import counted, percent, whole
+from tokenloom.audit.report.census import HOLDERS
 from tokenloom.audit.report.findings import phrases, remedies
 from tokenloom.audit.report.findings.phrases import listed, quote
 from tokenloom.audit.report.findings.rules import Rule, Verdict, labelled
@@ -10,6 +11,7 @@ from tokenloom.audit.report.sampling import PASSAGE
 _SERIOUS_LOSS = 0.001
 _LONGEST_CHARACTER = 4
 _NAMED_SUSPECTS = 3
+_ODD_LENGTH = 16
 # Of all tokens in the corpus.
 _SERIOUS_USE = 0.01
 
@@ -79,7 +81,8 @@ def _suspicious_tokens(report: Measurements, tok: TokenizerReport, name: str) ->
     named = [_suspicion(suspect) for suspect in found.tokens[:_NAMED_SUSPECTS]]
     # Every published vocabulary has a few odd entries, and every book has its own names.
     is_grave = found.uses >= _SERIOUS_USE * max(tok.overall.tokens, 1) or any(
-        each.reason == "private" or (found.learned and (each.reason == "long" or not each.count))
+        each.reason == "private"
+        or (found.learned and each.documents < HOLDERS and len(each.text) > _ODD_LENGTH)
         for each in found.tokens
     )
     return "warning" if is_grave else "note", (
@@ -93,8 +96,9 @@ def _suspicion(suspect: Suspect) -> str:
         return f"id {suspect.id} is part of a private value, {suspect.text}"
     seen = "never occurs"
     if suspect.count:
-        where = counted(suspect.documents, "distinct document")
-        seen = f"occurs {counted(suspect.count, 'time')} in {where}"
+        seen = f"occurs {counted(suspect.count, 'time')}"
+    if 0 < suspect.documents < HOLDERS:
+        seen += f" in {counted(suspect.documents, 'distinct document')}"
     return f"{quote(suspect.text)} {'is very long and ' * (suspect.reason == 'long')}{seen}"
 
 

@@ -18,6 +18,7 @@ from tokenloom.errors import TokenloomError
 from tokenloom.pipeline.redaction.quoting import quoted
 from tokenloom.pipeline.steps.dedup import Deduplicate
 from tokenloom.tokenizer import Tokenizer
+from tokenloom.tokenizer.spec import models
 from tokenloom.training.editing import extend
 from tokenloom.training.editing.dropping import dropping_order, named_ids
 from tokenloom.training.editing.glossary import term_ids
@@ -74,22 +75,20 @@ def for_personal_data(trials: Trials, tok: TokenizerReport) -> Remedy:
 
 def for_suspicious_tokens(trials: Trials, tok: TokenizerReport) -> Remedy:
     screening, origin, subject = trials.screening, trials.origin, trials.subject
-    listed = [each.id for each in tok.suspicious.tokens if screening.may_be_shown(each.id)]
+    listed = [one.id for one in tok.suspicious.tokens if screening.may_be_shown(one.id)]
     has_tried = (origin.options or {}).get("min_documents", 1) >= _MIN_DOCUMENTS
-    can_repeat = origin.learned_here and origin.options and not has_tried
+    is_rare = [one.documents < _MIN_DOCUMENTS for one in tok.suspicious.tokens]
+    can_repeat = origin.learned_here and origin.options and not has_tried and any(is_rare)
     if listed and (len(listed) == tok.suspicious.count <= _MOST_DROPPED or not can_repeat):
         ids = filter(screening.may_be_shown, screening.to_drop(listed))
-        names = [_name_of(trials, id_) for id_ in ids]
-        with suppress(TokenloomError):
-            dropped = named_ids(editable_spec(subject.tok), names, term_ids(subject.tok))
-            gone = len(dropped.intersection(screening.ids))
-            which = "them" if gone == tok.suspicious.count else f"{whole(gone)} of them"
-            advice = f"If no model depends on its ids yet, drop {which}"
-            gain = gone / tok.suspicious.count
+        if _can_drop(subject.tok, names := [_name_of(trials, id_) for id_ in ids]):
+            gain = len(listed) / tok.suspicious.count
+            which = f"{whole(len(listed))} of them" if gain < 1 else "them"
+            advice = f"If your text has no need of them and no model has the ids yet, drop {which}"
             return Remedy(advice, "prune", each("--drop", names), "cleaned", gain=gain)
     options: tuple[str, ...] = ()
-    if any(each.reason != "private" for each in tok.suspicious.tokens):
-        if has_tried or tok.overall.documents < _MIN_DOCUMENTS:
+    if any(one.reason != "private" for one in tok.suspicious.tokens):
+        if has_tried or not any(is_rare) or tok.overall.documents < _MIN_DOCUMENTS:
             return Remedy("They cannot be dropped, so only other training text would help.")
         options = ("--min-documents", str(_MIN_DOCUMENTS))
         options += () if trials.corpus.step(Deduplicate) else ("--dedup", "exact")
@@ -227,9 +226,9 @@ def _train(
 
 
 def _train_again(trials: Trials, advice: str, out: str, *options: str) -> Remedy:
-    """As the tokenizer was trained, if that is on record. The rare tokens' places may stay empty."""
+    """As the tokenizer was trained, if that is on record, and no larger than is sure to fill."""
     kinds, uses = trials.subject.kinds, trials.uses
-    longer = (kinds == PLAIN) & np.array([len(each) > 1 for each in trials.subject.spellings])
+    longer = (kinds == PLAIN) & np.array([len(data) > 1 for data in trials.subject.spellings])
     spread = longer & trials.screening.spread
     recorded = trials.origin.options
     if recorded is None:
@@ -252,6 +251,16 @@ def _flags(recorded: dict[str, Any]) -> Iterator[str]:
         value = recorded.get(name, [])
         values = value if isinstance(value, list) else [value]
         yield from each(flag, (one for one in values if quoted(str(one)) == str(one)))
+
+
+def _can_drop(tok: Tokenizer, names: list[str]) -> bool:
+    # Bytes can spell any token, which spares a large vocabulary the test.
+    if not (tok.spec.is_byte_level and isinstance(tok.spec.model, models.BPE)):
+        try:
+            named_ids(editable_spec(tok), names, term_ids(tok))
+        except TokenloomError:
+            return False
+    return bool(names)
 
 
 def _name_of(trials: Trials, id_: int) -> str:

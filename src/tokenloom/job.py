@@ -2,13 +2,15 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, fields, replace
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
+
+from msgspec import Struct, msgpack, structs
 
 from tokenloom.datasets import Dataset, open_dataset
 from tokenloom.datasets.assembling import claims
@@ -33,10 +35,14 @@ from tokenloom.tokenizer import Tokenizer, unpack
 from tokenloom.tokenizer import pack as pack_tokenizer
 from tokenloom.tokenizer.spec import Spec
 from tokenloom.tokenizer.spec.vocabulary import control_ids
-from tokenloom.training import train
+from tokenloom.training.holding import Held, HeldOutError
 from tokenloom.training.merging import Trace
 from tokenloom.training.options import TrainingOptions, training_options
+from tokenloom.training.trainer import VOCAB_SIZE, train_sizes
 from tokenloom.training.untrained import untrained_spec
+
+# Less says too little of new text to be worth its loss to the training.
+_LEAST_HELD_BYTES = 5000
 
 
 @dataclass(frozen=True)
@@ -45,11 +51,27 @@ class RunResult:
     dataset: Dataset
 
 
+@dataclass(frozen=True)
+class Given:
+    """A tokenizer, with the name and the flags by which a report's commands can load it."""
+
+    tok: Tokenizer
+    name: str
+    flags: tuple[tuple[str, str], ...] = ()
+
+
+class _Unseen(Struct):
+    """The text that a new tokenizer was not trained on, or why there is none."""
+
+    texts: list[Held] = []
+    why_not: str | None = None
+
+
 def run(
     corpus: CorpusLike,
     out: str | os.PathLike[str],
     *,
-    tokenizer: Tokenizer | str | os.PathLike[str] | None = None,
+    tokenizer: Tokenizer | Given | str | os.PathLike[str] | None = None,
     vocab_size: int | None = None,
     separator: str | None = None,
     shard_tokens: int = SHARD_TOKENS,
@@ -74,7 +96,8 @@ def run(
 
     Leaves `out`/tokenizer, `out`/tokens and, with `report`, the health report as report.html and
     report.json: all or none. The other options are those of `train` and `build`, with the same
-    defaults. The same call resumes a run that was cut short.
+    defaults. A little text is held out of the training, for the report, but not out of the shards.
+    The same call resumes a run that was cut short.
     """
     # They are read twice: to be checked here, and to train.
     shape: dict[str, Any] = {
@@ -94,7 +117,13 @@ def run(
         )
     learning = training_options(shape)
     writing = Writing(shard_tokens, layout, shuffle, validation, pack)
-    tok = tokenizer if tokenizer is None or isinstance(tokenizer, Tokenizer) else load(tokenizer)
+    flags: tuple[tuple[str, str], ...] = ()
+    name, unseen = os.path.join(shown(out), TOKENIZER_FOLDER), _Unseen()
+    if not isinstance(tokenizer, Tokenizer | Given | None):
+        tokenizer = Given(load(tokenizer), shown(tokenizer))
+    if isinstance(tokenizer, Given):
+        tokenizer, name, flags = tokenizer.tok, tokenizer.name, tokenizer.flags
+    tok = tokenizer
 
     source = as_corpus(corpus).apart_from(out).snapshot()
     chats = ChatOptions.of(source, template, allowed_special, allowed_in_replies, special_as_text)
@@ -126,17 +155,18 @@ def run(
                 scratch = work.folder.local_path or tempfile.gettempdir()
                 source = stack.enter_context(source.replayable(scratch))
                 with _preparing_report(progress, report and executor.threads > 1) as told:
-                    running = {"scheduler": scheduler, "threads": threads, "progress": told}
-                    tok = _trained(source, training | running, work.parts)
+                    size = VOCAB_SIZE if vocab_size is None else vocab_size
+                    learn = partial(train_sizes, source, learning, [size], executor, told)
+                    tok, unseen = _trained(source, learn, trace, work.parts)
             tok.save((work.output / TOKENIZER_FOLDER).address, overwrite=True)
             job = replace(job, corpus=source)
             if report:
-                _write_with_report(job, tok, out, executor, work)
+                _write_with_report(job, Given(tok, name, flags), unseen, executor, work)
             else:
                 job.write(tok, executor, work, work.output / TOKENS_FOLDER)
                 # An attempt that was cut short may have left them.
-                for name in (REPORT_PAGE, REPORT_JSON):
-                    (work.output / name).remove_tree()
+                for file in (REPORT_PAGE, REPORT_JSON):
+                    (work.output / file).remove_tree()
             work.publish()
     return RunResult(tok, open_dataset((Location(out) / TOKENS_FOLDER).address))
 
@@ -157,6 +187,7 @@ def _preparing_report(progress: Progress | None, wanted: bool) -> Iterator[Progr
         from tokenloom.audit.page.rendering import compile_templates
 
         import_module("tokenloom.audit.report.page")
+        import_module("numpy.random")
         compile_templates()
 
     def told(stage: str, done: int, total: int | None) -> None:
@@ -172,7 +203,7 @@ def _preparing_report(progress: Progress | None, wanted: bool) -> Iterator[Progr
 
 
 def _write_with_report(
-    job: BuildJob, tok: Tokenizer, out: str | os.PathLike[str], executor: Executor, work: WorkFolder
+    job: BuildJob, given: Given, unseen: _Unseen, executor: Executor, work: WorkFolder
 ) -> None:
     from tokenloom.audit.report.assembling import Settings
     from tokenloom.audit.report.census import Census
@@ -180,15 +211,17 @@ def _write_with_report(
     from tokenloom.audit.report.measuring import report_of
     from tokenloom.audit.report.tokens import subject_of
 
-    subjects = [subject_of(os.path.join(shown(out), TOKENIZER_FOLDER), tok)]
+    subjects = [subject_of(given.name, given.tok)]
+    settings = Settings(executor.threads, held=unseen.texts, why_not_held=unseen.why_not)
     counter = ReportCounter(subjects, executor.threads_per_task)
     files: dict[str, str] = {}
 
     def conclude(census: Census) -> None:
-        result = report_of(census, job.corpus, subjects, Settings(executor.threads))
+        result = report_of(census, job.corpus, subjects, settings)
+        result = structs.replace(result, tokenizer_options=given.flags)
         files.update({REPORT_PAGE: result.to_html(), REPORT_JSON: result.to_json()})
 
-    job.write(tok, executor, work, work.output / TOKENS_FOLDER, counter, conclude)
+    job.write(given.tok, executor, work, work.output / TOKENS_FOLDER, counter, conclude)
     for name, text in files.items():
         (work.output / name).write(text.encode())
 
@@ -203,17 +236,34 @@ def _training_record(options: TrainingOptions, vocab_size: int | None) -> dict[s
     return options.recorded() | {"vocab_size": size, "parallel": parallel}
 
 
-def _trained(corpus: Corpus, options: dict[str, Any], kept: Location) -> Tokenizer:
+def _trained(
+    corpus: Corpus,
+    learn: Callable[[Trace | None, int], tuple[list[Tokenizer], list[Held]]],
+    trace: Trace | None,
+    kept: Location,
+) -> tuple[Tokenizer, _Unseen]:
     """The tokenizer that an earlier run learned from these very inputs, or else a new one."""
-    file = kept / f"{TRAINED_PREFIX}{key_of(corpus.resume_key)}"
+    file = kept / f"{TRAINED_PREFIX}{key_of(corpus.resume_key, 'held')}"
     # Only training again can show its merges.
-    if "trace" not in options and corpus.resume_key and (packed := file.read_checked()):
-        return unpack(packed)
-    tok = train(corpus, **options)
+    if trace is None and corpus.resume_key and (stored := file.read_checked()):
+        packed, unseen = msgpack.decode(stored, type=tuple[bytes, _Unseen])
+        return unpack(packed), unseen
+    merges: list[Any] = []
+    noted = (lambda *merge: merges.append(merge)) if trace else None
+    try:
+        (tok,), texts = learn(noted, _LEAST_HELD_BYTES)
+        unseen = _Unseen(texts, None if texts else "the corpus has too little text that differs")
+    except HeldOutError:
+        merges.clear()
+        (tok,), _ = learn(noted, 0)
+        unseen = _Unseen([], "it takes all of the corpus to fill the vocabulary")
+    if trace:
+        for merge in merges:
+            trace(*merge)
     corpus.listing.require_unchanged()
     if corpus.resume_key:
-        file.write_checked(pack_tokenizer(tok))
-    return tok
+        file.write_checked(msgpack.encode((pack_tokenizer(tok), unseen)))
+    return tok, unseen
 
 
 def _check_frame_will_exist(separator: str | None, spec: Spec, corpus: Corpus) -> None:

@@ -1,6 +1,7 @@
 """The report command, and the report that `run` leaves."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -23,12 +24,14 @@ def tokenloom(tmp_path):
     return finished
 
 
-def test_standard_input_gives_a_table_a_page_and_words_for_extend(tokenloom, tmp_path, gpt2):
+def test_standard_input_gives_a_table_a_page_and_words_for_extend(tokenloom, tmp_path, gpt2, bert):
     path, outputs = published.path("gpt2"), ["-o", "r.html", "--worst-words", "words.txt"]
     table = tokenloom("report", "-t", path, "-t", published.path("bert"), *outputs, stdin=TEXT)
-    rows = [line.split() for line in table.splitlines() if line.startswith("all ")]
-    count = gpt2.count(TEXT)
-    assert (len(rows), rows[0][:3]) == (2, ["all", str(count), f"{len(TEXT) / count:.2f}"])
+    rows = {cells[0]: cells[1:] for cells in (re.split("  +", line) for line in table.splitlines())}
+    counts = [gpt2.count(TEXT), bert.count(TEXT, add_special_tokens=False)]
+    assert table.split()[:2] == ["gpt2", "bert"]
+    assert rows["Tokens"] == [str(count) for count in counts]
+    assert rows["Bytes per token"] == [f"{len(TEXT) / count:.2f}" for count in counts]
     assert "zorblax" in (tmp_path / "r.html").read_text()
     tokenloom("extend", "-t", path, "--terms", "words.txt", "-o", "extended")
     assert tl.load(tmp_path / "extended").count(TEXT) == 6
@@ -57,7 +60,9 @@ def test_run_reports_on_a_pipe_unless_its_recipe_says_not_to(tokenloom, tmp_path
     arguments = ["run", "-t", published.path("gpt2"), "-o", "out"]
     assert "out/report.html" in tokenloom(*arguments, stdin=TEXT)
     data = json.loads((tmp_path / "out/report.json").read_text())
-    assert (data["bytes"], data["tokenizers"][0]["name"]) == (len(TEXT), "out/tokenizer")
+    assert data["bytes"] == len(TEXT)
+    assert data["tokenizers"][0]["name"].endswith("/gpt2/tokenizer.json")
+    assert "<title>Tokenizer health: gpt2<" in (tmp_path / "out/report.html").read_text()
     (tmp_path / "recipe.toml").write_text("no-report = true")
     printed = tokenloom(*arguments, "--overwrite", "--config", "recipe.toml", stdin=TEXT)
     assert "report" not in printed

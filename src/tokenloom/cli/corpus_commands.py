@@ -12,13 +12,14 @@ from tokenloom.cli import options, training_options, training_report
 from tokenloom.cli.corpus_options import MixedCorpusOptions, tell_cleaning
 from tokenloom.cli.options import BuildOptions, TokenizerOptions, given, option
 from tokenloom.cli.progress import progress_bars
+from tokenloom.cli.report_command import loading_flags
 from tokenloom.cli.saving import staged_output, tokenizer_facts
 from tokenloom.cli.terminal import print_json, print_line, print_rows
 from tokenloom.cli.training_options import TrainingOptions
 from tokenloom.cli.training_report import MergeLog
 from tokenloom.errors import InputError
-from tokenloom.io import shown
-from tokenloom.io.records import REPORT_PAGE, TOKENIZER_FOLDER, TOKENS_FOLDER
+from tokenloom.io import Location, shown
+from tokenloom.io.records import REPORT_JSON, REPORT_PAGE, TOKENIZER_FOLDER, TOKENS_FOLDER
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -33,6 +34,7 @@ _ROWS = {
     "bytes": ("Bytes", "{:,}"),
     "tokens": ("Tokens", "{:,}"),
     "bytes_per_token": ("Bytes per token", "{:.2f}"),
+    "held_out_bytes_per_token": ("  on held-out text", "{:.2f}"),
     "validation_documents": ("Validation documents", "{:,}"),
     "validation_tokens": ("Validation tokens", "{:,}"),
     "dropped": ("Dropped", "{}"),
@@ -77,7 +79,8 @@ def run(
     merges = MergeLog()
     if tokenizer is not None:
         for_ranks = chosen.pop("pattern", None), chosen.pop("special_tokens", None)
-        chosen["tokenizer"] = TokenizerOptions(tokenizer, revision, *for_ranks).load()
+        tok = TokenizerOptions(tokenizer, revision, *for_ranks).load()
+        chosen["tokenizer"] = job.Given(tok, tokenizer, loading_flags(revision, *for_ranks))
     elif revision is not None:
         raise InputError("--revision picks a version of a hub id. Name that id with -t.")
     with progress_bars() as progress:
@@ -98,6 +101,7 @@ def run(
     facts |= tokenizer_facts(result.tokenizer, os.path.join(shown(out), TOKENIZER_FOLDER))
     if not no_report:
         facts["report"] = os.path.join(shown(out), REPORT_PAGE)
+        facts |= _report_facts(out)
     if tokenizer is None:
         if "mix" in result.tokenizer.provenance["trained"]:
             facts["mix_note"] = _MIX_NOTE
@@ -106,6 +110,8 @@ def run(
         )
     else:
         _summarise(facts, as_json)
+    if facts.get("report_note") and not as_json:
+        print_line(facts["report_note"])
 
 
 def train(
@@ -249,6 +255,17 @@ def _dataset_facts(dataset: Dataset, folder: str, start: float) -> dict[str, Any
         "fingerprint": dataset.fingerprint,
         "dataset_id": dataset.id,
         "dataset": folder,
+    }
+
+
+def _report_facts(out: str) -> dict[str, Any]:
+    report = msgspec.json.decode((Location(out) / REPORT_JSON).read())
+    (tok,) = report["tokenizers"]
+    whole = tok["overall"]
+    return {
+        "measured_on": tok.get("measured_on"),
+        "held_out_bytes_per_token": whole["bytes_per_token"] if whole.get("held_out") else None,
+        "report_note": " ".join(report.get("basis", ())) or None,
     }
 
 

@@ -1,14 +1,14 @@
 """Counts a corpus's words as it streams past, within a memory limit if there is one."""
 
 import hashlib
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from numbers import Integral
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import Any
 
 from msgspec import structs
 
@@ -22,18 +22,17 @@ from tokenloom.pipeline import (
     Progress,
     Sink,
     as_corpus,
-    documents,
     run_sink,
 )
-from tokenloom.pipeline.documents import utf8_size, without_surrogates
-from tokenloom.pipeline.redaction.private import findings_in
+from tokenloom.pipeline.documents import Origins, utf8_size, without_surrogates
+from tokenloom.pipeline.redaction.private import findings_in, shifted
 from tokenloom.pipeline.redaction.quoting import Quoter
-from tokenloom.pipeline.redaction.scanning import Finding
 from tokenloom.pipeline.sink import Stretch, stretches
 from tokenloom.tokenizer import Tokenizer
 from tokenloom.tokenizer.engine.compiling import compile_encoding
 from tokenloom.tokenizer.engine.host_finder import find_matches
 from tokenloom.tokenizer.spec import PostProcessor, Roles, Spec, models
+from tokenloom.training.holding import Held, Reserve, distinct, set_aside
 from tokenloom.training.withholding import Findings, public_texts, with_findings
 
 Trainable = CorpusLike | Mapping[str, int]
@@ -52,8 +51,7 @@ _MOST_THREADS_UNDER_LIMIT = 2
 NO_LIMIT = 2**31
 # As a factor for `absorb`, which lets no count fall below 1.
 _ONCE = 0
-HELD_OUT_ONE_IN = 50
-_MOST_HELD_CHARACTERS = 8_000_000
+_LABEL = attrgetter("label")
 
 
 @dataclass(frozen=True)
@@ -74,8 +72,8 @@ class Counted:
     shown: Callable[[str], str]
     # Nothing that is counted less often may become a token.
     least_count: int
-    # Texts that were kept from the counts, if that was asked for.
-    held_out: list[str]
+    # Distinct texts that were kept from the counts, if that was asked for.
+    held_out: list[Held]
 
 
 def word_reader(spec: Spec) -> _kernel.WordReader:
@@ -104,13 +102,14 @@ def count_words(
     longest_word: int = NO_LIMIT,
     memory_mb: int | None = None,
     cost_factor: int = 1,
-    hold_out: bool = False,
+    hold_out: int = 0,
     phrases: Spec | None = None,
     min_documents: int = 1,
     progress: Progress | None = None,
 ) -> Counted:
-    """Words as `spec` cuts them. With `hold_out`, a sample of the texts is set aside instead.
+    """Words as `spec` cuts them.
 
+    With `hold_out`, a sample of the texts is set aside instead, if it comes to that many bytes.
     A learner that needs more memory than BPE does gives a `cost_factor`. Superwords need the
     text as `phrases` cuts it too.
     """
@@ -126,7 +125,7 @@ def count_words(
         longest_word,
         budget,
         learn_private,
-        hold_out,
+        hold_out > 0,
         min_documents > 1,
         label,
     )
@@ -142,10 +141,13 @@ def count_words(
     else:
         source = as_corpus(corpus)
         tally = run_sink(source, counter, executor, stage="counting", progress=progress)
-        if not tally.sizes.total() and not any(held.text for held in tally.held):
+        tally = counter.settled(tally, hold_out)
+        if not tally.sizes.total():
             raise source.empty_error()
         quoter, record = source.quoter(), source.recorded_contents()
     record["bytes"] = sum(tally.sizes.values())
+    if held := tally.reserve.texts:
+        record["held_out_bytes"] = sum(utf8_size(each.text) for each in held)
     if tally.withheld:
         record["withheld"] = dict(sorted(tally.withheld.items()))
     if budget is not None:
@@ -162,7 +164,7 @@ def count_words(
         record,
         quoter.label,
         min_documents,
-        [held.text for held in tally.held],
+        distinct(held),
     )
 
 
@@ -185,15 +187,6 @@ def withheld_hint(counted: Counted) -> str:
     return "".join(hint for key, hint in hints.items() if key in counted.record)
 
 
-class _Held(NamedTuple):
-    """A text that is held out. Those of the lowest `rank` stay so, and the others are counted."""
-
-    rank: int
-    text: str
-    label: str
-    findings: list[Finding]
-
-
 @dataclass
 class _Tally:
     """By label."""
@@ -205,7 +198,7 @@ class _Tally:
     characters: dict[str, Characters] = field(default_factory=dict)
     # By kind.
     withheld: Counter[str] = field(default_factory=Counter)
-    held: list[_Held] = field(default_factory=list)
+    reserve: Reserve = field(default_factory=Reserve)
     dropped_words: int = 0
     dropped_bytes: int = 0
     # For each word of any label, how many documents hold it.
@@ -238,13 +231,9 @@ class _WordCounter(Sink[_Tally]):
         return _Tally()
 
     def map(self, batch: Batch, log: Log) -> _Tally:
-        found = {} if self.learn_private else findings_in(batch.texts)
+        found = findings_in(batch.texts) if self._finds_private else {}
         labels = batch.labels or [""] * len(batch)
-        # A full batch may have fewer texts than there are between two held ones.
-        is_full = sum(batch.sizes) >= documents.BATCH_BYTES
-        tally = self._count(
-            batch.texts, batch.sizes, labels, found, self._held(batch.texts, is_full)
-        )
+        tally = self._tally(batch.texts, batch.sizes, labels, batch.origins, found, are_whole=True)
         tally.documents.update(labels)
         return tally
 
@@ -253,9 +242,9 @@ class _WordCounter(Sink[_Tally]):
     ) -> Iterator[Callable[[], _Tally]]:
         longest = None if self.budget is None else _LONGEST_TEXT_UNDER_LIMIT
         cut = stretches(batch, chunks, self.tok, longest)
+        marked = with_findings(cut, longest) if self._finds_private else ((s, {}) for s in cut)
         label = batch.labels[0] if batch.labels else ""
-        marked = ((each, {}) for each in cut) if self.learn_private else with_findings(cut, longest)
-        return (partial(self._map_stretch, stretch, label, found) for stretch, found in marked)
+        return (partial(self._map_stretch, s, label, batch.origins, found) for s, found in marked)
 
     def reduce(self, total: _Tally, later: _Tally) -> _Tally:
         for groups, more in ((total.words, later.words), (total.phrases, later.phrases)):
@@ -275,12 +264,18 @@ class _WordCounter(Sink[_Tally]):
         total.withheld.update(later.withheld)
         total.dropped_words += later.dropped_words
         total.dropped_bytes += later.dropped_bytes
-        total.held = sorted(total.held + later.held)
-        if surplus := _take_surplus(total.held):
-            _, texts, labels, findings = map(list, zip(*surplus, strict=True))
-            found = {row: each for row, each in enumerate(findings) if each}
-            return self.reduce(total, self._count(texts, [*map(utf8_size, texts)], labels, found))
+        if surplus := total.reserve.add(later.reserve):
+            return self.reduce(total, self._given_back(surplus))
         self._shrink(total)
+        return total
+
+    def settled(self, total: _Tally, least_held: int) -> _Tally:
+        if surplus := total.reserve.settle(least_held):
+            total = self.reduce(total, self._given_back(surplus))
+        # The held text will be encoded too, and must not be lost for want of its characters.
+        for label, group in groupby(sorted(total.reserve.texts, key=_LABEL), _LABEL):
+            characters = self.characters_in(held.text for held in group)
+            total.characters.setdefault(label, Counter()).update(characters)
         return total
 
     def words_in(
@@ -303,21 +298,54 @@ class _WordCounter(Sink[_Tally]):
     def _phrase_reader(self) -> _kernel.WordReader | None:
         return word_reader(self.phrases) if self.phrases else None
 
-    def _held(self, texts: list[str], anywhere: bool) -> range:
-        """The rows to hold out: evenly spaced ones, from a place that the text may choose."""
-        if not self.hold_out:
-            return range(0)
-        first = _rank(texts[0]) % HELD_OUT_ONE_IN if anywhere else HELD_OUT_ONE_IN - 1
-        return range(first, len(texts), HELD_OUT_ONE_IN)
+    @property
+    def _finds_private(self) -> bool:
+        """A report quotes held text, and must know what is private in it."""
+        return self.hold_out or not self.learn_private
 
-    def _map_stretch(self, stretch: Stretch, label: str, found: Findings) -> _Tally:
+    def _map_stretch(
+        self, stretch: Stretch, label: str, origins: Origins, found: Findings
+    ) -> _Tally:
         parts = stretch.parts
         sizes = list(map(utf8_size, parts))
         sizes[-1] += stretch.size - sum(sizes)
-        tally = self._count(parts, sizes, [label] * len(parts), found, self._held(parts, True))
+        labels, origins = [label] * len(parts), origins.select([0] * len(parts))
+        tally = self._tally(parts, sizes, labels, origins, found, are_whole=False)
         tally.frequencies, tally.unfinished = tally.unfinished, tally.frequencies
         tally.finishes = stretch.last
         tally.documents[label] += stretch.last
+        return tally
+
+    def _tally(
+        self,
+        texts: list[str],
+        sizes: list[int],
+        labels: list[str],
+        origins: Origins,
+        found: Findings,
+        *,
+        are_whole: bool,
+    ) -> _Tally:
+        if not self.hold_out:
+            return self._count(texts, sizes, labels, found, {})
+        reserve, left = set_aside(texts, sizes, labels, origins, found, are_whole=are_whole)
+        tally = self._count(texts, sizes, labels, found, left)
+        tally.reserve = reserve
+        for held in reserve.texts:
+            tally.sizes[held.label] -= utf8_size(held.text)
+        return tally
+
+    def _given_back(self, held: list[Held]) -> _Tally:
+        tally = _Tally()
+        for is_whole in (True, False):
+            some = [each for each in held if each.is_whole == is_whole]
+            texts, labels = [each.text for each in some], [each.label for each in some]
+            found = {row: each.private for row, each in enumerate(some) if each.private}
+            counted = self._count(texts, [*map(utf8_size, texts)], labels, found, {})
+            if not is_whole:
+                # A passage is no further document for its words.
+                counted.frequencies.clear()
+            tally = self.reduce(tally, counted)
         return tally
 
     def _count(
@@ -326,18 +354,23 @@ class _WordCounter(Sink[_Tally]):
         sizes: list[int],
         labels: list[str],
         found: Findings,
-        held: range = range(0),
+        left: Mapping[int, list[tuple[int, int]]],
     ) -> _Tally:
-        tally = _Tally()
-        tally.held = [_Held(_rank(texts[n]), texts[n], labels[n], found.get(n, [])) for n in held]
+        """Of the rows in `left`, only those spans count."""
+        tally, found = _Tally(), {} if self.learn_private else found
         groups: dict[str, list[int]] = defaultdict(list)
         for row, name in enumerate(labels):
-            if row not in held:
-                groups[name].append(row)
+            groups[name].append(row)
+
+        def parts_of(row: int) -> Iterator[str]:
+            for start, end in left.get(row, [(0, len(texts[row]))]):
+                findings = shifted(found.get(row, []), start, end)
+                yield from public_texts(texts[row][start:end], findings, tally.withheld)
+
         for name, rows in groups.items():
-            plain = [texts[row] for row in rows if row not in found]
+            plain = [texts[row] for row in rows if row not in found and row not in left]
             private = [row for row in rows if row in found]
-            parted = [public_texts(texts[row], found[row], tally.withheld) for row in private]
+            parted = [list(parts_of(row)) for row in rows if row in found or row in left]
             public = tuple(chain(plain, *parted))
             tally.words[name] = self.words_in(public)
             if self._phrase_reader:
@@ -402,19 +435,6 @@ def _drop_rare_words(tally: _Tally, spec: Spec, min_documents: int) -> int:
     for phrases in tally.phrases.values():
         phrases.cut_at_unknown(word_reader(structs.replace(spec, normalizers=())), kept)
     return dropped
-
-
-def _rank(text: str) -> int:
-    return zlib.crc32(text[:1000].encode())
-
-
-def _take_surplus(held: list[_Held]) -> list[_Held]:
-    """Removes the last texts until the rest fit."""
-    surplus, characters = [], sum(len(each.text) for each in held)
-    while characters > _MOST_HELD_CHARACTERS and len(held) > 1:
-        surplus.append(held.pop())
-        characters -= len(surplus[-1].text)
-    return surplus
 
 
 def _from_word_counts(

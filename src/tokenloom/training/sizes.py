@@ -9,7 +9,7 @@ from tokenloom.errors import InputError
 from tokenloom.pipeline import CorpusLike, Progress, as_corpus, open_executor
 from tokenloom.pipeline.documents import utf8_size
 from tokenloom.tokenizer import Tokenizer
-from tokenloom.training.counting import HELD_OUT_ONE_IN, Trainable
+from tokenloom.training.counting import Trainable
 from tokenloom.training.merging import Trace
 from tokenloom.training.options import training_options
 from tokenloom.training.trainer import train_sizes
@@ -47,8 +47,8 @@ def compare_sizes(
         raise _nothing_held_error()
     unseen = None if held_out is None else as_corpus(held_out)
     with open_executor(threads, scheduler) as executor:
-        trained, texts = train_sizes(corpus, options, sizes, executor, progress, trace, not unseen)
-    texts = list(unseen) if unseen else texts
+        trained, held = train_sizes(corpus, options, sizes, executor, progress, trace, not unseen)
+    texts = list(unseen) if unseen else [each.text for each in held]
     size, results = sum(map(utf8_size, texts)), []
     for tok in trained:
         if not (
@@ -61,6 +61,6 @@ def compare_sizes(
 
 def _nothing_held_error() -> InputError:
     return InputError(
-        f"There is no text to measure the sizes on. Give held_out (--held-out), or a corpus of "
-        f"{HELD_OUT_ONE_IN} documents or more."
+        "There is no text to measure the sizes on. Give held_out (--held-out), or a corpus of "
+        "more documents that differ."
     )

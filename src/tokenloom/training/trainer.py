@@ -15,19 +15,21 @@ from tokenloom.tokenizer.spec import Spec, models
 from tokenloom.tokenizer.spec.validation import ID_LIMIT
 from tokenloom.training import terms as glossary
 from tokenloom.training.counting import NO_LIMIT, Trainable, count_words, without_added_tokens
+from tokenloom.training.holding import Held, HeldOutError
 from tokenloom.training.learners import TrainingInputs, learn, tokens_for
 from tokenloom.training.merging import Trace
 from tokenloom.training.options import TrainingOptions
 from tokenloom.training.superwords import for_phrases, for_words
 from tokenloom.training.untrained import needs_unknown, untrained_spec
 
+VOCAB_SIZE = 32_000
 _log = logging.getLogger("tokenloom")
 
 
 def train(
     corpus: Trainable,
     *,
-    vocab_size: int = 32_000,
+    vocab_size: int = VOCAB_SIZE,
     model: str = "bpe",
     pattern: str | None = None,
     digits: str | None = None,
@@ -98,8 +100,8 @@ def train_sizes(
     executor: Executor,
     progress: Progress | None,
     trace: Trace | None,
-    hold_out: bool = False,
-) -> tuple[list[Tokenizer], list[str]]:
+    hold_out: int = 0,
+) -> tuple[list[Tokenizer], list[Held]]:
     """From one pass over the corpus, smallest first; and the texts that were held out."""
     if trace and options.model in ("unigram", "word"):
         raise InputError(f"The model {options.model} has no merges to trace. Leave out trace.")
@@ -156,12 +158,18 @@ def train_sizes(
         recorded["weights"] = {
             counted.shown(name): n for name, n in sorted(recorded["weights"].items())
         }
+    try:
+        learned = learn(inputs)
+    except InputError as error:
+        if counted.held_out:
+            raise HeldOutError(*error.args) from error
+        raise
     trained = [
         Tokenizer(
             structs.replace(final, model=model),
             {"trained": record | facts | {"options": recorded | {"vocab_size": size}}},
         )
-        for size, (model, facts) in zip(sizes, learn(inputs), strict=True)
+        for size, (model, facts) in zip(sizes, learned, strict=True)
     ]
     return trained, counted.held_out
 

@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from tokenloom.audit import figures
 from tokenloom.audit.page import token_view
+from tokenloom.audit.page.languages import language_name
 
 # What a browser would hide or act on: controls, changes of direction, and lone surrogates.
 _ACTIVE = re.compile(
@@ -57,6 +58,7 @@ def _environment(package: str | None) -> jinja2.Environment:
         policy=content_policy(package),
         figures=figures,
         token_view=token_view,
+        language_name=language_name,
     )
     environment.filters["hex_byte"] = "0x{:02X}".format
     return environment

@@ -1,13 +1,28 @@
 """Pieces of text as the coloured runs that the `tokens` macro draws."""
 
+import html
 import itertools
+import re
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from markupsafe import Markup
 from msgspec import Struct
 
 from tokenloom.chunking.graphemes import is_edge
+
+_SHAPING = r"\u180b-\u180f\u200c\u200d\ufe00-\ufe0f\U000e0020-\U000e007f\U000e0100-\U000e01ef"
+# Controls, odd spaces, and what Unicode lets a font draw as nothing.
+_INVISIBLE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\xa0\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u2000-\u200f"
+    r"\u2028-\u202f\u205f-\u206f\u2800\u3000\u3164\ud800-\udfff\ufeff\uffa0\ufff0-\ufffb\ufffe"
+    rf"\uffff\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff{_SHAPING}]"
+)
+# In running text these shape an emoji or a letter that is not ASCII, and so can be seen.
+_AT_WORK = re.compile(rf"(?<=[^\x00-\x7f\s])[{_SHAPING}]")
 
 
 class Piece(Struct, frozen=True):
@@ -47,6 +62,43 @@ def runs(pieces: Sequence[Piece]) -> list[Run]:
     ]
 
 
-def visible(token: str) -> str:
+def spans(pieces: Sequence[Piece]) -> Markup:
+    """No white space stands between them: it would show, and would part joined letters.
+
+    A page has thousands, which a template would take several times as long to write.
+    """
+    written = []
+    for run in runs(pieces):
+        marks = f' data-tokens="{len(run.ids)}"' if len(run.ids) > 1 else ""
+        if run.lost or not run.ids:
+            marks = ' class="lost"' if run.lost else ' class="skipped"'
+        title = " ".join(map("{:d}".format, run.ids)) or "no token"
+        written.append(f'<span title="{title}"{marks}>{_marked(run.text, shaped=True)}</span>')
+    return Markup("".join(written))
+
+
+def spelled(text: str, *, shaped: bool = False) -> Markup:
+    """With an escape for each invisible character. If `shaped`, joiners at work are left alone."""
+    return Markup(_marked(text, shaped=shaped))
+
+
+def _marked(text: str, *, shaped: bool) -> str:
+    def escape(found: re.Match[str]) -> str:
+        if shaped and _AT_WORK.match(found.string, found.start()):
+            return found[0]
+        return f'<bdi class="escape" dir="ltr">{found[0].encode("unicode_escape").decode()}</bdi>'
+
+    return _INVISIBLE.sub(escape, html.escape(text))
+
+
+def visible(token: str) -> Markup:
     """On one line, and with its white space to be seen."""
-    return token.replace(" ", "·").replace("\n", "↵").replace("\t", "→")
+    return spelled(token.replace(" ", "·").replace("\n", "↵").replace("\t", "→"))
+
+
+def direction(text: str) -> Literal["ltr", "rtl"]:
+    """That of most of its letters. A browser would go by the first."""
+    if text.isascii():
+        return "ltr"
+    kinds = Counter(map(unicodedata.bidirectional, text))
+    return "rtl" if kinds["R"] + kinds["AL"] > kinds["L"] else "ltr"

@@ -3,32 +3,39 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from tokenloom.audit.report import labels
-from tokenloom.audit.report.census import Census, GroupCounts
+from tokenloom.audit.report.census import Census, GroupCounts, name_of
+from tokenloom.audit.report.held_out import HeldGroup, held_groups
 from tokenloom.audit.report.extendable import term_test
 from tokenloom.audit.report.parity import Alignment
 from tokenloom.audit.report.passages import Encoded, Sheet, share
 from tokenloom.audit.report.results import (
     UNLABELLED,
     Group,
+    HeldOut,
     Lengths,
     Loss,
     LostCharacter,
     Modalities,
     TokenizerReport,
 )
+from tokenloom.audit.report.sampling import Passage
+from tokenloom.audit.report.screening import Screen
 from tokenloom.audit.report.tokens import Subject
 from tokenloom.audit.report.vocabulary import usage_in, vocabulary_of
 from tokenloom.audit.report.words import code_in, glossary_of, words_in
 from tokenloom.pipeline import Corpus
+from tokenloom.training.holding import Held
 
 WIDTH = 2048
 _WORST_OVERALL, _WORST_IN_GROUP = 50, 5
 _LOST_CHARACTERS = 30
 _TELLING_EXAMPLE = 60
+_SCREENED = (labels.WHOLE, labels.LANGUAGE, labels.SCRIPT)
 
 
 @dataclass(frozen=True)
@@ -40,19 +47,39 @@ class Settings:
     terms: Sequence[str] = ()
     reference: str | None = None
     parallel: bool = False
+    # For one tokenizer that has just been trained: what it did not see, or else why it saw all.
+    held: Sequence[Held] = ()
+    why_not_held: str | None = None
 
 
 class Evidence:
     """What the tokenizers' reports have in common. `groups` is by partition, and then by name."""
 
-    def __init__(self, census: Census, corpus: Corpus) -> None:
+    def __init__(self, census: Census, corpus: Corpus, first: Subject, settings: Settings) -> None:
         self.tallies, self.is_mixed = census.tallies, corpus.options.mixed
         self.has_languages = census.has_languages
         self.quoter = corpus.quoter()
         self.quoter.add(census.private)
         self.groups = [each.shown(n, self.quoter) for n, each in enumerate(census.partitions)]
         self.whole = self.groups[labels.WHOLE]["all"]
-        self.sheet = Sheet(each.sample.passages for some in self.groups for each in some.values())
+        self.held: list[dict[str, HeldGroup]] = [{} for _ in self.groups]
+        if settings.held:
+            named = partial(name_of, quoter=self.quoter)
+            self.held = held_groups(settings.held, first, named, settings.threads)
+        for own, groups in zip(self.held, self.groups, strict=True):
+            # What loses nothing needs no second sample to show it.
+            for name in own.keys() & groups.keys():
+                if first.tok.provenance["trained"]["lossless"]:
+                    groups[name].sample.passages = own[name].sample
+        names = [(n, name) for n, groups in enumerate(self.groups) for name in groups]
+        samples = [self.groups[n][name].sample.passages for n, name in names]
+        self.sheet = Sheet([*samples, *(self.sample(*each) for each in names)])
+        self.screen = Screen(self.sheet, (self.sample(*e) for e in names if e[0] in _SCREENED))
+
+    def sample(self, partition: int, name: str) -> list[Passage]:
+        """For costs: of held-out text, if the group has enough. Loss is sought in all its text."""
+        held = self.held[partition].get(name)
+        return held.sample if held else self.groups[partition][name].sample.passages
 
 
 class Assembler:
@@ -64,6 +91,7 @@ class Assembler:
         self._sheet = sheet = evidence.sheet
         tok = self._subject.tok
         self._encoded = Encoded(sheet, self._subject)
+        self.bits = evidence.screen.bits_of(self._encoded)
         self._context = settings.context or tok.spec.context_length
         self._framing = tok.count("")
         self._whole = sheet.numbers_of(evidence.whole.sample.passages)
@@ -88,7 +116,7 @@ class Assembler:
         if kind and (sample := kind.sample.passages):
             size = sum(passage.size for passage in sample)
             code = code_in(self._encoded, self._sheet.numbers_of(sample), kind.documents, size)
-        overall = self._group("all", evidence.whole)
+        overall = self._group(labels.WHOLE, "all", evidence.whole)
         return TokenizerReport(
             name=subject.name,
             fingerprint=subject.tok.fingerprint,
@@ -123,16 +151,17 @@ class Assembler:
         if list(groups) == [UNLABELLED]:
             return ()
         names = sorted(groups, key=lambda name: (-groups[name].bytes, name))
-        return tuple(self._group(name, groups[name]) for name in names)
+        return tuple(self._group(partition, name, groups[name]) for name in names)
 
-    def _group(self, name: str, counts: GroupCounts) -> Group:
+    def _group(self, partition: int, name: str, counts: GroupCounts) -> Group:
         encoded, price = self._encoded, self._settings.price
-        is_whole, sample = counts is self._evidence.whole, counts.sample.passages
-        passages = self._sheet.numbers_of(sample)
+        evidence, is_whole = self._evidence, partition == labels.WHOLE
+        held, sample = evidence.held[partition].get(name), evidence.sample(partition, name)
+        passages, checked = map(self._sheet.numbers_of, (sample, counts.sample.passages))
         documents, size = counts.documents, counts.bytes
         tokens, byte_tokens, unknown, dropped, media = counts.sums[self._number]
         billed = tokens + media + documents * self._framing
-        altered = [passage for passage in passages.tolist() if passage in encoded.decoded]
+        altered = [passage for passage in checked.tolist() if passage in encoded.decoded]
         lost = sum(encoded.lost[passage].total() for passage in altered if passage in encoded.lost)
         texts = [text for n in passages[:_WORST_OVERALL] if (text := self._sheet.quotes[n].strip())]
         shown = max(texts, key=lambda text: min(len(text), _TELLING_EXAMPLE), default=None)
@@ -142,22 +171,24 @@ class Assembler:
             documents=documents,
             bytes=size,
             tokens=tokens,
-            bytes_per_token=share(size, tokens),
+            bytes_per_token=share(held.bytes, held.tokens) if held else share(size, tokens),
             price=None if price is None else price * billed / 1e6,
             loss=Loss(
                 unknown_tokens=unknown,
                 unknown_share=share(unknown, tokens),
                 byte_tokens=byte_tokens,
-                byte_share=share(byte_tokens, tokens),
+                byte_share=share(held.byte_tokens, held.tokens) if held else share(byte_tokens, tokens),
                 dropped_bytes=dropped,
-                altered_share=share(len(altered), sum(bool(p.text) for p in sample)),
-                lost_share=self._sheet.share_of_visible(lost, passages),
+                altered_share=share(len(altered), sum(bool(p.text) for p in counts.sample.passages)),
+                lost_share=self._sheet.share_of_visible(lost, checked),
             ),
             words=words_in(encoded, passages, most_worst, self._extendable),
             lengths=self._lengths(counts.lengths[self._number]),
             usage=usage_in(encoded, passages, self._tally.uses if is_whole else None),
             sampled_bytes=sum(passage.size for passage in sample),
             example=self._subject.example(shown) if shown else None,
+            held_out=HeldOut(held.texts, held.bytes, held.tokens) if held else None,
+            bits_per_byte=evidence.screen.figure(self.bits, passages) if partition in _SCREENED else None,
         )
 
     def _lengths(self, documents_by_length: Mapping[int, int]) -> Lengths:

@@ -78,7 +78,7 @@ class Partition(Struct, array_like=True):
         self.fold(map(self.groups.pop, by_size[MOST_SHOWN:]))
         named: dict[str, GroupCounts] = {OTHERS: self.others} if self.others else {}
         for label, group in self.groups.items():
-            name = quoter.label(label)[:_LONGEST_LABEL] or UNLABELLED
+            name = name_of(label, quoter)
             if named.setdefault(name, group) is not group:
                 named[name].add(group)
         for group in named.values():
@@ -128,6 +128,10 @@ class Census(Struct, array_like=True):
             tally.add(more)
         pool(self.private, later.private)
         return self
+
+
+def name_of(label: str, quoter: Quoter) -> str:
+    return quoter.label(label)[:_LONGEST_LABEL] or UNLABELLED
 
 
 def _add_counts(total: dict[_Key, int], more: dict[_Key, int]) -> None:

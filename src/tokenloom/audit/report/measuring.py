@@ -8,13 +8,14 @@ from msgspec import json, structs
 
 from tokenloom.arguments import whole_number
 from tokenloom.audit.figures import counted, size
-from tokenloom.audit.report import labels
+from tokenloom.audit.report import labels, screening
 from tokenloom.audit.report.assembling import WIDTH, Assembler, Evidence, Settings
 from tokenloom.audit.report.census import Census
 from tokenloom.audit.report.counting import ReportCounter
 from tokenloom.audit.report.findings import findings
+from tokenloom.audit.report.held_out import basis_of, text_seen_by
 from tokenloom.audit.report.parity import align
-from tokenloom.audit.report.results import OTHERS, Measurements, TokenizerReport
+from tokenloom.audit.report.results import OTHERS, Interval, MeasuredOn, Measurements, TokenizerReport
 from tokenloom.audit.report.tokens import Subject, subject_of
 from tokenloom.datasets.mixed import require_codebook
 from tokenloom.errors import InputError
@@ -87,6 +88,8 @@ def report(
     label = by.capitalize() if by == BY_SOURCE else by
     with open_executor(threads, scheduler) as executor:
         sink = ReportCounter(subjects, executor.threads_per_task, label)
+        # What cannot be read again is hashed now, to tell whether a tokenizer learned from it.
+        object.__setattr__(sink, "hashes_inputs", not source.is_files)
         census = run_sink(source, sink, executor, stage="measuring", progress=progress)
     return report_of(census, source, subjects, settings)
 
@@ -94,14 +97,25 @@ def report(
 def report_of(
     census: Census, source: Corpus, subjects: Sequence[Subject], settings: Settings
 ) -> Report:
-    evidence = Evidence(census, source) if census.tallies else None
+    evidence = Evidence(census, source, subjects[0], settings) if census.tallies else None
     if not (evidence and (evidence.whole.bytes or any(evidence.tallies[0].media.values()))):
         raise source.empty_error()
     alignment = align(evidence.groups[labels.LANGUAGE], settings.reference, settings.parallel)
-    results = [
-        Assembler(evidence, number, subject, settings).report(alignment)
-        for number, subject in enumerate(subjects)
-    ]
+    results, bits = [], []
+    for number, subject in enumerate(subjects):
+        assembler = Assembler(evidence, number, subject, settings)
+        results.append(assembler.report(alignment))
+        bits.append(assembler.bits)
+        # Each holds the whole sample's tokens.
+        del assembler
+    sample = evidence.sheet.numbers_of(evidence.sample(labels.WHOLE, "all"))
+    differences = filter(None, (evidence.screen.figure(own - bits[0], sample) for own in bits[1:]))
+    seen: list[MeasuredOn] = ["held-out" if results[0].overall.held_out else "training"]
+    if not (settings.held or settings.why_not_held):
+        seen = text_seen_by([subject.tok for subject in subjects], source)
+    results = [structs.replace(t, measured_on=s) for t, s in zip(results, seen, strict=True)]
+    names = [tok.name for tok in results] if results[1:] else ["the tokenizer"]
+    basis = (basis_of(*each, settings.why_not_held) for each in zip(results, names, strict=True))
     return Report(
         corpus=tuple(without_surrogates(usable(name)) for name in source.listing.names),
         documents=results[0].overall.documents,
@@ -110,8 +124,10 @@ def report_of(
         price=settings.price,
         width=settings.width,
         tokenizers=tuple(results),
-        notes=tuple(_notes(source, results[0])),
+        notes=tuple(_notes(source, results)),
         corpus_options=tuple(map(without_surrogates, _corpus_options(source))),
+        basis=tuple(filter(None, basis)),
+        bits_differences=tuple(Interval(d.value, d.low, d.high) for d in differences),
     )
 
 
@@ -159,14 +175,21 @@ def _corpus_options(corpus: Corpus) -> Iterator[str]:
                 yield str(each)
 
 
-def _notes(corpus: Corpus, first: TokenizerReport) -> Iterator[str]:
-    whole = first.overall
-    if whole.sampled_bytes < whole.bytes:
+def _notes(corpus: Corpus, toks: Sequence[TokenizerReport]) -> Iterator[str]:
+    first, whole = toks[0], toks[0].overall
+    measured = (whole.held_out or whole).bytes
+    if whole.sampled_bytes < measured:
         yield (
             "Tokens, unknown and byte tokens, lengths and the vocabulary's use are counted over "
             "all text. Words, round trips, repeats and code come from a random sample: "
-            f"{size(whole.sampled_bytes)} of {size(whole.bytes)}, and another for each group."
+            f"{size(whole.sampled_bytes)} of {size(measured)}, and another for each group."
         )
+    if whole.held_out and not all(
+        group.held_out for group in (*first.languages, *first.domains, *first.sources)
+    ):
+        yield "A † marks a group with too little held-out text. It is measured on training text."
+    if bits := [tok.overall.bits_per_byte for tok in toks if tok.overall.bits_per_byte]:
+        yield screening.NOTE + f" {screening.LOSS_NOTE}" * any(each.for_loss for each in bits)
     if any(group.name == OTHERS for group in (*first.languages, *first.domains, *first.sources)):
         yield f"At most {labels.MOST_SHOWN:,} labels of a kind are shown. The rest are {OTHERS}."
     if corpus.chat:

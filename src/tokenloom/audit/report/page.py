@@ -9,6 +9,7 @@ from tokenloom.audit.page import charts
 from tokenloom.audit.page.charts import Bar, Bars
 from tokenloom.audit.page.rendering import render
 from tokenloom.audit.report import page_tables as tables
+from tokenloom.audit.report import screening
 from tokenloom.audit.report.findings import findings, phrases
 from tokenloom.audit.report.results import Example, Group, Measurements, TokenizerReport
 
@@ -28,17 +29,24 @@ def render_page(report: Measurements) -> str:
         "domain": _rows([tok.domains for tok in toks]),
         "source": _rows([tok.sources for tok in toks]),
     }
+    names = [phrases.name(report, tok) for tok in toks]
     parity = next((tok.parity for tok in toks if tok.parity), None)
     costs = _parity_bars(toks) if parity else _density_bars(groups[kind])
     return render(
         "report.html",
         report=report,
         toks=toks,
-        names=[phrases.name(report, tok) for tok in toks],
+        names=names,
         findings=findings(report),
         kind=kind,
         groups=groups,
         languages={row[0].name for row in groups.get("language", ())},
+        seen={
+            name: {row[0].name for row in rows if toks[0].overall.held_out and not row[0].held_out}
+            for name, rows in groups.items()
+        },
+        on_bits=[note for note in report.notes if note.startswith(screening.NOTE)],
+        comparisons=screening.comparisons(report.bits_differences, names),
         parity=parity,
         costs=costs,
         cost_curve=_cost_curve(costs, "×" if parity else ""),
@@ -70,7 +78,8 @@ def _density_bars(rows: Sequence[Row]) -> Bars:
     def bar(group: Group) -> Bar | None:
         if not group.bytes:
             return None
-        density = 1000 * group.tokens / group.bytes
+        measured = group.held_out or group
+        density = 1000 * measured.tokens / measured.bytes
         loss = _loss(group.loss.lost_share, group.loss.unknown_share)
         return Bar(density, figures.whole(density), loss)
 

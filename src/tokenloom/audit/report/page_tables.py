@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
-from tokenloom.audit.figures import decimal, money, percent, whole
+from tokenloom.audit.figures import MISSING, decimal, money, percent, whole
 from tokenloom.audit.report.results import Group, TokenizerReport
 
 
@@ -13,6 +13,7 @@ class Cell:
     value: float | None
     text: str
     style: str
+    range: str = ""
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,16 @@ class Measure:
         return Cell(value, text, "nil" if not value else "bad" if self.is_loss else "")
 
 
+class _Estimated(Measure):
+    """With its interval."""
+
+    def cell(self, subject: Group | TokenizerReport) -> Cell:
+        if (found := getattr(subject, self.path)) is None:
+            return Cell(None, MISSING, "nil")
+        ends = "" if found.low is None else f"{self.write(found.low)} to {self.write(found.high)}"
+        return Cell(found.value, self.write(found.value), "", ends)
+
+
 def _yes(value: float | None) -> str:
     return "yes" if value else "no"
 
@@ -40,6 +51,7 @@ def _yes(value: float | None) -> str:
 _TOKENS = Measure("Tokens", "tokens", whole)
 _PRICE = Measure("Price", "price", money)
 _BYTES_PER_TOKEN = Measure("Bytes per token", "bytes_per_token", decimal)
+BITS = _Estimated("Bits per byte", "bits_per_byte", decimal)
 _PER_WORD = Measure("Tokens per word", "words.tokens_per_word", decimal)
 _SPLIT = Measure("Split words", "words.split_share", percent)
 _UNKNOWN = Measure("Unknown tokens", "loss.unknown_share", percent, is_loss=True)
@@ -64,12 +76,13 @@ _USAGE = (
 # The first view of each kind of group is open, and the others are folded.
 GROUP_VIEWS = {
     "Cost and loss": (_BYTES_PER_TOKEN, _PER_WORD, _UNKNOWN, _BYTE_TOKENS, _LOST),
+    "Bigram bits per byte": (BITS,),
     "Tokens, split words and round trips": (_TOKENS, _PRICE, _SPLIT, _ALTERED, _LOST),
     "Document lengths": _LENGTHS,
     "Vocabulary use": _USAGE,
 }
 COST_AND_LOSS = (
-    *(_TOKENS, _PRICE, _BYTES_PER_TOKEN, _PER_WORD, _SPLIT),
+    *(_TOKENS, _PRICE, _BYTES_PER_TOKEN, BITS, _PER_WORD, _SPLIT),
     *(_UNKNOWN, _BYTE_TOKENS, _DROPPED, _LOST, _ALTERED),
 )
 LENGTHS_AND_USAGE = (*_LENGTHS, *_USAGE)
@@ -103,6 +116,10 @@ GLOSSARY = (
     Measure("Terms that are one token", "glossary.coverage", percent),
     Measure("Tokens per term", "glossary.tokens_per_term", decimal),
 )
+
+
+# Where the terminal sets tokenizers side by side, it gives these for each group.
+BY_GROUP = (_BYTES_PER_TOKEN, BITS, _PER_WORD, _LOST)
 
 
 def measured(

@@ -13,6 +13,8 @@ FORMAT_VERSION = 1
 # The groups of documents without a label, and of labels beyond the most that are told apart.
 UNLABELLED = "(none)"
 OTHERS = "(others)"
+# "corpus" is text that no record shows the tokenizer to have learned from.
+MeasuredOn = Literal["held-out", "training", "partly training", "corpus"]
 
 
 class Example(Struct, frozen=True):
@@ -77,6 +79,27 @@ class Usage(Struct, frozen=True):
     repeated_share: float | None
 
 
+class Interval(Struct, frozen=True):
+    """At 95%. One document gives no `low` or `high`."""
+
+    value: float
+    low: float | None
+    high: float | None
+
+
+class BitsPerByte(Interval, frozen=True):
+    # The part of `value` that is charged for text which does not come back.
+    for_loss: float
+
+
+class HeldOut(Struct, frozen=True):
+    """A group's text that training left out. A text is a document, or a passage of a long one."""
+
+    texts: int
+    bytes: int
+    tokens: int
+
+
 class Group(Struct, frozen=True):
     """The whole corpus, or the documents with one label. `tokens` leaves out framing."""
 
@@ -93,6 +116,10 @@ class Group(Struct, frozen=True):
     # As many as `bytes` where the sample is all of the text.
     sampled_bytes: int
     example: Example | None
+    # If set, `bytes_per_token`, `loss.byte_share` and the sample are of this text alone.
+    held_out: HeldOut | None = None
+    # For the whole corpus, and for a language or a script.
+    bits_per_byte: BitsPerByte | None = None
 
 
 class LanguageCost(Struct, frozen=True):
@@ -222,6 +249,7 @@ class TokenizerReport(Struct, frozen=True):
     glossary: Glossary | None
     code: Code | None
     modalities: Modalities | None = None
+    measured_on: MeasuredOn = "corpus"
 
 
 class Finding(Struct, frozen=True):
@@ -243,6 +271,10 @@ class Measurements(Struct, frozen=True):
     # Plain sentences on what was sampled or left out, to be shown with the figures.
     notes: tuple[str, ...]
     format_version: int = FORMAT_VERSION
+    # Sentences on whether the tokenizers had seen the text, to be shown before the figures.
+    basis: tuple[str, ...] = ()
+    # For each tokenizer after the first, its bits per byte less the first's, on the same documents.
+    bits_differences: tuple[Interval, ...] = ()
     # For the findings' commands: the options that read the corpus and loaded the tokenizers.
     corpus_options: tuple[str, ...] = ()
     tokenizer_options: tuple[tuple[str, str], ...] = ()

@@ -17,6 +17,7 @@ from tokenloom.audit.report.labels import DOMAIN, KIND, LANGUAGE, SCRIPT, SOURCE
 from tokenloom.pipeline.documents import Origins, utf8_size
 from tokenloom.pipeline.redaction.private import shifted
 from tokenloom.pipeline.redaction.scanning import Finding
+from tokenloom.training.holding import LONGEST_WHOLE, content_hash
 
 PASSAGE = 1000
 # In characters, shared evenly by a partition's groups.
@@ -42,6 +43,8 @@ class Passage(Struct, frozen=True, array_like=True, gc=False):
     size: int
     # Found in the whole document, so they may reach past the passage's ends.
     private: list[Finding]
+    # The same for a document's passages and those of its copies, unless it is very long.
+    document: int
 
 
 class Sample(Struct, array_like=True):
@@ -122,7 +125,8 @@ def _cut(text: str, findings: list[Finding], start: int, priority: int) -> Passa
     first = _seam(text, start)[1] if start else 0
     last, after = _seam(text, start + PASSAGE)
     private = shifted(findings, first, last) if findings else []
-    return Passage(priority, text[first:last], utf8_size(text[first:after]), private)
+    document = content_hash(text if len(text) <= LONGEST_WHOLE else text[first:last])
+    return Passage(priority, text[first:last], utf8_size(text[first:after]), private, document)
 
 
 def _seam(text: str, place: int) -> tuple[int, int]:

@@ -88,24 +88,17 @@ function offerCopy(command) {
   command.append(button);
 }
 
-// The browser knows the names of languages, so the page need not carry a list.
-function nameLanguages() {
-  const names = new Intl.DisplayNames("en", { type: "language", fallback: "none" });
-  const known = new Map();
-  for (const label of document.querySelectorAll("[data-language]")) {
-    const code = label.textContent;
-    try {
-      if (!known.has(code)) known.set(code, names.of(code.replaceAll("_", "-"))?.split(" (")[0]);
-    } catch {
-      known.set(code, undefined); // The label is no language tag.
-    }
-    if (known.get(code)) {
-      label.replaceChildren(`${known.get(code)} `, element("small", { textContent: `(${code})` }));
-    }
-  }
-}
+// Paper cannot be unfolded. look.css shows the hidden rows.
+let openedToPrint = [];
+addEventListener("beforeprint", () => {
+  openedToPrint.push(...document.querySelectorAll("details:not([open])"));
+  for (const details of openedToPrint) details.open = true;
+});
+addEventListener("afterprint", () => {
+  for (const details of openedToPrint) details.open = false;
+  openedToPrint = [];
+});
 
-nameLanguages();
 for (const box of document.querySelectorAll("[data-fold]")) {
   const table = box.querySelector(":scope > table");
   const refresh = fold(box, table ? table.tBodies[0] : box);

@@ -1,0 +1,129 @@
+"""Whether a tokenizer has seen the text that it is measured on, and the counts of held-out text."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tokenloom import _kernel
+from tokenloom.audit.figures import percent, size
+from tokenloom.audit.report.labels import Labels, members
+from tokenloom.audit.report.results import MeasuredOn, TokenizerReport
+from tokenloom.audit.report.sampling import Passage, Sampler, room_of
+from tokenloom.audit.report.tokens import Subject
+from tokenloom.pipeline import Batch, Corpus
+from tokenloom.pipeline.documents import Origins
+from tokenloom.pipeline.readers.streams import stored_blocks
+from tokenloom.tokenizer import Tokenizer
+from tokenloom.training.holding import Held
+
+# A group with less is measured on its training text.
+_LEAST_BYTES = 1000
+
+
+@dataclass(frozen=True)
+class HeldGroup:
+    texts: int
+    bytes: int
+    tokens: int
+    byte_tokens: int
+    sample: list[Passage]
+
+
+def held_groups(
+    held: Sequence[Held], subject: Subject, name_of: Callable[[str], str], threads: int
+) -> list[dict[str, HeldGroup]]:
+    """By partition, and then by name."""
+    texts = [each.text for each in held]
+    origins = Origins(
+        [None] * len(held),
+        [each.lang for each in held],
+        [each.domain for each in held],
+        [each.file for each in held],
+        [each.source for each in held],
+        [None] * len(held),
+    )
+    batch = Batch(texts, origins)
+    ids = subject.tok.encode_batch(texts, add_special_tokens=False, threads=threads)
+    byte_tokens = _kernel.count_kinds(ids.ids, ids.bounds, subject.kinds)[1][::2]
+    rows = np.column_stack([batch.sizes, np.diff(ids.bounds), byte_tokens]).astype(np.int64)
+    private = {row: each.private for row, each in enumerate(held) if each.private}
+    labels, sampler = Labels(batch, texts), Sampler(texts, map(str, range(len(held))), private)
+    partitions: list[dict[str, HeldGroup]] = [{} for _ in labels.names]
+    for number, names in enumerate(labels.names):
+        numbers = labels.numbers[number]
+        samples = sampler.samples(numbers, room_of(number, len(names))) if names else {}
+        for label, places in members(numbers) if names else ():
+            own, tokens, in_bytes = rows[places].sum(axis=0).tolist()
+            if label < len(names) and own >= _LEAST_BYTES:
+                group = HeldGroup(len(places), own, tokens, in_bytes, samples[label].passages)
+                partitions[number][name_of(names[label])] = group
+    return partitions
+
+
+def text_seen_by(toks: Sequence[Tokenizer], corpus: Corpus) -> list[MeasuredOn]:
+    """By their records, after a pass that hashed what cannot be read again.
+
+    A file is read again, for its hash, only if a record lists one of its size.
+    """
+    records = [list(_corpora_in(tok.provenance)) for tok in toks]
+    files = [[file for record in own for file in _files_of(record)] for own in records]
+    if corpus.in_memory:
+        digests = [corpus.recorded_contents()["sha256"]]
+        known = [[record.get("sha256") for record in own] for own in records]
+    else:
+        digests = list(_digests(corpus, [file.get("size") for own in files for file in own]))
+        known = [[file.get("sha256") for file in own] for own in files]
+    seen = [[digest is not None and digest in own for digest in digests] for own in known]
+    return ["corpus" if not any(s) else "training" if all(s) else "partly training" for s in seen]
+
+
+def _digests(corpus: Corpus, sizes: list[object]) -> Iterator[str | None]:
+    if not corpus.is_files:
+        yield from (each.sha256 for each in corpus.inputs)
+        return
+    for file in corpus.listing.files() if sizes else ():
+        if file.size and file.size in sizes:
+            digest = hashlib.sha256()
+            for block in stored_blocks(file):
+                digest.update(block)
+            yield digest.hexdigest()
+        elif file.size != 0:
+            yield None
+
+
+def _corpora_in(record: object) -> Iterator[dict[str, Any]]:
+    """Those of the training, and of any edit."""
+    if isinstance(record, dict):
+        if isinstance(record.get("corpus"), dict):
+            yield record["corpus"]
+        record = list(record.values())
+    if isinstance(record, list | tuple):
+        for part in record:
+            if isinstance(part, dict | list | tuple):
+                yield from _corpora_in(part)
+
+
+def _files_of(record: dict[str, Any]) -> list[dict[str, Any]]:
+    files = record.get("files")
+    return [file for file in files if isinstance(file, dict)] if isinstance(files, list) else []
+
+
+def basis_of(tok: TokenizerReport, name: str, why_not_held: str | None) -> str | None:
+    """What a reader must know of the text behind a tokenizer's figures."""
+    whole = tok.overall
+    if held := whole.held_out:
+        return (
+            f"Measured on held-out text: {size(held.bytes)} that the tokenizer was not trained on, "
+            f"{percent(held.bytes / whole.bytes)} of the corpus. Counts of tokens, lost text, "
+            "lengths, translations and the vocabulary's use are of the whole corpus."
+        )
+    if tok.measured_on == "corpus":
+        return None
+    reason = f"Nothing could be held back from training, since {why_not_held}. "
+    part = "some of these files" if tok.measured_on == "partly training" else "this corpus"
+    return reason * bool(why_not_held) + (
+        f"Measured on training text: {name} learned from {part}, so expect new text to cost more."
+    )

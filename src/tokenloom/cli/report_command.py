@@ -127,7 +127,7 @@ def _require_room(paths: list[str], overwrite: bool) -> None:
 
 
 def _print_report(result: Report) -> None:
-    from tokenloom.audit.report.findings import findings
+    from tokenloom.audit.report.findings import findings, phrases
 
     for sentence in result.basis:
         print_line(inert(sentence) + "\n")
@@ -141,7 +141,7 @@ def _print_report(result: Report) -> None:
     if any(group.words.unit == "character" for _, groups in rows for group in groups):
         print_line("* for each character, in scripts without spaces")
     for tok in toks:
-        _print_facts(tok, f"{tok.name}: " * (len(toks) > 1))
+        _print_facts(tok, f"{phrases.name(result, tok)}: " * (len(toks) > 1))
     print_line("")
     for finding in findings(result):
         print_line(inert(f"{finding.severity.capitalize()}: {finding.sentence}"))

@@ -16,7 +16,6 @@ from tokenloom.audit.report.passages import Encoded, Sheet, share
 from tokenloom.audit.report.results import (
     UNLABELLED,
     Group,
-    HeldOut,
     Lengths,
     Loss,
     LostCharacter,
@@ -157,6 +156,7 @@ class Assembler:
         encoded, price = self._encoded, self._settings.price
         evidence, is_whole = self._evidence, partition == labels.WHOLE
         held, sample = evidence.held[partition].get(name), evidence.sample(partition, name)
+        unseen = held.figures if held else None
         passages, checked = map(self._sheet.numbers_of, (sample, counts.sample.passages))
         documents, size = counts.documents, counts.bytes
         tokens, byte_tokens, unknown, dropped, media = counts.sums[self._number]
@@ -171,13 +171,13 @@ class Assembler:
             documents=documents,
             bytes=size,
             tokens=tokens,
-            bytes_per_token=share(held.bytes, held.tokens) if held else share(size, tokens),
+            bytes_per_token=share(unseen.bytes, unseen.tokens) if unseen else share(size, tokens),
             price=None if price is None else price * billed / 1e6,
             loss=Loss(
                 unknown_tokens=unknown,
                 unknown_share=share(unknown, tokens),
                 byte_tokens=byte_tokens,
-                byte_share=share(held.byte_tokens, held.tokens) if held else share(byte_tokens, tokens),
+                byte_share=share(held.byte_tokens, held.figures.tokens) if held else share(byte_tokens, tokens),
                 dropped_bytes=dropped,
                 altered_share=share(len(altered), sum(bool(p.text) for p in counts.sample.passages)),
                 lost_share=self._sheet.share_of_visible(lost, checked),
@@ -187,7 +187,7 @@ class Assembler:
             usage=usage_in(encoded, passages, self._tally.uses if is_whole else None),
             sampled_bytes=sum(passage.size for passage in sample),
             example=self._subject.example(shown) if shown else None,
-            held_out=HeldOut(held.texts, held.bytes, held.tokens) if held else None,
+            held_out=unseen,
             bits_per_byte=evidence.screen.figure(self.bits, passages) if partition in _SCREENED else None,
         )
 

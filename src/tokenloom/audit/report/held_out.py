@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from tokenloom import _kernel
-from tokenloom.audit.figures import percent, size
+from tokenloom.audit.bigrams import bits_per_byte
+from tokenloom.audit.figures import decimal, percent, size
 from tokenloom.audit.report.labels import Labels, members
-from tokenloom.audit.report.results import MeasuredOn, TokenizerReport
+from tokenloom.audit.report.results import HeldOut, Interval, MeasuredOn, TokenizerReport
 from tokenloom.audit.report.sampling import Passage, Sampler, room_of
 from tokenloom.audit.report.tokens import Subject
 from tokenloom.pipeline import Batch, Corpus
@@ -25,9 +26,7 @@ _LEAST_BYTES = 1000
 
 @dataclass(frozen=True)
 class HeldGroup:
-    texts: int
-    bytes: int
-    tokens: int
+    figures: HeldOut
     byte_tokens: int
     sample: list[Passage]
 
@@ -58,7 +57,10 @@ def held_groups(
         for label, places in members(numbers) if names else ():
             own, tokens, in_bytes = rows[places].sum(axis=0).tolist()
             if label < len(names) and own >= _LEAST_BYTES:
-                group = HeldGroup(len(places), own, tokens, in_bytes, samples[label].passages)
+                # The bootstrap of any ratio of two sums is the same.
+                ratio = Interval(*bits_per_byte(*rows[places, :2].T)) if tokens else None
+                figures = HeldOut(len(places), own, tokens, ratio)
+                group = HeldGroup(figures, in_bytes, samples[label].passages)
                 partitions[number][name_of(names[label])] = group
     return partitions
 
@@ -115,10 +117,13 @@ def basis_of(tok: TokenizerReport, name: str, why_not_held: str | None) -> str |
     """What a reader must know of the text behind a tokenizer's figures."""
     whole = tok.overall
     if held := whole.held_out:
+        doubt = ""
+        if (ratio := held.bytes_per_token) and ratio.low:
+            doubt = f"Bytes per token: {decimal(ratio.low)} to {decimal(ratio.high)} at 95%. "
         return (
             f"Measured on held-out text: {size(held.bytes)} that the tokenizer was not trained on, "
-            f"{percent(held.bytes / whole.bytes)} of the corpus. Counts of tokens, lost text, "
-            "lengths, translations and the vocabulary's use are of the whole corpus."
+            f"{percent(held.bytes / whole.bytes)} of the corpus. {doubt}Counts of tokens, "
+            "lost text, lengths, translations and the vocabulary's use are of the whole corpus."
         )
     if tok.measured_on == "corpus":
         return None

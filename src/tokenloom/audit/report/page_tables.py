@@ -122,6 +122,10 @@ GLOSSARY = (
 BY_GROUP = (_BYTES_PER_TOKEN, BITS, _PER_WORD, _LOST)
 
 
+def flat(rows: Sequence[Sequence[Group]]) -> list[Group]:
+    return [group for row in rows for group in row]
+
+
 def measured(
     measures: Sequence[Measure], subjects: Sequence[Group | TokenizerReport]
 ) -> list[Measure]:

@@ -98,6 +98,7 @@ class HeldOut(Struct, frozen=True):
     texts: int
     bytes: int
     tokens: int
+    bytes_per_token: Interval | None
 
 
 class Group(Struct, frozen=True):

@@ -12,7 +12,8 @@ from tokenloom.audit.report import labels, screening
 from tokenloom.audit.report.assembling import WIDTH, Assembler, Evidence, Settings
 from tokenloom.audit.report.census import Census
 from tokenloom.audit.report.counting import ReportCounter
-from tokenloom.audit.report.findings import findings
+from tokenloom.audit.report.findings import advised, findings
+from tokenloom.audit.report.findings.trials import Trials
 from tokenloom.audit.report.held_out import basis_of, text_seen_by
 from tokenloom.audit.report.parity import align
 from tokenloom.audit.report.results import OTHERS, Interval, MeasuredOn, Measurements, TokenizerReport
@@ -116,7 +117,7 @@ def report_of(
     results = [structs.replace(t, measured_on=s) for t, s in zip(results, seen, strict=True)]
     names = [tok.name for tok in results] if results[1:] else ["the tokenizer"]
     basis = (basis_of(*each, settings.why_not_held) for each in zip(results, names, strict=True))
-    return Report(
+    measured = Report(
         corpus=tuple(without_surrogates(usable(name)) for name in source.listing.names),
         documents=results[0].overall.documents,
         bytes=results[0].overall.bytes,
@@ -129,6 +130,8 @@ def report_of(
         basis=tuple(filter(None, basis)),
         bits_differences=tuple(Interval(d.value, d.low, d.high) for d in differences),
     )
+    trials = [Trials(evidence, n, subject, source, settings) for n, subject in enumerate(subjects)]
+    return advised(measured, trials)
 
 
 def _named(tokenizers: object) -> dict[str, Tokenizer]:

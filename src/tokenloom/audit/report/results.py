@@ -15,6 +15,7 @@ UNLABELLED = "(none)"
 OTHERS = "(others)"
 # "corpus" is text that no record shows the tokenizer to have learned from.
 MeasuredOn = Literal["held-out", "training", "partly training", "corpus"]
+Severity = Literal["problem", "warning", "note"]
 
 
 class Example(Struct, frozen=True):
@@ -32,6 +33,8 @@ class Word(Struct, frozen=True):
     tokens: int
     pieces: tuple[str, ...]
     extendable: bool = False
+    # Its tokens beyond one, summed over the sample. A word may be split only in some places.
+    extra_tokens: int = 0
 
 
 class Words(Struct, frozen=True):
@@ -184,6 +187,38 @@ class Vocabulary(Struct, frozen=True):
     embedding_parameters: int
 
 
+class Suspect(Struct, frozen=True):
+    """`documents` are those with different texts, and are counted up to three."""
+
+    id: int
+    text: str
+    count: int
+    documents: int
+    reason: Literal["private", "long", "few documents"]
+
+
+class Suspicious(Struct, frozen=True):
+    """`tokens` lists the first of them. `learned` says that tokenloom learned any."""
+
+    count: int = 0
+    uses: int = 0
+    learned: bool = False
+    tokens: tuple[Suspect, ...] = ()
+
+
+class Remedy(Struct, frozen=True):
+    """What a finding's command is made of. Without a `verb`, the advice says that nothing helps."""
+
+    advice: str
+    verb: Literal["train", "extend", "prune", "chunk"] | None = None
+    options: tuple[str, ...] = ()
+    out: str | None = None
+    # What the command does with a corpus, if it takes one.
+    corpus: Literal["read", "learned", "parallel"] | None = None
+    # The share of the finding's figure that it removes, where that is known.
+    gain: float | None = None
+
+
 class LostCharacter(Struct, frozen=True):
     """`count` is in the sample."""
 
@@ -251,12 +286,18 @@ class TokenizerReport(Struct, frozen=True):
     code: Code | None
     modalities: Modalities | None = None
     measured_on: MeasuredOn = "corpus"
+    suspicious: Suspicious = Suspicious()
+    # tokenloom trained or extended it on other text, so this corpus may be its test set.
+    held_out: bool = False
+    # By the kind of each finding that is about this tokenizer.
+    remedies: dict[str, Remedy] = {}
 
 
 class Finding(Struct, frozen=True):
-    severity: Literal["problem", "warning", "note"]
+    severity: Severity
     sentence: str
     command: str | None = None
+    kind: str | None = None
 
 
 class Measurements(Struct, frozen=True):

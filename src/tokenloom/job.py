@@ -4,7 +4,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, fields, replace
 from functools import cache, partial
 from importlib import import_module
@@ -208,20 +208,24 @@ def _write_with_report(
     from tokenloom.audit.report.assembling import Settings
     from tokenloom.audit.report.census import Census
     from tokenloom.audit.report.counting import ReportCounter
+    from tokenloom.audit.report.held_out import held_groups
     from tokenloom.audit.report.measuring import report_of
     from tokenloom.audit.report.tokens import subject_of
 
     subjects = [subject_of(given.name, given.tok)]
-    settings = Settings(executor.threads, held=unseen.texts, why_not_held=unseen.why_not)
     counter = ReportCounter(subjects, executor.threads_per_task)
     files: dict[str, str] = {}
 
     def conclude(census: Census) -> None:
+        settings = Settings(executor.threads, held=held.result(), why_not_held=unseen.why_not)
         result = report_of(census, job.corpus, subjects, settings)
         result = structs.replace(result, tokenizer_options=given.flags)
         files.update({REPORT_PAGE: result.to_html(), REPORT_JSON: result.to_json()})
 
-    job.write(given.tok, executor, work, work.output / TOKENS_FOLDER, counter, conclude)
+    # Beside the pass, and not in the report's end, which runs on one core.
+    with ThreadPoolExecutor(1) as aside:
+        held = aside.submit(held_groups, unseen.texts, subjects[0])
+        job.write(given.tok, executor, work, work.output / TOKENS_FOLDER, counter, conclude)
     for name, text in files.items():
         (work.output / name).write(text.encode())
 
@@ -250,10 +254,11 @@ def _trained(
         return unpack(packed), unseen
     merges: list[Any] = []
     noted = (lambda *merge: merges.append(merge)) if trace else None
-    try:
+    unseen = None
+    with suppress(HeldOutError):
         (tok,), texts = learn(noted, _LEAST_HELD_BYTES)
         unseen = _Unseen(texts, None if texts else "the corpus has too little text that differs")
-    except HeldOutError:
+    if unseen is None:
         merges.clear()
         (tok,), _ = learn(noted, 0)
         unseen = _Unseen([], "it takes all of the corpus to fill the vocabulary")

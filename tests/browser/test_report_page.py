@@ -235,3 +235,63 @@ def test_measured_corpora_give_a_sensible_page(show, tmp_path, corpus):
 def test_without_scripts_every_row_shows(show):
     page = show(many_languages(30), java_script_enabled=False)
     assert page.locator("#charts tbody tr:visible").count() == 31
+
+
+def test_a_sample_and_a_words_pieces_run_the_way_of_most_letters(show):
+    word = results.Word("الكتاب", 9, 2, ARABIC[:2])
+    groups = (
+        reports.group("ar", example=reports.example("UN", " ", *ARABIC)),
+        reports.group("en", example=reports.example("على", " is a word", " for on")),
+    )
+    overall = reports.group(words=reports.words(word))
+    page = show(reports.report(reports.tokenizer(overall=overall, languages=groups)))
+    ways = page.locator("#samples .tokens").evaluate_all(
+        "(all) => all.map((node) => [node.textContent[0], getComputedStyle(node).direction])"
+    )
+    assert dict(ways) == {"U": "rtl", "ع": "ltr"}
+    first, second = (chip.bounding_box()["x"] for chip in page.locator("#words .chips li").all())
+    assert first > second
+
+
+def test_languages_are_named_and_words_are_not(show):
+    codes = ["de", "cbu", "zho_Hans", "code"]
+    word = results.Word("de", 500, 2, ("d", "e"), extendable=True, extra_tokens=500)
+    tok = reports.tokenizer(
+        overall=reports.group(words=reports.words(word)),
+        languages=tuple(map(reports.group, codes)),
+        parity=reports.parity({"de": 3.0}),
+    )
+    page = show(reports.report(tok), java_script_enabled=False)
+    names = page.locator("#languages tbody th:visible").all_inner_texts()
+    assert names == ["German (de)", "Candoshi-Shapra (cbu)", "Chinese (zho_Hans)", "code"]
+    findings = page.locator("#findings").inner_text()
+    assert "tokens in German (de)" in findings and "“de” takes 2 tokens" in findings
+
+
+def test_invisible_characters_are_escaped_but_commands_keep_them(show):
+    page = show(saying("a\u200bb\xadc\ufeffd\u200de\xa0f"))
+    for part in ("#samples .tokens > span", "#words .name bdi", "#vocabulary .chips li"):
+        assert page.locator(part).first.text_content() == r"a\u200bb\xadc\ufeffd\u200de\xa0f"
+    assert "a\u200bb" in page.locator(".command code").first.text_content()
+    family = reports.group("en", example=reports.example("👩", "\u200d", "👧"))
+    page = show(reports.report(reports.tokenizer(languages=(family,))))
+    assert page.locator("#samples .tokens").text_content() == "👩\u200d👧"
+
+
+def test_column_heads_stay_in_view_and_print_has_every_row(show):
+    page = show(many_languages(60))
+    section = page.locator("#languages")
+    section.get_by_role("button", name="Show all").first.click()
+    section.locator("tbody tr:visible").last.scroll_into_view_if_needed()
+    section.locator(".scroll").first.scroll_into_view_if_needed()
+    assert section.locator("tbody tr").first.bounding_box()["y"] < 0
+    assert -1 < section.locator("thead").first.bounding_box()["y"] < 800
+
+    section.get_by_role("button", name="Show fewer").click()
+    page.emulate_media(media="print")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert page.locator("tbody tr:visible").count() == page.locator("tbody tr").count() > 240
+    assert page.locator("#samples article:visible").count() == 60
+    page.evaluate("dispatchEvent(new Event('afterprint'))")
+    assert section.locator("details[open]").count() == 0
+    assert section.locator("thead button").first.text_content() == "Language"

@@ -148,6 +148,7 @@ def count_words(
     record["bytes"] = sum(tally.sizes.values())
     if held := tally.reserve.texts:
         record["held_out_bytes"] = sum(utf8_size(each.text) for each in held)
+        record["bytes"] += record["held_out_bytes"]
     if tally.withheld:
         record["withheld"] = dict(sorted(tally.withheld.items()))
     if budget is not None:

@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from tokenloom.audit.report import labels
 from tokenloom.audit.report.census import Census, GroupCounts, name_of
-from tokenloom.audit.report.held_out import HeldGroup, held_groups
 from tokenloom.audit.report.extendable import term_test
+from tokenloom.audit.report.held_out import HeldGroup
 from tokenloom.audit.report.parity import Alignment
 from tokenloom.audit.report.passages import Encoded, Sheet, share
 from tokenloom.audit.report.results import (
@@ -28,7 +27,6 @@ from tokenloom.audit.report.tokens import Subject
 from tokenloom.audit.report.vocabulary import usage_in, vocabulary_of
 from tokenloom.audit.report.words import code_in, glossary_of, words_in
 from tokenloom.pipeline import Corpus
-from tokenloom.training.holding import Held
 
 WIDTH = 2048
 _WORST_OVERALL, _WORST_IN_GROUP = 50, 5
@@ -47,7 +45,7 @@ class Settings:
     reference: str | None = None
     parallel: bool = False
     # For one tokenizer that has just been trained: what it did not see, or else why it saw all.
-    held: Sequence[Held] = ()
+    held: Sequence[Mapping[str, HeldGroup]] = ()
     why_not_held: str | None = None
 
 
@@ -61,10 +59,10 @@ class Evidence:
         self.quoter.add(census.private)
         self.groups = [each.shown(n, self.quoter) for n, each in enumerate(census.partitions)]
         self.whole = self.groups[labels.WHOLE]["all"]
-        self.held: list[dict[str, HeldGroup]] = [{} for _ in self.groups]
-        if settings.held:
-            named = partial(name_of, quoter=self.quoter)
-            self.held = held_groups(settings.held, first, named, settings.threads)
+        self.held = [
+            {name_of(label, self.quoter): group for label, group in own.items()}
+            for own in settings.held or [{} for _ in self.groups]
+        ]
         for own, groups in zip(self.held, self.groups, strict=True):
             # What loses nothing needs no second sample to show it.
             for name in own.keys() & groups.keys():
@@ -177,9 +175,13 @@ class Assembler:
                 unknown_tokens=unknown,
                 unknown_share=share(unknown, tokens),
                 byte_tokens=byte_tokens,
-                byte_share=share(held.byte_tokens, held.figures.tokens) if held else share(byte_tokens, tokens),
+                byte_share=share(held.byte_tokens, held.figures.tokens)
+                if held
+                else share(byte_tokens, tokens),
                 dropped_bytes=dropped,
-                altered_share=share(len(altered), sum(bool(p.text) for p in counts.sample.passages)),
+                altered_share=share(
+                    len(altered), sum(bool(p.text) for p in counts.sample.passages)
+                ),
                 lost_share=self._sheet.share_of_visible(lost, checked),
             ),
             words=words_in(encoded, passages, most_worst, self._extendable),
@@ -188,7 +190,9 @@ class Assembler:
             sampled_bytes=sum(passage.size for passage in sample),
             example=self._subject.example(shown) if shown else None,
             held_out=unseen,
-            bits_per_byte=evidence.screen.figure(self.bits, passages) if partition in _SCREENED else None,
+            bits_per_byte=evidence.screen.figure(self.bits, passages)
+            if partition in _SCREENED
+            else None,
         )
 
     def _lengths(self, documents_by_length: Mapping[int, int]) -> Lengths:

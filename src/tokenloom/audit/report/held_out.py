@@ -1,9 +1,8 @@
 """Whether a tokenizer has seen the text that it is measured on, and the counts of held-out text."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from tokenloom.audit.report.tokens import Subject
 from tokenloom.pipeline import Batch, Corpus
 from tokenloom.pipeline.documents import Origins
 from tokenloom.pipeline.readers.streams import stored_blocks
-from tokenloom.tokenizer import Tokenizer
+from tokenloom.tokenizer import Tokenizer, history
 from tokenloom.training.holding import Held
 
 # A group with less is measured on its training text.
@@ -31,10 +30,10 @@ class HeldGroup:
     sample: list[Passage]
 
 
-def held_groups(
-    held: Sequence[Held], subject: Subject, name_of: Callable[[str], str], threads: int
-) -> list[dict[str, HeldGroup]]:
-    """By partition, and then by name."""
+def held_groups(held: Sequence[Held], subject: Subject) -> list[dict[str, HeldGroup]]:
+    """By partition, and then by label. Empty if no text was held."""
+    if not held:
+        return []
     texts = [each.text for each in held]
     origins = Origins(
         [None] * len(held),
@@ -45,7 +44,7 @@ def held_groups(
         [None] * len(held),
     )
     batch = Batch(texts, origins)
-    ids = subject.tok.encode_batch(texts, add_special_tokens=False, threads=threads)
+    ids = subject.tok.encode_batch(texts, add_special_tokens=False, threads=1)
     byte_tokens = _kernel.count_kinds(ids.ids, ids.bounds, subject.kinds)[1][::2]
     rows = np.column_stack([batch.sizes, np.diff(ids.bounds), byte_tokens]).astype(np.int64)
     private = {row: each.private for row, each in enumerate(held) if each.private}
@@ -61,7 +60,7 @@ def held_groups(
                 ratio = Interval(*bits_per_byte(*rows[places, :2].T)) if tokens else None
                 figures = HeldOut(len(places), own, tokens, ratio)
                 group = HeldGroup(figures, in_bytes, samples[label].passages)
-                partitions[number][name_of(names[label])] = group
+                partitions[number][names[label]] = group
     return partitions
 
 
@@ -70,8 +69,8 @@ def text_seen_by(toks: Sequence[Tokenizer], corpus: Corpus) -> list[MeasuredOn]:
 
     A file is read again, for its hash, only if a record lists one of its size.
     """
-    records = [list(_corpora_in(tok.provenance)) for tok in toks]
-    files = [[file for record in own for file in _files_of(record)] for own in records]
+    records = [list(history.corpora(tok.history)) for tok in toks]
+    files = [[file for record in own for file in record.get("files", ())] for own in records]
     if corpus.in_memory:
         digests = [corpus.recorded_contents()["sha256"]]
         known = [[record.get("sha256") for record in own] for own in records]
@@ -94,23 +93,6 @@ def _digests(corpus: Corpus, sizes: list[object]) -> Iterator[str | None]:
             yield digest.hexdigest()
         elif file.size != 0:
             yield None
-
-
-def _corpora_in(record: object) -> Iterator[dict[str, Any]]:
-    """Those of the training, and of any edit."""
-    if isinstance(record, dict):
-        if isinstance(record.get("corpus"), dict):
-            yield record["corpus"]
-        record = list(record.values())
-    if isinstance(record, list | tuple):
-        for part in record:
-            if isinstance(part, dict | list | tuple):
-                yield from _corpora_in(part)
-
-
-def _files_of(record: dict[str, Any]) -> list[dict[str, Any]]:
-    files = record.get("files")
-    return [file for file in files if isinstance(file, dict)] if isinstance(files, list) else []
 
 
 def basis_of(tok: TokenizerReport, name: str, why_not_held: str | None) -> str | None:

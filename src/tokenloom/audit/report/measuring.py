@@ -16,7 +16,13 @@ from tokenloom.audit.report.findings import advised, findings
 from tokenloom.audit.report.findings.trials import Trials
 from tokenloom.audit.report.held_out import basis_of, text_seen_by
 from tokenloom.audit.report.parity import align
-from tokenloom.audit.report.results import OTHERS, Interval, MeasuredOn, Measurements, TokenizerReport
+from tokenloom.audit.report.results import (
+    OTHERS,
+    Interval,
+    MeasuredOn,
+    Measurements,
+    TokenizerReport,
+)
 from tokenloom.audit.report.tokens import Subject, subject_of
 from tokenloom.datasets.mixed import require_codebook
 from tokenloom.errors import InputError

@@ -52,6 +52,9 @@ function sortByHeads(table, refresh) {
     const button = element("button", { type: "button" });
     button.append(...head.childNodes);
     head.append(button);
+    // A button is left blank where a head is repeated on later sheets.
+    addEventListener("beforeprint", () => button.before(...button.childNodes));
+    addEventListener("afterprint", () => button.append(...[...head.childNodes].slice(0, -1)));
     button.addEventListener("click", () => {
       const rising = head.ariaSort ? head.ariaSort === "descending" : column === 0;
       const sign = rising ? 1 : -1;

@@ -122,8 +122,8 @@ def run(
     if not isinstance(tokenizer, Tokenizer | Given | None):
         tokenizer = Given(load(tokenizer), shown(tokenizer))
     if isinstance(tokenizer, Given):
-        tokenizer, name, flags = tokenizer.tok, tokenizer.name, tokenizer.flags
-    tok = tokenizer
+        name, flags = tokenizer.name, tokenizer.flags
+    tok = tokenizer.tok if isinstance(tokenizer, Given) else tokenizer
 
     source = as_corpus(corpus).apart_from(out).snapshot()
     chats = ChatOptions.of(source, template, allowed_special, allowed_in_replies, special_as_text)
@@ -184,10 +184,14 @@ def _preparing_report(progress: Progress | None, wanted: bool) -> Iterator[Progr
     """Merging leaves a core and the GIL free, so the report's code is loaded once counting ends."""
 
     def prepare() -> None:
+        from tokenloom.audit.page.languages import language_name
         from tokenloom.audit.page.rendering import compile_templates
+        from tokenloom.audit.report.passages import letter_classes
 
         import_module("tokenloom.audit.report.page")
         import_module("numpy.random")
+        letter_classes()
+        language_name("en")
         compile_templates()
 
     def told(stage: str, done: int, total: int | None) -> None:
@@ -254,14 +258,15 @@ def _trained(
         return unpack(packed), unseen
     merges: list[Any] = []
     noted = (lambda *merge: merges.append(merge)) if trace else None
-    unseen = None
+    why_not = "the corpus has too little text that differs"
+    learned = None
     with suppress(HeldOutError):
-        (tok,), texts = learn(noted, _LEAST_HELD_BYTES)
-        unseen = _Unseen(texts, None if texts else "the corpus has too little text that differs")
-    if unseen is None:
+        learned = learn(noted, _LEAST_HELD_BYTES)
+    if learned is None:
         merges.clear()
-        (tok,), _ = learn(noted, 0)
-        unseen = _Unseen([], "it takes all of the corpus to fill the vocabulary")
+        learned, why_not = learn(noted, 0), "it takes all of the corpus to fill the vocabulary"
+    (tok,), texts = learned
+    unseen = _Unseen(texts, None if texts else why_not)
     if trace:
         for merge in merges:
             trace(*merge)

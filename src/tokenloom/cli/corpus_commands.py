@@ -34,7 +34,7 @@ _ROWS = {
     "bytes": ("Bytes", "{:,}"),
     "tokens": ("Tokens", "{:,}"),
     "bytes_per_token": ("Bytes per token", "{:.2f}"),
-    "held_out_bytes_per_token": ("  on held-out text", "{:.2f}"),
+    "held_out_bytes_per_token": ("Held-out bytes per token", "{:.2f}"),
     "validation_documents": ("Validation documents", "{:,}"),
     "validation_tokens": ("Validation tokens", "{:,}"),
     "dropped": ("Dropped", "{}"),
@@ -45,6 +45,7 @@ _ROWS = {
     "tokenizer": ("Tokenizer", "{}"),
     "dataset": ("Dataset", "{}"),
     "report": ("Report", "{}"),
+    "report_note": ("Report's text", "{}"),
 }
 _MIX_NOTE = (
     "The mix shapes only the tokenizer. The shards hold every document once, whatever its weight."
@@ -110,8 +111,6 @@ def run(
         )
     else:
         _summarise(facts, as_json)
-    if facts.get("report_note") and not as_json:
-        print_line(facts["report_note"])
 
 
 def train(
@@ -265,7 +264,7 @@ def _report_facts(out: str) -> dict[str, Any]:
     return {
         "measured_on": tok.get("measured_on"),
         "held_out_bytes_per_token": whole["bytes_per_token"] if whole.get("held_out") else None,
-        "report_note": " ".join(report.get("basis", ())) or None,
+        "report_note": " ".join(report.get("basis", ())).partition(". ")[0].rstrip(".") or None,
     }
 
 

@@ -185,7 +185,8 @@ def _print_side_by_side(result: Report, rows: list[_Row]) -> None:
         for measure in tables.measured(tables.COST_AND_LOSS, overall)
     ]
     for measure in tables.BY_GROUP:
-        own, has_figures = [], False
+        own: list[list[str]] = []
+        has_figures = False
         for name, groups in others:
             if tables.measured([measure], groups) or (own and not groups):
                 own.append([f"  {name}", *([_written(measure, g) for g in groups] or blank)])

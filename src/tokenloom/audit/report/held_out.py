@@ -9,7 +9,7 @@ import numpy as np
 from tokenloom import _kernel
 from tokenloom.audit.bigrams import bits_per_byte
 from tokenloom.audit.figures import decimal, percent, size
-from tokenloom.audit.report.labels import Labels, members
+from tokenloom.audit.report.labels import WHOLE, Labels, members
 from tokenloom.audit.report.results import HeldOut, Interval, MeasuredOn, TokenizerReport
 from tokenloom.audit.report.sampling import Passage, Sampler, room_of
 from tokenloom.audit.report.tokens import Subject
@@ -52,7 +52,9 @@ def held_groups(held: Sequence[Held], subject: Subject) -> list[dict[str, HeldGr
     partitions: list[dict[str, HeldGroup]] = [{} for _ in labels.names]
     for number, names in enumerate(labels.names):
         numbers = labels.numbers[number]
-        samples = sampler.samples(numbers, room_of(number, len(names))) if names else {}
+        # A group's few held documents limit its precision, which more passages would not raise.
+        room = room_of(number, len(names) if number == WHOLE else 2 * len(names))
+        samples = sampler.samples(numbers, room) if names else {}
         for label, places in members(numbers) if names else ():
             own, tokens, in_bytes = rows[places].sum(axis=0).tolist()
             if label < len(names) and own >= _LEAST_BYTES:

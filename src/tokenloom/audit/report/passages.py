@@ -54,7 +54,7 @@ class Sheet:
                 hidden[at + 1 + max(start, 0) : at + 1 + min(end, len(passage.text))] = True
         self._hidden_before = np.cumsum(hidden, dtype=np.int32)
         points = np.frombuffer(self.text.encode("utf-32-le"), "<u4")
-        classes = _letter_classes().take(points)
+        classes = letter_classes().take(points)
         self.words = self._runs(classes == _SPACED)
         self.unspaced_runs = self._runs(classes == _UNSPACED)
         places = np.flatnonzero(classes == _UNSPACED)
@@ -153,7 +153,7 @@ def share(part: float | np.integer, whole: float | np.integer) -> float | None:
 
 
 @functools.cache
-def _letter_classes() -> NDArray[np.uint8]:
+def letter_classes() -> NDArray[np.uint8]:
     def members(*names: str) -> NDArray[np.bool_]:
         inside = np.zeros(CODE_POINTS, np.bool_)
         for edges in map(class_edges, names):

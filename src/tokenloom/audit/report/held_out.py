@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from tokenloom import _kernel
-from tokenloom.audit.bigrams import bits_per_byte
 from tokenloom.audit.figures import decimal, percent, size
 from tokenloom.audit.report.labels import WHOLE, Labels, members
-from tokenloom.audit.report.results import HeldOut, Interval, MeasuredOn, TokenizerReport
+from tokenloom.audit.report.results import HeldOut, MeasuredOn, TokenizerReport
 from tokenloom.audit.report.sampling import Passage, Sampler, room_of
+from tokenloom.audit.report.screening import ratio_of
 from tokenloom.audit.report.tokens import Subject
 from tokenloom.pipeline import Batch, Corpus
 from tokenloom.pipeline.documents import Origins
@@ -58,8 +58,7 @@ def held_groups(held: Sequence[Held], subject: Subject) -> list[dict[str, HeldGr
         for label, places in members(numbers) if names else ():
             own, tokens, in_bytes = rows[places].sum(axis=0).tolist()
             if label < len(names) and own >= _LEAST_BYTES:
-                # The bootstrap of any ratio of two sums is the same.
-                ratio = Interval(*bits_per_byte(*rows[places, :2].T)) if tokens else None
+                ratio = ratio_of(*rows[places, :2].T) if tokens else None
                 figures = HeldOut(len(places), own, tokens, ratio)
                 group = HeldGroup(figures, in_bytes, samples[label].passages)
                 partitions[number][names[label]] = group

@@ -83,7 +83,7 @@ class Usage(Struct, frozen=True):
 
 
 class Interval(Struct, frozen=True):
-    """At 95%. One document gives no `low` or `high`."""
+    """At 95%. Under five documents give no `low` or `high`."""
 
     value: float
     low: float | None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,8 @@ LOSS_NOTE = "Each byte that does not come back from decoding adds 16 bits."
 _LOST_BYTE = 16
 # With fewer documents, passages stand for them. With fewer passages, there is no figure.
 _LEAST_UNITS = 10
+# Resampling fewer documents gives an interval that is far too narrow.
+_LEAST_RESAMPLED = 5
 
 
 class Screen:
@@ -61,8 +64,17 @@ class Screen:
         sizes = np.bincount(units, self._sizes[passages])
         if not (self._has_enough and sizes.sum()):
             return None
-        estimate = bigrams.bits_per_byte(np.bincount(units, bits[0, passages]), sizes)
-        return BitsPerByte(*estimate, float(bits[1, passages].sum() / sizes.sum()))
+        found = ratio_of(np.bincount(units, bits[0, passages]), sizes)
+        for_loss = float(bits[1, passages].sum() / sizes.sum())
+        return BitsPerByte(found.value, found.low, found.high, for_loss)
+
+
+def ratio_of(above: NDArray[Any], below: NDArray[Any]) -> Interval:
+    """Of two sums over documents."""
+    value, low, high = bigrams.bits_per_byte(above, below)
+    if np.count_nonzero(below) < _LEAST_RESAMPLED:
+        return Interval(value, None, None)
+    return Interval(value, low, high)
 
 
 def comparisons(differences: Sequence[Interval], names: Sequence[str]) -> Iterator[str]:

@@ -52,6 +52,9 @@ function sortByHeads(table, refresh) {
     const button = element("button", { type: "button" });
     button.append(...head.childNodes);
     head.append(button);
+    // A button is left blank where a head is repeated on later sheets.
+    addEventListener("beforeprint", () => button.before(...button.childNodes));
+    addEventListener("afterprint", () => button.append(...[...head.childNodes].slice(0, -1)));
     button.addEventListener("click", () => {
       const rising = head.ariaSort ? head.ariaSort === "descending" : column === 0;
       const sign = rising ? 1 : -1;
@@ -88,24 +91,17 @@ function offerCopy(command) {
   command.append(button);
 }
 
-// The browser knows the names of languages, so the page need not carry a list.
-function nameLanguages() {
-  const names = new Intl.DisplayNames("en", { type: "language", fallback: "none" });
-  const known = new Map();
-  for (const label of document.querySelectorAll("[data-language]")) {
-    const code = label.textContent;
-    try {
-      if (!known.has(code)) known.set(code, names.of(code.replaceAll("_", "-"))?.split(" (")[0]);
-    } catch {
-      known.set(code, undefined); // The label is no language tag.
-    }
-    if (known.get(code)) {
-      label.replaceChildren(`${known.get(code)} `, element("small", { textContent: `(${code})` }));
-    }
-  }
-}
+// Paper cannot be unfolded. look.css shows the hidden rows.
+let openedToPrint = [];
+addEventListener("beforeprint", () => {
+  openedToPrint.push(...document.querySelectorAll("details:not([open])"));
+  for (const details of openedToPrint) details.open = true;
+});
+addEventListener("afterprint", () => {
+  for (const details of openedToPrint) details.open = false;
+  openedToPrint = [];
+});
 
-nameLanguages();
 for (const box of document.querySelectorAll("[data-fold]")) {
   const table = box.querySelector(":scope > table");
   const refresh = fold(box, table ? table.tBodies[0] : box);

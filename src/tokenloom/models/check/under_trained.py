@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from tokenloom.errors import TokenloomError
 from tokenloom.models.check.results import Unchecked, UnderTrained
 from tokenloom.models.checkpoints import Checkpoint
 from tokenloom.models.embedding_rows import STORED_AS, as_numbers
@@ -36,7 +37,7 @@ def under_trained(tok: Tokenizer, checkpoint: Checkpoint) -> tuple[UnderTrained,
     unused = _never_in_text(tok, len(tokens))
     rows = partial(_rows, checkpoint, tensor)
     try:
-        if "head" in found and checkpoint.config.get("tie_word_embeddings") is not True:
+        if _has_own_head(checkpoint, tensor, found.get("head")):
             if checkpoint.config.get("is_encoder_decoder"):
                 return Unchecked(
                     CHECK, "Models such as T5 learn without the weight decay that tells."
@@ -52,6 +53,9 @@ def under_trained(tok: Tokenizer, checkpoint: Checkpoint) -> tuple[UnderTrained,
             return Unchecked(CHECK, "No token is known to be unused, to compare the others with.")
     except FileNotFoundError:
         return Unchecked(CHECK, "The weights are not in the cache, and the hub is offline.")
+    except TokenloomError as error:
+        # The list is advice, so the lack of it must not fail a check.
+        return Unchecked(CHECK, str(error))
     is_plain = np.array([token is not None for token in tokens]) & np.isfinite(scores)
     is_plain[[i for i in (*unused, *control_ids(tok.spec)) if i < len(tokens)]] = False
     if not is_plain.any() or (median := np.median(scores[is_plain])) < 1e-4:
@@ -66,6 +70,17 @@ def under_trained(tok: Tokenizer, checkpoint: Checkpoint) -> tuple[UnderTrained,
         )
         for i in ranked.tolist()
     )
+
+
+def _has_own_head(checkpoint: Checkpoint, embedding: Tensor, head: Tensor | None) -> bool:
+    """Some files store a tied head a second time, and a config may leave the default unsaid."""
+    if head is None or checkpoint.config.get("tie_word_embeddings") is True:
+        return False
+    if (head.shape, head.dtype) != (embedding.shape, embedding.dtype):
+        return True
+    row = head.shape[0] // 2
+    ours, theirs = (next(_rows(checkpoint, one, row, row + 1)) for one in (embedding, head))
+    return not np.array_equal(ours, theirs)
 
 
 def _never_in_text(tok: Tokenizer, size: int) -> list[int]:

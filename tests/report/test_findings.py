@@ -57,9 +57,13 @@ FAULTS = {
     "bytes alone": ({"overall": group(bytes_per_token=1.05)}, ("problem", "holds 1.05 bytes")),
     "unfair": (
         {"parity": parity({"de": 1.2, "fr": 1.4, "my": 2.0})},
-        ("warning", "1.4× as many tokens in the median language as in “en”, and 2.0× in “my”"),
+        (
+            "warning",
+            "1.4× as many tokens in the median language as in English (en), "
+            "and 2.0× in Burmese (my)",
+        ),
     ),
-    "bytes": (spelled(0.25), ("warning", "0% hold only part of a character, and 25% in “th”")),
+    "bytes": (spelled(0.25), ("warning", "0% hold only part of a character, and 25% in Thai (th)")),
     "long": (too_long(0.01), ("warning", "1.0% of the documents are too long")),
     "indents lost": ({"code": code(keeps_indentation=False)}, ("problem", "indentation")),
     "indents dear": (
@@ -113,7 +117,7 @@ def test_a_small_language_that_is_lost_is_a_problem_and_is_named():
     tok = tokenizer(**losing(unknown_tokens=5, unknown_share=0.00025), languages=(group(), lost))
     (finding,) = found(tok)
     assert finding.severity == "problem"
-    assert "“chr”, 90% of the characters" in finding.sentence
+    assert "Cherokee (chr), 90% of the characters" in finding.sentence
 
 
 def test_rewriting_is_told_apart_from_unknown_tokens():
@@ -129,7 +133,8 @@ def test_rewriting_shows_in_a_language_without_unknown_tokens():
     lowered = group("de", loss=loss(altered_share=1.0, lost_share=0.05))
     tok = tokenizer(**losing(unknown_tokens=900, altered_share=1.0), languages=(group(), lowered))
     assert (
-        "passages. In “de” it changes 100%, and 5.0% of their characters" in found(tok)[1].sentence
+        "passages. In German (de) it changes 100%, and 5.0% of their characters"
+        in found(tok)[1].sentence
     )
 
 
@@ -167,3 +172,10 @@ def test_fewer_tokens_are_not_praised_without_the_loss_behind_them():
     assert finding.sentence.startswith("lossy takes the fewest tokens, but keeps less of the text.")
     assert "25% fewer than base, and alters 20%" in finding.sentence
     assert finding.command == "tokenloom diff base lossy corpus.jsonl"
+
+
+def test_a_command_that_would_wait_for_standard_input_says_so():
+    remedy = results.Remedy("Train", "train", (), "new", "learned")
+    tok = tokenizer(overall=group(bytes_per_token=1.0), remedies={"dear-text": remedy})
+    for corpus in ("-", "a.jsonl"):
+        assert ("Pipe the same" in found(tok, corpus=(corpus,))[0].sentence) == (corpus == "-")

@@ -114,6 +114,10 @@ def test_a_report_knows_the_training_text_by_its_content(jsonl, gpt2):
         result = tl.report(corpus, [tok, gpt2])
         assert [each.measured_on for each in result.tokenizers] == [expected, "corpus"]
         assert len(result.basis) == (expected != "corpus")
+        assert [each.held_out for each in result.tokenizers] == [expected != "training", False]
+    many = [jsonl([{"text": f"{n} {TEXTS[0][:n]}"}], f"{n}.jsonl") for n in range(105)]
+    tok = tl.train(many, vocab_size=280)
+    assert tl.report(many, tok).tokenizers[0].measured_on == "training"
     tok = tl.train(tl.Corpus.from_texts(TEXTS[:2]), vocab_size=280)
     for texts, expected in [(TEXTS[:2], "training"), (TEXTS[2:4], "corpus")]:
         assert (

@@ -86,3 +86,26 @@ def test_part_of_a_private_value_is_listed_but_not_shown(jsonl):
     assert {(each.text, each.reason) for each in found} == {("<EMAIL>", "private")}
     assert "zorblat" not in report.to_json() + report.to_html()
     assert suspects(path, tl.train(path, vocab_size=800)) == {}
+
+
+def test_a_superword_that_holds_a_private_value_is_listed(jsonl):
+    path = written(jsonl, [f"{text} mail zorblatquux@example.com now" for text in prose(60)])
+    tok = tl.train(path, vocab_size=900, learn_private=True, superwords=0.3)
+    holding = {i for i in range(tok.vocab_size) if "zorblatquux@" in tok.decode([i])}
+    found = tl.report(path, tok).tokenizers[0].suspicious.tokens
+    assert holding and holding <= {each.id for each in found if each.reason == "private"}
+
+
+def test_a_test_sets_report_does_not_spell_the_training_texts_private_values(jsonl):
+    path = written(jsonl, [f"{text} zorblatquux@example.com" for text in prose(200)])
+    tok = tl.train(path, vocab_size=600, learn_private=True)
+    report = tl.report(written(jsonl, prose(600, 1), "test.jsonl"), tok)
+    assert report.tokenizers[0].suspicious.count
+    assert "zorblat" not in report.to_json() + report.to_html()
+
+
+def test_the_word_of_one_repeating_document_is_not_offered_as_a_token(jsonl):
+    tok = tl.train(written(jsonl, prose(200), "clean.jsonl"), vocab_size=1100)
+    report = tl.report(written(jsonl, [*prose(200), f" {POISON}" * 200]), tok)
+    assert report.tokenizers[0].overall.words.worst[0].text == POISON
+    assert POISON not in str([each["command"] for each in json.loads(report.to_json())["findings"]])

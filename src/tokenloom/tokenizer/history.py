@@ -85,12 +85,17 @@ def codebooks(provenance: Mapping[str, Any], modality: str) -> Iterator[dict[str
             yield found
 
 
-def terms(provenance: Mapping[str, Any]) -> Iterator[str]:
-    """Those that training and each extension were given. Any shape passes here too."""
+def options(provenance: Mapping[str, Any], name: str) -> Iterator[Any]:
+    """What training and each extension were given for it, or None. Any shape passes here too."""
     for record in _records(provenance):
         found: Any = record.get("trained") or record.get("extended")
-        for key in ("options", "terms"):
+        for key in ("options", name):
             found = found.get(key) if isinstance(found, dict) else None
+        yield found
+
+
+def terms(provenance: Mapping[str, Any]) -> Iterator[str]:
+    for found in options(provenance, "terms"):
         if isinstance(found, list):
             yield from (term for term in found if isinstance(term, str))
 

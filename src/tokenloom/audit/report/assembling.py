@@ -10,6 +10,7 @@ from tokenloom.audit.report import labels
 from tokenloom.audit.report.census import Census, GroupCounts, name_of
 from tokenloom.audit.report.extendable import term_test
 from tokenloom.audit.report.held_out import HeldGroup
+from tokenloom.audit.report.origin import Origin
 from tokenloom.audit.report.parity import Alignment
 from tokenloom.audit.report.passages import Encoded, Sheet, share
 from tokenloom.audit.report.results import (
@@ -81,10 +82,10 @@ class Evidence:
 
 class Assembler:
     def __init__(
-        self, evidence: Evidence, number: int, subject: Subject, settings: Settings
+        self, evidence: Evidence, number: int, subject: Subject, origin: Origin, settings: Settings
     ) -> None:
         self._evidence, self._number, self._settings = evidence, number, settings
-        self._tally, self._subject = evidence.tallies[number], subject
+        self._tally, self._subject, self._origin = evidence.tallies[number], subject, origin
         self._sheet = sheet = evidence.sheet
         tok = self._subject.tok
         self._encoded = Encoded(sheet, self._subject)
@@ -97,6 +98,7 @@ class Assembler:
             self._whole,
             self._tally.uses,
             evidence.quoter,
+            origin,
             settings.width,
             settings.threads,
         )
@@ -128,6 +130,8 @@ class Assembler:
             glossary=glossary_of(subject, terms) if terms else None,
             code=code,
             modalities=self._modalities(overall) if evidence.is_mixed else None,
+            measured_on="held-out" if overall.held_out else self._origin.seen,
+            held_out=self._origin.held_out,
         )
 
     def _modalities(self, overall: Group) -> Modalities:

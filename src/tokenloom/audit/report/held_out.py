@@ -1,7 +1,6 @@
-"""Whether a tokenizer has seen the text that it is measured on, and the counts of held-out text."""
+"""The counts of held-out text, and what a report says of the text that it measured."""
 
-import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,14 +8,12 @@ import numpy as np
 from tokenloom import _kernel
 from tokenloom.audit.figures import decimal, percent, size
 from tokenloom.audit.report.labels import WHOLE, Labels, members
-from tokenloom.audit.report.results import HeldOut, MeasuredOn, TokenizerReport
+from tokenloom.audit.report.results import HeldOut, TokenizerReport
 from tokenloom.audit.report.sampling import Passage, Sampler, room_of
 from tokenloom.audit.report.screening import ratio_of
 from tokenloom.audit.report.tokens import Subject
-from tokenloom.pipeline import Batch, Corpus
+from tokenloom.pipeline import Batch
 from tokenloom.pipeline.documents import Origins
-from tokenloom.pipeline.readers.streams import stored_blocks
-from tokenloom.tokenizer import Tokenizer, history
 from tokenloom.training.holding import Held
 
 # A group with less is measured on its training text.
@@ -63,37 +60,6 @@ def held_groups(held: Sequence[Held], subject: Subject) -> list[dict[str, HeldGr
                 group = HeldGroup(figures, in_bytes, samples[label].passages)
                 partitions[number][names[label]] = group
     return partitions
-
-
-def text_seen_by(toks: Sequence[Tokenizer], corpus: Corpus) -> list[MeasuredOn]:
-    """By their records, after a pass that hashed what cannot be read again.
-
-    A file is read again, for its hash, only if a record lists one of its size.
-    """
-    records = [list(history.corpora(tok.history)) for tok in toks]
-    files = [[file for record in own for file in record.get("files", ())] for own in records]
-    if corpus.in_memory:
-        digests = [corpus.recorded_contents()["sha256"]]
-        known = [[record.get("sha256") for record in own] for own in records]
-    else:
-        digests = list(_digests(corpus, [file.get("size") for own in files for file in own]))
-        known = [[file.get("sha256") for file in own] for own in files]
-    seen = [[digest is not None and digest in own for digest in digests] for own in known]
-    return ["corpus" if not any(s) else "training" if all(s) else "partly training" for s in seen]
-
-
-def _digests(corpus: Corpus, sizes: list[object]) -> Iterator[str | None]:
-    if not corpus.is_files:
-        yield from (each.sha256 for each in corpus.inputs)
-        return
-    for file in corpus.listing.files() if sizes else ():
-        if file.size and file.size in sizes:
-            digest = hashlib.sha256()
-            for block in stored_blocks(file):
-                digest.update(block)
-            yield digest.hexdigest()
-        elif file.size != 0:
-            yield None
 
 
 def basis_of(tok: TokenizerReport, name: str, why_not_held: str | None) -> str | None:

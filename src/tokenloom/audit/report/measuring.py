@@ -14,15 +14,10 @@ from tokenloom.audit.report.census import Census
 from tokenloom.audit.report.counting import ReportCounter
 from tokenloom.audit.report.findings import advised, findings
 from tokenloom.audit.report.findings.trials import Trials
-from tokenloom.audit.report.held_out import basis_of, text_seen_by
+from tokenloom.audit.report.held_out import basis_of
+from tokenloom.audit.report.origin import origins_of
 from tokenloom.audit.report.parity import align
-from tokenloom.audit.report.results import (
-    OTHERS,
-    Interval,
-    MeasuredOn,
-    Measurements,
-    TokenizerReport,
-)
+from tokenloom.audit.report.results import OTHERS, Interval, Measurements, TokenizerReport
 from tokenloom.audit.report.tokens import Subject, subject_of
 from tokenloom.datasets.mixed import require_codebook
 from tokenloom.errors import InputError
@@ -108,19 +103,16 @@ def report_of(
     if not (evidence and (evidence.whole.bytes or any(evidence.tallies[0].media.values()))):
         raise source.empty_error()
     alignment = align(evidence.groups[labels.LANGUAGE], settings.reference, settings.parallel)
+    origins = origins_of([subject.tok for subject in subjects], source)
     results, bits = [], []
     for number, subject in enumerate(subjects):
-        assembler = Assembler(evidence, number, subject, settings)
+        assembler = Assembler(evidence, number, subject, origins[number], settings)
         results.append(assembler.report(alignment))
         bits.append(assembler.bits)
         # Each holds the whole sample's tokens.
         del assembler
     sample = evidence.sheet.numbers_of(evidence.sample(labels.WHOLE, "all"))
     differences = filter(None, (evidence.screen.figure(own - bits[0], sample) for own in bits[1:]))
-    seen: list[MeasuredOn] = ["held-out" if results[0].overall.held_out else "training"]
-    if not (settings.held or settings.why_not_held):
-        seen = text_seen_by([subject.tok for subject in subjects], source)
-    results = [structs.replace(t, measured_on=s) for t, s in zip(results, seen, strict=True)]
     names = [tok.name for tok in results] if results[1:] else ["the tokenizer"]
     basis = (basis_of(*each, settings.why_not_held) for each in zip(results, names, strict=True))
     measured = Report(
@@ -136,7 +128,10 @@ def report_of(
         basis=tuple(filter(None, basis)),
         bits_differences=tuple(Interval(d.value, d.low, d.high) for d in differences),
     )
-    trials = [Trials(evidence, n, subject, source, settings) for n, subject in enumerate(subjects)]
+    trials = [
+        Trials(evidence, number, subject, origins[number], source, settings)
+        for number, subject in enumerate(subjects)
+    ]
     return advised(measured, trials)
 
 

@@ -40,7 +40,6 @@ def render_page(report: Measurements) -> str:
         findings=findings(report),
         kind=kind,
         groups=groups,
-        languages={row[0].name for row in groups.get("language", ())},
         seen={
             name: {row[0].name for row in rows if toks[0].overall.held_out and not row[0].held_out}
             for name, rows in groups.items()

@@ -43,6 +43,7 @@ class Sheet:
         distinct = {(each.priority, each.text): each for sample in samples for each in sample}
         self._numbers = {key: number for number, key in enumerate(distinct)}
         self.texts = [passage.text for passage in distinct.values()]
+        self.documents = np.array([passage.document for passage in distinct.values()], np.uint64)
         self.text = "\n".join(self.texts)
         self.starts = np.cumsum([0, *(len(text) + 1 for text in self.texts)])
         self.quotes = [

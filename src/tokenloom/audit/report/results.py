@@ -35,6 +35,8 @@ class Word(Struct, frozen=True):
     extendable: bool = False
     # Its tokens beyond one, summed over the sample. A word may be split only in some places.
     extra_tokens: int = 0
+    # The different sampled documents that hold it.
+    documents: int | None = None
 
 
 class Words(Struct, frozen=True):

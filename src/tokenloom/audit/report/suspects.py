@@ -4,6 +4,7 @@ import functools
 import re
 from collections import Counter
 from itertools import chain
+from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -108,6 +109,7 @@ class Screening:
         if kind := self._private.get(id_):
             return Suspect(id_, placeholder(kind), uses, holders, "private")
         text = self._quoter.token(self._subject.text_of(id_), uses)
+        text = self._origin.withheld(id_, uses) or text
         return Suspect(id_, text, uses, holders, "long" if id_ in self._long else "few documents")
 
     @functools.cached_property
@@ -142,9 +144,9 @@ class Screening:
 
     def _in_private_values(self) -> dict[int, str]:
         """By id, the kind of the values that account for nearly all its uses."""
-        subject, options = self._subject, self._origin.options or {}
+        subject = self._subject
         # Otherwise a token such as "gmail" was learned from other text, and gives nothing away.
-        learned_them = self._origin.learned_here and options.get("learn_private")
+        learned_them = self._origin.seen != "corpus" and self._origin.learned_private
         values = [(*key, n) for key, n in self._quoter.values.items() if n >= _REPEATED_VALUE]
         texts = [lead + value for _, value, _ in values for lead in ("", "a ")]
         batch = subject.tok.encode_batch(texts, add_special_tokens=False, threads=1)
@@ -156,4 +158,19 @@ class Screening:
             for id_ in ids[self._ordinary[ids] & (self._sizes[ids] >= least)].tolist():
                 inside[id_] += times
                 kinds[id_] = kind
-        return {i: kinds[i] for i, n in inside.items() if n >= _MOSTLY * self._uses[i] > 0}
+        found = {i: kinds[i] for i, n in inside.items() if n >= _MOSTLY * self._uses[i] > 0}
+        # A superword runs on past a value's ends, so the value alone does not encode to it.
+        parts = {
+            part: (kind, times)
+            for kind, value, times in (sorted(values, key=itemgetter(2)) if learned_them else ())
+            for part in _stretches(value)
+        }
+        for id_ in self._longer(self._ordinary & self._learned, _TELLING) if parts else ():
+            for kind, times in filter(None, map(parts.get, _stretches(subject.text_of(id_)))):
+                if times >= _MOSTLY * self._uses[id_]:
+                    found[id_] = kind
+        return found
+
+
+def _stretches(text: str) -> list[str]:
+    return [text[start : start + _TELLING] for start in range(len(text) - _TELLING + 1)]

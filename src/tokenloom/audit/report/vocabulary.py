@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
+from tokenloom.audit.report.origin import Origin
 from tokenloom.audit.report.passages import Encoded, Numbers, ranges, share
 from tokenloom.audit.report.results import Entry, Repeat, Usage, Vocabulary
 from tokenloom.audit.report.tokens import ASIDE, PLAIN, Subject
@@ -65,13 +66,22 @@ def _repeats(encoded: Encoded, passages: Numbers) -> tuple[Repeat, ...]:
 
 
 def vocabulary_of(
-    encoded: Encoded, passages: Numbers, uses: Numbers, quoter: Quoter, width: int, threads: int
+    encoded: Encoded,
+    passages: Numbers,
+    uses: Numbers,
+    quoter: Quoter,
+    origin: Origin,
+    width: int,
+    threads: int,
 ) -> Vocabulary:
     subject = encoded.subject
 
     def entries(ids: Iterable[int]) -> tuple[Entry, ...]:
         counted = ((int(i), int(uses[i])) for i in ids)
-        return tuple(Entry(i, quoter.token(subject.text_of(i), n), n) for i, n in counted)
+        return tuple(
+            Entry(i, origin.withheld(i, n) or quoter.token(subject.text_of(i), n), n)
+            for i, n in counted
+        )
 
     def spread(ids: Numbers) -> tuple[Entry, ...]:
         return entries(ids[:: max(len(ids) // _LISTED, 1)][:_LISTED])

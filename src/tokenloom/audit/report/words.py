@@ -40,11 +40,14 @@ def words_in(
     worst = []
     extra = np.maximum(tokens - 1, 0) * (ends - starts <= _LONGEST_WORD)
     public = sheet.is_public(starts, ends) & encoded.are_public(firsts, tokens)
-    for row, count, waste in _most_wasteful(keys[rows], extra * public, most_worst):
+    keys = keys[rows]
+    for row, count, waste in _most_wasteful(keys, extra * public, most_worst):
         text = sheet.text[starts[row] : ends[row]]
         ids = encoded.ids[firsts[row] : firsts[row] + tokens[row]].tolist()
         pieces = tuple(map(encoded.subject.text_of, ids))
-        worst.append(Word(text, count, len(ids), pieces, extendable(text), waste))
+        holding = np.searchsorted(sheet.starts, starts[keys == keys[row]], "right") - 1
+        documents = len(set(sheet.documents[holding].tolist()))
+        worst.append(Word(text, count, len(ids), pieces, extendable(text), waste, documents))
     return Words(
         "character" if by_character else "word",
         len(rows),

@@ -40,7 +40,7 @@ RULES = (
 def advised(report: _Report, trials: Sequence[Trials]) -> _Report:
     """With each tokenizer's suspicious tokens, and a remedy for each finding."""
     toks = [
-        replace(tok, suspicious=own.screening.result(), held_out=own.origin.held_out, remedies={})
+        replace(tok, suspicious=own.screening.result(), remedies={})
         for tok, own in zip(report.tokenizers, trials, strict=True)
     ]
     report = replace(report, tokenizers=tuple(toks))
@@ -55,7 +55,7 @@ def findings(report: Measurements) -> list[Finding]:
     found = []
     for rule, tok, finding in _faults(report):
         remedy = tok.remedies[rule.kind]
-        sentence = f"{finding.sentence} {commands.advice(tok, remedy)}"
+        sentence = f"{finding.sentence} {commands.advice(report, tok, remedy)}"
         command = commands.command(report, tok, remedy)
         found.append(replace(finding, sentence=sentence, command=command))
     sentence = "Nothing here calls for a change. The report found no loss and no undue cost."

@@ -10,14 +10,15 @@ from tokenloom.audit.report.results import Measurements, Remedy, TokenizerReport
 _STAND_IN = "TRAINING_TEXT"
 
 
-def advice(tok: TokenizerReport, remedy: Remedy) -> str:
+def advice(report: Measurements, tok: TokenizerReport, remedy: Remedy) -> str:
     if not remedy.verb:
         return remedy.advice
     if _may_name_corpus(tok, remedy):
-        return f"{remedy.advice}:"
+        is_piped = remedy.corpus and "-" in report.corpus
+        return f"{remedy.advice}{'. Pipe the same text in again' if is_piped else ''}:"
     if tok.held_out:
         return (
-            f"{remedy.advice}. The tokenizer did not learn from this corpus, which may be your "
+            f"{remedy.advice}. This is not the corpus that it learned from, and may hold your "
             f"test set, so for {_STAND_IN} give other text of the same kind:"
         )
     return f"{remedy.advice}. For {_STAND_IN}, give the text of these records alone:"

@@ -3,6 +3,7 @@
 import statistics
 
 from tokenloom.audit.figures import decimal, percent, times, whole
+from tokenloom.audit.report.census import HOLDERS
 from tokenloom.audit.report.findings import phrases, remedies
 from tokenloom.audit.report.findings.phrases import quote
 from tokenloom.audit.report.findings.rules import Rule, Verdict, labelled
@@ -47,8 +48,8 @@ def _unfairness(tok: TokenizerReport) -> float:
 
 def _unfair_cost(report: Measurements, tok: TokenizerReport, name: str) -> Verdict:
     assert tok.parity
-    dearest, reference = tok.parity.languages[0], quote(tok.parity.reference)
-    worst, language = times(dearest.ratio), quote(dearest.language)
+    dearest, reference = tok.parity.languages[0], phrases.language(report, tok.parity.reference)
+    worst, language = times(dearest.ratio), phrases.language(report, dearest.language)
     cost = f"{worst} as many tokens in {language} as in {reference}"
     if len(_ratios(tok)) > 2:
         cost = (
@@ -70,7 +71,8 @@ def _byte_fallback(report: Measurements, tok: TokenizerReport, name: str) -> Ver
     )
     if len(tok.languages) > 1:
         worst = max(_spelled(tok), key=lambda group: group.loss.byte_tokens)
-        sentence += f", and {percent(worst.loss.byte_share)} in {quote(worst.name)}"
+        language = phrases.language(report, worst.name)
+        sentence += f", and {percent(worst.loss.byte_share)} in {language}"
     return "warning", f"{sentence}."
 
 
@@ -108,7 +110,9 @@ def _split_terms(report: Measurements, tok: TokenizerReport, name: str) -> Verdi
 
 
 def _frequent_words(tok: TokenizerReport) -> list[Word]:
-    worst = tok.overall.words.worst
+    # A token for a word that one document repeats would be a suspicious one.
+    least = min(HOLDERS, (tok.overall.documents + 1) // 2)
+    worst = [word for word in tok.overall.words.worst if (word.documents or least) >= least]
     return [w for w in worst if w.extendable and w.count >= _FREQUENT_WORD][:_MOST_TERMS]
 
 

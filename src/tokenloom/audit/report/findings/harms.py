@@ -27,8 +27,8 @@ def _unknown_text(report: Measurements, tok: TokenizerReport, name: str) -> Verd
     hit = [group for group in labelled(tok.languages) if _gaps(group)]
     worst = max(hit, key=_lost, default=None)
     if worst and _lost(worst) and len(tok.languages) > 1:
-        share = percent(_lost(worst))
-        sentence += f" In {quote(worst.name)}, {share} of the characters do not come back"
+        language, share = phrases.language(report, worst.name), percent(_lost(worst))
+        sentence += f" In {language}, {share} of the characters do not come back"
         rest = sum(_lost(group) > 0.5 for group in hit if group is not worst)
         more = phrases.groups(report, rest, "other ")
         sentence += f"; over half are lost in {more}." if rest else "."
@@ -58,7 +58,8 @@ def _rewritten_text(report: Measurements, tok: TokenizerReport, name: str) -> Ve
     how = f"and {percent(lost)} of their characters" if lost else "in spacing or Unicode form alone"
     changes = f"Decoding changes {percent(tok.overall.loss.altered_share)} of the sampled passages"
     if group is not tok.overall:
-        changes += f". In {quote(group.name)} it changes {percent(group.loss.altered_share)}"
+        language = phrases.language(report, group.name)
+        changes += f". In {language} it changes {percent(group.loss.altered_share)}"
     severity: Severity = "warning" if lost >= _SERIOUS_LOSS else "note"
     return severity, f"{name} rewrites text. {changes}, {how}."
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tokenloom.audit.figures import counted
+from tokenloom.audit.page.languages import language_name
 from tokenloom.audit.report.results import Measurements, TokenizerReport
 
 _LONGEST_QUOTE = 40
@@ -21,6 +22,12 @@ def groups(report: Measurements, count: int, adjective: str = "") -> str:
 def quote(text: str) -> str:
     """Text from the corpus. The page finds these marks, and keeps its direction from spreading."""
     return f"“{text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 1] + '…'}”"
+
+
+def language(report: Measurements, label: str) -> str:
+    """Or script, where the report has those instead."""
+    known = not report.languages_are_scripts and language_name(label)
+    return f"{known} ({label})" if known else quote(label)
 
 
 def listed(items: Sequence[str]) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tokenloom.audit.report.assembling import Evidence, Settings
 from tokenloom.audit.report.labels import CODE, KIND
-from tokenloom.audit.report.origin import origin_of
+from tokenloom.audit.report.origin import Origin
 from tokenloom.audit.report.passages import Encoded, Sheet
 from tokenloom.audit.report.sampling import Passage
 from tokenloom.audit.report.suspects import Screening
@@ -52,12 +52,18 @@ class Trials:
     """For one tokenizer. Nothing is tried before a finding asks for it, and nothing twice."""
 
     def __init__(
-        self, evidence: Evidence, number: int, subject: Subject, corpus: Corpus, settings: Settings
+        self,
+        evidence: Evidence,
+        number: int,
+        subject: Subject,
+        origin: Origin,
+        corpus: Corpus,
+        settings: Settings,
     ) -> None:
         whole, tally = evidence.whole, evidence.tallies[number]
         self.subject, self.uses, self.terms = subject, tally.uses, settings.terms
         self.corpus, self.threads, self._evidence = corpus, settings.threads, evidence
-        self.origin = origin_of(subject.tok, corpus, whole.bytes)
+        self.origin = origin
         self.screening = Screening(subject, tally, whole.documents, evidence.quoter, self.origin)
         self.sample = self._learned = self._tested = whole.sample.passages
         # A few passages are learned by heart. Where the command will see far more text, or other

@@ -100,7 +100,8 @@ def test_a_test_sets_report_does_not_spell_the_training_texts_private_values(jso
     path = written(jsonl, [f"{text} zorblatquux@example.com" for text in prose(200)])
     tok = tl.train(path, vocab_size=600, learn_private=True)
     report = tl.report(written(jsonl, prose(600, 1), "test.jsonl"), tok)
-    assert report.tokenizers[0].suspicious.count
+    first = json.loads(report.to_json())["findings"][0]
+    assert (first["kind"], first["severity"]) == ("suspicious-tokens", "warning")
     assert "zorblat" not in report.to_json() + report.to_html()
 
 

@@ -10,6 +10,8 @@ from tokenloom.pipeline import Corpus
 from tokenloom.pipeline.readers.streams import stored_blocks
 from tokenloom.tokenizer import Tokenizer, history
 
+WITHHELD = "<WITHHELD>"
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -30,7 +32,7 @@ class Origin:
     def withheld(self, id_: int, uses: int) -> str | None:
         """A placeholder for a token that may spell a private value which this corpus lacks."""
         is_unseen = self.held_out and id_ >= self.first_learned and not uses
-        return "<WITHHELD>" if self.learned_private and is_unseen else None
+        return WITHHELD if self.learned_private and is_unseen else None
 
 
 def origins_of(toks: Sequence[Tokenizer], corpus: Corpus) -> list[Origin]:

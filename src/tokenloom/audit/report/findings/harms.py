@@ -5,6 +5,7 @@ from tokenloom.audit.report.census import HOLDERS
 from tokenloom.audit.report.findings import phrases, remedies
 from tokenloom.audit.report.findings.phrases import listed, quote
 from tokenloom.audit.report.findings.rules import Rule, Verdict, labelled
+from tokenloom.audit.report.origin import WITHHELD
 from tokenloom.audit.report.results import Group, Measurements, Severity, Suspect, TokenizerReport
 from tokenloom.audit.report.sampling import PASSAGE
 
@@ -83,6 +84,7 @@ def _suspicious_tokens(report: Measurements, tok: TokenizerReport, name: str) ->
     # Every published vocabulary has a few odd entries, and every book has its own names.
     is_grave = found.uses >= _SERIOUS_USE * max(tok.overall.tokens, 1) or any(
         each.reason == "private"
+        or each.text == WITHHELD
         or (found.learned and each.documents < HOLDERS and len(each.text) > _ODD_LENGTH)
         for each in found.tokens
     )

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from tokenloom.audit.drift import drift
     from tokenloom.audit.profiling import profile
     from tokenloom.audit.report import report
+    from tokenloom.audit.tuning import tune
     from tokenloom.chat import Conversation, ReplyStream, encode_chat, parse_reply
     from tokenloom.checking import check
     from tokenloom.chunking import chunk
@@ -61,6 +62,7 @@ __all__ = [
     "run",
     "train",
     "truncate",
+    "tune",
     "verify",
 ]
 
@@ -95,6 +97,7 @@ _HOMES = {
     "run": "job",
     "train": "training",
     "truncate": "chunking.truncating",
+    "tune": "audit.tuning",
     "verify": "datasets.verifying",
 }
 

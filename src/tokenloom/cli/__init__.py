@@ -27,6 +27,7 @@ _BAD_INPUT = 2
 _COMMANDS = {
     "run": ("corpus_commands", "Turn a corpus into a tokenizer and token shards."),
     "train": ("corpus_commands", "Learn a tokenizer from a corpus, or from word counts."),
+    "tune": ("tune_command", "Search for the tokenizer that suits a corpus best."),
     "build": ("corpus_commands", "Encode a corpus into token shards."),
     "verify": ("dataset_commands", "Check every file of a dataset against its manifest."),
     "count": ("corpus_commands", "Count the tokens in a corpus, or on standard input."),

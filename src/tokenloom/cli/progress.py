@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tokenloom.pipeline import Progress
 
-_STAGES_NOT_IN_BYTES = {"merging", "pruning"}
+_STAGES_NOT_IN_BYTES = {"merging", "pruning", "searching"}
 
 
 @contextmanager

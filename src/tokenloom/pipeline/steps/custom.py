@@ -13,6 +13,7 @@ import sysconfig
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from tokenloom.errors import InputError
@@ -60,9 +61,9 @@ class CustomSteps(Step):
             texts.append(document.text)
         return log.drop(replace(batch, texts=texts), reasons)
 
-    def references(self) -> list[str]:
-        """As `--step` takes them. MODULE stands in where that cannot be told."""
-        return list(map(_reference, self.steps))
+    def references(self, folder: str | None = None) -> list[str]:
+        """As `--step` takes them, here or in `folder`. MODULE stands in where that is unknown."""
+        return [_reference(step, folder) for step in self.steps]
 
     def fingerprint(self) -> str | None:
         """Changes with the functions' code and the values that they use. None if it cannot.
@@ -127,11 +128,13 @@ def _unpacked(packed: bytes) -> CustomSteps:
 
 def _function(step: object) -> Function:
     if isinstance(step, str):
-        # As with `python -m`, a module in the current folder is found.
-        sys.path.insert(0, here := os.getcwd())
+        # As with `python -m`, a module in the current folder is found. A path may lead elsewhere.
+        is_elsewhere = step.startswith("..") or os.path.isabs(step)
+        folder, name = os.path.split(step) if is_elsewhere else ("", step)
+        sys.path.insert(0, here := os.path.abspath(folder))
         try:
             step = pkgutil.resolve_name(
-                step.replace(".py:", ":").removeprefix("./").replace("/", ".")
+                name.replace(".py:", ":").removeprefix("./").replace("/", ".")
             )
         except Exception as error:
             raise InputError(
@@ -177,11 +180,17 @@ def _name(step: object) -> str:
     return str(getattr(inner, "__name__", type(inner).__name__))
 
 
-def _reference(step: object) -> str:
+def _reference(step: object, folder: str | None) -> str:
     module = inspect.getmodule(step)
-    if module and module.__name__ != "__main__" and getattr(module, _name(step), None) is step:
-        return f"{module.__name__}:{_name(step)}"
-    return f"MODULE:{_name(step)}"
+    if not module or module.__name__ == "__main__" or vars(module).get(_name(step)) is not step:
+        return f"MODULE:{_name(step)}"
+    name = f"{module.__name__}:{_name(step)}"
+    if folder is None or _is_installed(module):
+        return name
+    depth = module.__name__.count(".") + hasattr(module, "__path__")
+    root = Path(inspect.getfile(module)).absolute().parents[depth]
+    way = os.path.relpath(root, folder)
+    return os.path.join(way if way.startswith("..") else root, name)
 
 
 def _is_installed(module: object) -> bool:

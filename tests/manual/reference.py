@@ -79,6 +79,7 @@ HOMES = {
     "training.md": ["train"],
     "training.md#several-sizes": ["compare_sizes"],
     "training.md#what-is-recorded": ["Tokenizer.provenance"],
+    "tuning.md": ["tune"],
 }
 # Constructors set these, so they have no docstring.
 ATTRIBUTES = {

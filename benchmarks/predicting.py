@@ -170,7 +170,9 @@ def main():
     runs.insert(4, (BASE, 1))
     for name, seed in runs:
         start = time.process_time()
-        tok = tl.train(tl.Corpus.from_texts(train), **{"vocab_size": 4096} | TOKENIZERS[name], threads=1)
+        tok = tl.train(
+            tl.Corpus.from_texts(train), **{"vocab_size": 4096} | TOKENIZERS[name], threads=1
+        )
         seen, unseen = (tok.encode_batch(texts, threads=1) for texts in (train, test))
         bigram = held_out_bits(seen, unseen, tok.vocab_size).sum() / size
         truth = transformer_bits(seen, unseen, tok.vocab_size, seed) / size

@@ -16,7 +16,13 @@ from tokenloom.pipeline import documents, sections
 LATIN, GREEK = invented_language("abcdefghijkl", 1), invented_language("αβγδεζηθικλμ", 2)
 TEXTS = [LATIN(60, topic) for topic in range(300)]
 UNSEEN = [LATIN(60, topic) for topic in range(1000, 1060)]
-ONE = {"vocab_size": 500, "model": "bpe", "pattern": "default", "digits": "pattern", "superwords": 0}
+ONE = {
+    "vocab_size": 500,
+    "model": "bpe",
+    "pattern": "default",
+    "digits": "pattern",
+    "superwords": 0,
+}
 FLAGS = [word for name, value in ONE.items() for word in (f"--{name.replace('_', '-')}", value)]
 
 

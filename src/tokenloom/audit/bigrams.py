@@ -96,6 +96,6 @@ def _discount(counts: NDArray[Any]) -> float:
 
 
 def _interpolated(count: Any, total: Any, kinds: Any, discount: float, lower: Any) -> _Floats:
-    """Takes `discount` from each of the `kinds` of token seen, and shares it out as `lower` does."""
+    """Takes `discount` from each of the `kinds` of token seen, and shares it as `lower` does."""
     kept = np.maximum(count - discount, 0) + discount * kinds * lower
-    return np.where(total > 0, kept / np.maximum(total, 1), lower)
+    return np.asarray(np.where(total > 0, kept / np.maximum(total, 1), lower), np.float64)

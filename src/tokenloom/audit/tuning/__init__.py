@@ -111,6 +111,7 @@ class _Search:
         self.trials: list[Trial] = []
         self.left_out: dict[str, str] = {}
         self.ran_out = False
+        self._training_seconds = 0.0
 
     def run(self) -> None:
         tried: set[Setting] = set()
@@ -138,18 +139,21 @@ class _Search:
         yield from the_rest(self._settings)
 
     def _try(self, setting: Setting) -> None:
+        began = time.monotonic()
         try:
-            self._tick()
+            # Parts of a training cannot be stopped, so none starts without the time that most take.
+            self._tick(self._training_seconds / max(len(self.trials), 1))
             options = self._space.training_options(setting)
             self.trials.append(self._bench.measure(setting, options, self._tick))
+            self._training_seconds += time.monotonic() - began
         except _OutOfTimeError:
             self.left_out[str(setting)], self.ran_out = "The time ran out.", True
         except InputError as error:
             self.left_out[str(setting)] = str(error)
 
-    def _tick(self) -> None:
+    def _tick(self, needed: float = 0) -> None:
         spent = time.monotonic() - self._start
-        if spent > self._seconds * (1 - _RESERVE):
+        if spent + needed > self._seconds * (1 - _RESERVE):
             raise _OutOfTimeError
         if self._progress:
             self._progress("searching", int(spent), math.ceil(self._seconds))

@@ -90,6 +90,8 @@ def trade_offs(chosen: Candidate, candidates: Sequence[Candidate]) -> list[str]:
     if other := next(smaller, None):
         saved = 1 - other.embedding_parameters / chosen.embedding_parameters
         notes.append(f"For a {saved:.0%} smaller embedding, take {other.name}: {compared(other)}.")
+    if other and chosen.embedding_parameters == max(c.embedding_parameters for c in candidates):
+        notes.append("No larger size was measured, and one may do better still.")
     no_larger = [c for c in candidates if c.embedding_parameters <= chosen.embedding_parameters]
     if (other := min(no_larger, key=lambda each: each.tokens)).tokens < 0.95 * chosen.tokens:
         notes.append(f"For shorter sequences, take {other.name}: {compared(other)}.")
@@ -100,4 +102,4 @@ def trade_offs(chosen: Candidate, candidates: Sequence[Candidate]) -> list[str]:
 
 
 def _unusual(candidate: Candidate) -> int:
-    return len(candidate.options) + (candidate.options["model"] != "bpe")
+    return len(candidate.options) + (candidate.training.model != "bpe")

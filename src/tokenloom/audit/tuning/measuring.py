@@ -101,7 +101,9 @@ class Bench:
         if not (file := self._scratch / "sample.jsonl").exists():
             with file.open("w", encoding="utf-8") as lines:
                 for each in self._train:
-                    print(json.dumps({"text": each.text, field: self._shown(each.label)}), file=lines)
+                    print(
+                        json.dumps({"text": each.text, field: self._shown(each.label)}), file=lines
+                    )
         # The tokenizer records these names, so a source goes by its public one.
         weights = options.weights and {self._shown(k): n for k, n in options.weights.items()}
         return Corpus(file, text_field="text"), replace(options, by=field, weights=weights)

@@ -39,7 +39,8 @@ def recipe_files(
         values[_KEYS.get(name, name.replace("_", "-"))] = value
     if options.parallel is not None:
         values["parallel"] = _sources(as_corpus(options.parallel), folder)
-    for part in (corpus.options, *corpus.steps):
+    parts: list[Any] = [corpus.options, *corpus.steps]
+    for part in parts:
         for field in dataclasses.fields(part):
             if (value := getattr(part, field.name)) != field.default and value != {}:
                 if isinstance(part, CustomSteps):
@@ -84,7 +85,10 @@ def _seen_from(folder: str, name: str) -> str:
         return shown(name)
     path = os.path.abspath(name)
     # Windows has no way from one drive to another.
-    if is_url(folder) or os.path.splitdrive(path)[0] != os.path.splitdrive(os.path.abspath(folder))[0]:
+    if (
+        is_url(folder)
+        or os.path.splitdrive(path)[0] != os.path.splitdrive(os.path.abspath(folder))[0]
+    ):
         return path
     return os.path.relpath(path, os.path.realpath(folder))
 

@@ -9,7 +9,7 @@ from tokenloom.audit import bigrams
 from tokenloom.audit.tuning.measuring import Trial
 from tokenloom.audit.tuning.results import Candidate
 
-# The bigram figure misjudges small transformers by about this share (benchmarks/predicting.py).
+# Closer than this share, the bigram figure may misorder models (benchmarks/predicting.py).
 MARGIN = 0.01
 # A usual shape for a transformer, each of whose layers has 12 x width² parameters.
 _WIDTH_FOR_A_LAYER = 128

@@ -59,7 +59,7 @@ def test_encode_can_be_inspected_and_pickled():
     assert pickle.loads(pickle.dumps(tok.encode))(text="warp") == tok.encode("warp")
 
 
-@pytest.mark.parametrize("name", ["check", "resize", "search"])
+@pytest.mark.parametrize("name", ["check", "evaluate", "resize", "search"])
 def test_a_models_revision_has_one_name(name):
     command = typer.main.get_command(cli._app()).commands[name]
     assert ["--model-revision"] in [parameter.opts for parameter in command.params]

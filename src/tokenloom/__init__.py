@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tokenloom.datasets.loading.batching import batches
     from tokenloom.datasets.verifying import verify
     from tokenloom.job import run
+    from tokenloom.models.evaluating import evaluate
     from tokenloom.models.resizing import resize
     from tokenloom.models.text_encoder import Encoder
     from tokenloom.pipeline import Corpus
@@ -49,6 +50,7 @@ __all__ = [
     "diff",
     "drift",
     "encode_chat",
+    "evaluate",
     "extend",
     "load",
     "open_dataset",
@@ -84,6 +86,7 @@ _HOMES = {
     "ReplyStream": "chat",
     "encode_chat": "chat",
     "parse_reply": "chat",
+    "evaluate": "models.evaluating",
     "extend": "training.editing",
     "load": "registry.loading",
     "open_dataset": "datasets",

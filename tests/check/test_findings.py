@@ -47,7 +47,7 @@ def test_an_extended_tokenizer_fails_until_the_model_is_resized(
     assert [error.check for error in errors] == ["fingerprint", *checks]
     assert all("tokenloom resize" in error.remedy for error in errors)
     tl.resize(model, extended, tmp_path / "resized")
-    assert found(extended, model=tmp_path / "resized") == []
+    assert found(extended, model=tmp_path / "resized") == [("warning", "new_rows")]
 
 
 def test_a_model_without_a_tokenizer_says_what_was_not_checked(model, faultless, found):

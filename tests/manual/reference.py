@@ -65,6 +65,7 @@ HOMES = {
     "embeddings.md": ["Encoder"],
     "encoding.md": ["Tokenizer"],
     "encoding.md#healing-a-prompt": ["Tokenizer.heal"],
+    "evaluate.md": ["evaluate"],
     "formats.md": ["load"],
     "formats.md#converting": ["convert"],
     "formats.md#the-fingerprint": ["Tokenizer.fingerprint"],

@@ -138,10 +138,8 @@ def test_a_config_that_is_nested_too_deeply(make_model, refused):
     refused("nested too deeply", config.parent)
 
 
-def test_a_tokenizer_of_other_descent(make_model, refused, own, corpus):
-    model, stranger = make_model(), tl.train(corpus("calendar"), vocab_size=600)
-    refused("records no edit", model, stranger)
-    refused("goes back to", model, tl.extend(stranger, terms=["zorbing"]))
+def test_a_tokenizer_that_is_not_new(make_model, refused, own):
+    model = make_model()
     refused("nothing to resize", model, own)
     refused("is not a Tokenizer", model, "folder")
 
@@ -154,6 +152,32 @@ def test_a_damaged_record_of_edits(make_model, refused, extended, tmp_path, piec
     record["provenance"]["extended"]["old_pieces"] = pieces
     file.write_text(json.dumps(record))
     refused("do not fit it", make_model(), tl.load(file.parent))
+
+
+@pytest.mark.parametrize(
+    ("message", "options", "config"),
+    [
+        ("only with fit", {"fit_minutes": 1}, {}),
+        ("only with fit", {"device": "cpu"}, {}),
+        ("above 0", {"fit": "text", "fit_minutes": float("nan")}, {}),
+        ("only causal language models", {"fit": "text"}, {"model_type": "bert"}),
+    ],
+)
+def test_a_fit_that_cannot_be(make_model, extended, tmp_path, message, options, config):
+    with pytest.raises(tl.TokenloomError, match=message):
+        tl.resize(make_model(**config), extended, tmp_path / "out", **options)
+
+
+def test_the_missing_extra_is_named(make_model, extended, corpus, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.delitem(sys.modules, "tokenloom.models.language_model", raising=False)
+    monkeypatch.delattr("tokenloom.models.language_model", raising=False)
+    model = make_model()
+    with pytest.raises(tl.TokenloomError, match=r"tokenloom\[torch\]"):
+        tl.resize(model, extended, tmp_path / "out", fit=corpus("calendar"))
+    with pytest.raises(tl.TokenloomError, match=r"tokenloom\[torch\]"):
+        tl.evaluate(model, corpus("calendar"))
+    assert tl.resize(model, extended, tmp_path / "out").new_rows == 50
 
 
 def test_a_pruning_that_drops_a_configured_id(make_model, refused, pruned):

@@ -23,6 +23,12 @@ def settings(folder, name="config.json"):
     return json.loads((folder / name).read_text())
 
 
+def mean_of(rows, name):
+    """In an untied head, each piece counts twice as much as the next."""
+    ratio = 1.0 if name == EMBEDDING else 0.5
+    return np.average(rows.astype(np.float64), axis=0, weights=ratio ** np.arange(len(rows)))
+
+
 def kept_ids(tok):
     return [old for old, new in enumerate(tok.provenance["pruned"]["new_ids"]) if new is not None]
 
@@ -39,7 +45,7 @@ def test_old_rows_are_copied_and_new_ones_are_means(make_model, extended, tmp_pa
     pieces = extended.provenance["extended"]["old_pieces"]
     for name in BY_TOKEN:
         assert new[name][:600].tobytes() == old[name].tobytes()
-        means = np.array([old[name][ids].astype(np.float64).mean(axis=0) for ids in pieces])
+        means = np.array([mean_of(old[name][ids], name) for ids in pieces])
         slack = 1e-15 if dtype is np.float64 else 0
         np.testing.assert_allclose(
             new[name][600:].astype(float), means.astype(dtype).astype(float), rtol=0, atol=slack
@@ -68,7 +74,30 @@ def test_the_index_and_the_metadata_stay_true(make_model, extended, tmp_path):
         "total_parameters": sum(w.size for w in new),
     }
     with safe_open(out / index["weight_map"][EMBEDDING], "np") as file:
-        assert file.metadata() == {"format": "pt"}
+        metadata = file.metadata()
+    assert json.loads(metadata.pop("tokenloom.new_rows"))["untrained"] == [[600, 650]]
+    assert metadata == {"format": "pt"}
+
+
+def test_a_second_copy_of_a_tied_matrix_stays_a_copy(make_model, extended, tmp_path):
+    rows = np.random.default_rng(1).normal(size=(600, 6))
+    tl.resize(make_model(tensors={EMBEDDING: rows, "lm_head.weight": rows}), extended, tmp_path / "o")
+    new = weights(tmp_path / "o")
+    assert new[EMBEDDING].tobytes() == new["lm_head.weight"].tobytes()
+
+
+def test_the_commands_say_that_the_model_needs_training(make_model, extended, corpus, tmp_path):
+    extended.save(tmp_path / "tok")
+    said = commands.run("resize", make_model(), "-t", "tok", "-o", "out", cwd=tmp_path).stderr
+    checked = commands.told("check", "-t", "out", "--model", "out", cwd=tmp_path)
+    for text in (said, checked):
+        assert "needs training" in text
+        assert "other languages of the same script" in text
+    assert "Passed" not in checked
+    pruned = tl.prune(extended, corpus("calendar"), vocab_size=500)
+    again = tl.resize(tmp_path / "out", pruned, tmp_path / "again")
+    assert again.new_rows == 0
+    assert again.untrained_rows == sum(old >= 600 for old in kept_ids(pruned)) > 0
 
 
 @pytest.mark.parametrize(("rows", "after"), [(620, 650), (704, 704)])

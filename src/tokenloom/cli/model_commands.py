@@ -1,7 +1,11 @@
-"""The commands that take a model: check, resize and search."""
+"""The commands that take a model: check, resize, evaluate and search."""
 
 import dataclasses
 import logging
+import os
+import re
+from collections.abc import Sequence
+from itertools import takewhile
 from dataclasses import asdict
 from typing import Annotated, Any
 
@@ -23,9 +27,12 @@ from tokenloom.cli.options import (
     option,
 )
 from tokenloom.cli.progress import progress_bars
-from tokenloom.cli.terminal import print_json, print_line, print_rows, printable, tell
+from tokenloom.cli.terminal import print_json, print_line, print_rows, print_table, printable, tell
 from tokenloom.errors import InputError
-from tokenloom.models import resizing, searching
+from tokenloom.models import evaluating, resizing, searching
+from tokenloom.models.new_rows import OTHER_LANGUAGES
+from tokenloom.pipeline import Corpus
+from tokenloom.tokenizer.formats.locating import MODEL_CONFIG
 from tokenloom.models.check.results import Check
 from tokenloom.models.text_encoder import Encoder
 from tokenloom.registry.loading import load
@@ -83,7 +90,15 @@ def _lines(found: Check) -> list[str]:
     if found.passed:
         lines.append(f"ok [{', '.join(found.passed)}]")
     counts = f"{counted(len(found.errors), 'error')}, {counted(len(found.warnings), 'warning')}"
-    return [*lines, f"{'Passed' if found else 'Failed'}: {counts}."]
+    verdict = "Passed" if found else "Failed"
+    if found and any(finding.check == "new_rows" for finding in found.warnings):
+        verdict = "The files fit, but the model needs training"
+    return [*lines, f"{verdict}: {counts}."]
+
+
+Device = Annotated[
+    str | None, option(takes="NAME", help="Such as cpu or cuda:1. Default: a GPU if there is one.")
+]
 
 
 def resize(
@@ -91,27 +106,134 @@ def resize(
     tokenizer: options.TokenizerSource,
     out: options.Out,
     *,
+    fit: Annotated[
+        list[str] | None,
+        option(takes="CORPUS", help="Train the new rows on this text. Repeat for more."),
+    ] = None,
+    fit_minutes: Annotated[
+        float | None, option(takes="N", help="The most time for --fit. Default: 10.")
+    ] = None,
+    text_field: Annotated[
+        str | None, option(takes="NAME", help="Of --fit's records. Default: text, or else content.")
+    ] = None,
+    device: Device = None,
     model_revision: options.ModelRevision = None,
     overwrite: options.Overwrite = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Write a model again for its extended or pruned tokenizer.
+    """Write a model again for another tokenizer.
 
-    Old rows are copied, and a new row is the mean of its old pieces' rows.
+    Old rows are copied, and a new row starts as a mean of its old pieces' rows. --fit trains it.
     """
-    done = resizing.resize(
-        model, load(tokenizer), out, model_revision=model_revision, overwrite=overwrite
-    )
+    if text_field is not None and not fit:
+        raise InputError("--text-field applies only with --fit. Give a corpus to fit on.")
+    with progress_bars() as progress:
+        done = resizing.resize(
+            model,
+            load(tokenizer),
+            out,
+            fit=Corpus(fit, text_field=text_field) if fit else None,
+            fit_minutes=fit_minutes,
+            device=device,
+            model_revision=model_revision,
+            overwrite=overwrite,
+            progress=progress,
+        )
     if as_json:
         print_json(asdict(done) | {"model": out})
-        return
+    else:
+        print_rows(_resized_rows(done) | {"Model": out})
+    if done.untrained_rows:
+        remedy = "Fit them on text that has their tokens" if fit else "Add --fit CORPUS"
+        tell(
+            f"The model needs training: it has {counted(done.untrained_rows, 'untrained row')}. "
+            f"{OTHER_LANGUAGES} {remedy}, or train it yourself."
+        )
+    elif done.fit:
+        tell("Other languages of the same script are affected too: see `tokenloom evaluate`.")
+
+
+def _resized_rows(done: resizing.Resized) -> dict[str, str]:
     rows = {
         "Rows": f"{done.rows_before:,} -> {done.rows_after:,} ({done.new_rows:,} new)",
         "Tensors": ", ".join(done.tensors),
     }
     if done.left_out:
         rows["Not copied"] = ", ".join(done.left_out)
-    print_rows(rows | {"Model": out})
+    if fit := done.fit:
+        rows["Fitted on"] = f"{counted(fit.trained_tokens, 'token')}, in {fit.seconds:,.0f} s"
+        rows["Held out"] = counted(fit.held_out_bytes, "byte")
+        rows["Bits per byte"] = (
+            f"{fit.original:.3f} originally, {fit.before:.3f} before fitting, {fit.after:.3f} after"
+        )
+    return rows
+
+
+@dataclasses.dataclass(frozen=True)
+class _ModelsAndCorpus(CorpusOptions):
+    corpus: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="MODEL... CORPUS",
+            help="Models' folders or hub ids, and then files, folders, globs, URLs or '-'.",
+            show_default=False,
+        ),
+    ] = None
+
+
+def evaluate(
+    *,
+    max_bytes: Annotated[
+        int | None, option(takes="N", help="How much text to sample. Default: 200000.")
+    ] = None,
+    context_bytes: Annotated[
+        int | None, option(takes="N", help="The longest passage. Default: 2048.")
+    ] = None,
+    device: Device = None,
+    dtype: Annotated[
+        str | None,
+        option(takes="float32|bfloat16|float16", help="Default: float32, or on a GPU the model's."),
+    ] = None,
+    model_revision: ModelRevision = None,
+    source: _ModelsAndCorpus,
+    as_json: AsJson = False,
+) -> None:
+    """Measure the bits per byte of causal language models, on the same text."""
+    if len(names := source.corpus or []) < 2:
+        raise InputError("Name one or more models and then a corpus, or '-' for standard input.")
+    models = [names[0], *takewhile(_may_be_model, names[1:-1])]
+    if os.path.isfile(os.path.join(names[-1], MODEL_CONFIG)):
+        raise InputError(f"{names[-1]} is a model. Name a corpus after the models.")
+    corpus = source.open(corpus=names[len(models) :])
+    limits = given(max_bytes=max_bytes, context_bytes=context_bytes, model_revision=model_revision)
+    with progress_bars() as progress:
+        results = evaluating.evaluate(
+            models, corpus, device=device, dtype=dtype, progress=progress, **limits
+        )
+    first = results[0]
+    if as_json:
+        print_json({"models": [result.to_dict() for result in results]})
+    else:
+        lines: list[tuple[str, Sequence[evaluating.Score]]] = [("All", results)]
+        lines += [(name, [one.languages[name] for one in results]) for name in first.languages]
+        print_table(
+            ["Bits per byte", "Bytes", *map(printable, models)],
+            (
+                [name, f"{scores[0].bytes:,}", *(f"{one.bits_per_byte:.4f}" for one in scores)]
+                for name, scores in lines
+            ),
+        )
+    if first.bytes + first.bytes_left_out < first.bytes_read:
+        part = "corpus's" if first.read_all else "first"
+        tell(f"This is a sample of the {part} {first.bytes_read:,} bytes. --max-bytes takes more.")
+    tell_cleaning(corpus)
+
+
+def _may_be_model(name: str) -> bool:
+    """A model's folder, or what can only be a hub id."""
+    if os.path.exists(name):
+        return os.path.isfile(os.path.join(name, MODEL_CONFIG))
+    return bool(re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name))
 
 
 def search(

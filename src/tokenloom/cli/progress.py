@@ -43,6 +43,8 @@ def progress_bars() -> Iterator[Progress | None]:
 
 
 def _amount(stage: str, done: int, total: int | None) -> str:
+    if stage == "fitting":
+        return f"{done}%"
     numbers = [done] if total is None else [done, total]
     if stage in _STAGES_NOT_IN_BYTES:
         return " of ".join(f"{number:,}" for number in numbers)

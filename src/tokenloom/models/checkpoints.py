@@ -10,9 +10,11 @@ from typing import Any, Literal
 from tokenloom.errors import InputError
 from tokenloom.models.model_files import ModelFiles, find_model
 from tokenloom.models.tensor_headers import Header, Tensor, read_header
+from tokenloom.tokenizer import Tokenizer
 from tokenloom.tokenizer.formats.fields import Fields
 from tokenloom.tokenizer.formats.files import blaming, read_json_object
-from tokenloom.tokenizer.formats.locating import MODEL_CONFIG
+from tokenloom.tokenizer.formats.locating import MODEL_CONFIG, NoTokenizerError
+from tokenloom.tokenizer.loading import load_files
 
 WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
@@ -90,6 +92,16 @@ def open_checkpoint(model: str | os.PathLike[str], *, revision: str | None = Non
     index = None if single else read_settings(files, INDEX)
     headers = {WEIGHTS: single} if single else {} if index is None else _shards(files, index)
     return Checkpoint(name, files, config, read_settings(files, GENERATION_CONFIG), index, headers)
+
+
+def own_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
+    try:
+        return load_files(checkpoint.files.tokenizer_files())
+    except NoTokenizerError as error:
+        raise InputError(
+            f"No tokenizer of its own was found with {checkpoint.name}, so nothing says which "
+            "token each row is for. Save the tokenizer that it was trained with in its folder."
+        ) from error
 
 
 def read_settings(files: ModelFiles, name: str) -> dict[str, Any] | None:

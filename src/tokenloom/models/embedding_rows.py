@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import BinaryIO
@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokenloom.errors import InputError
-from tokenloom.models.checkpoints import TokenTensor
+from tokenloom.models.checkpoints import Checkpoint, TokenTensor
+from tokenloom.models.matching import matches
 from tokenloom.tokenizer import Tokenizer
 from tokenloom.tokenizer.history import Edit, Extended, Pruned, steps
 
@@ -25,27 +26,38 @@ AVERAGE = -1
 STORED_AS = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 _BLOCK_BYTES = 1 << 20
 _BF16_DIGITS = 8
+# Later ones would count for less than any type can show.
+_MOST_LEANING_PARTS = 64
 _BF16_LEAST_EXPONENT = -125
 
 Numbers = NDArray[np.float64]
 
 
-def row_origins(tok: Tokenizer, own: Tokenizer, rows: int, model: str) -> list[Origin]:
-    """One for each row of the new matrices. The model has the tokenizer `own`, and `rows` rows."""
+def row_origins(
+    tok: Tokenizer, own: Tokenizer, rows: int, checkpoint: Checkpoint, *, predicts: bool = False
+) -> list[Origin]:
+    """One for each row of the new matrices. The model has the tokenizer `own`, and `rows` rows.
+
+    A row that only `predicts` its token leans to the first pieces, which the model expects next.
+    """
     added = {token.id for token in own.spec.added_tokens}
     if not added.issuperset(range(rows, own.vocab_size)):
         raise InputError(
-            f"{model} has {rows:,} rows, and the tokenizer beside it has {own.vocab_size:,} ids. "
-            "Put the tokenizer that it was trained with there."
+            f"{checkpoint.name} has {rows:,} rows, and the tokenizer beside it has "
+            f"{own.vocab_size:,} ids. Put the tokenizer that it was trained with there."
         )
     # Some models, such as BART's summariser, never got a row for their last added token.
     origins: list[Origin] = [i if i < rows else {AVERAGE: 1} for i in range(own.vocab_size)]
-    edits = _edits_since(own, tok, model)
+    if (edits := edits_since(own, tok)) is None:
+        return [
+            origins[old] if isinstance(old, int) else _mean([origins[i] for i in old], predicts)
+            for old in matches(tok, own, checkpoint.config)
+        ]
     for edit in edits:
         if edit.parent_vocab_size != len(origins):
             raise _damaged("a parent's size is wrong")
         if isinstance(edit, Extended):
-            origins += _extended(origins, edit.old_pieces)
+            origins += _extended(origins, edit.old_pieces, predicts)
         elif isinstance(edit, Pruned):
             origins = _pruned(origins, edit.new_ids)
     if len(origins) != tok.vocab_size:
@@ -55,13 +67,10 @@ def row_origins(tok: Tokenizer, own: Tokenizer, rows: int, model: str) -> list[O
     return origins
 
 
-def _edits_since(own: Tokenizer, tok: Tokenizer, model: str) -> list[Edit]:
-    """Oldest first."""
+def edits_since(own: Tokenizer, tok: Tokenizer) -> list[Edit] | None:
+    """Oldest first. None if `tok` does not descend from `own`."""
     if tok.fingerprint == own.fingerprint:
-        raise InputError(
-            f"This is already the tokenizer of {model}, so there is nothing to resize. "
-            "Give one that extend, prune or rename made from it."
-        )
+        return []
     edits: list[Edit] = []
     try:
         for _, step in steps(tok.history):
@@ -72,17 +81,13 @@ def _edits_since(own: Tokenizer, tok: Tokenizer, model: str) -> list[Edit]:
                 return edits[::-1]
     except msgspec.ValidationError as error:
         raise _damaged(str(error)) from None
-    found = f"it goes back to {edits[-1].parent:.12}" if edits else "it records no edit"
-    raise InputError(
-        f"The tokenizer does not descend from that of {model} ({own.fingerprint:.12}): {found}. "
-        f"Run extend or prune with -t {model}, and give the whole folder that it writes."
-    )
+    return None
 
 
-def _extended(origins: Sequence[Origin], old_pieces: list[list[int]]) -> list[Origin]:
+def _extended(origins: Sequence[Origin], old_pieces: list[list[int]], predicts: bool) -> list[Origin]:
     if any(piece >= len(origins) for pieces in old_pieces for piece in pieces):
         raise _damaged("an old piece is not an old id")
-    return [_mean([origins[piece] for piece in pieces]) for pieces in old_pieces]
+    return [_mean([origins[piece] for piece in pieces], predicts) for pieces in old_pieces]
 
 
 def _pruned(origins: Sequence[Origin], new_ids: list[int | None]) -> list[Origin]:
@@ -92,13 +97,17 @@ def _pruned(origins: Sequence[Origin], new_ids: list[int | None]) -> list[Origin
     return [origin for origin, new in zip(origins, new_ids, strict=True) if new is not None]
 
 
-def _mean(parts: Sequence[Origin]) -> Mapping[int, int]:
-    """Each part counts alike. Whole weights leave a single division to round."""
+def _mean(parts: Sequence[Origin], leans: bool) -> Mapping[int, int]:
+    """If it `leans`, each part counts twice as much as the next, and else all count alike.
+
+    Whole weights leave a single division to round.
+    """
+    parts = parts[:_MOST_LEANING_PARTS] if leans else parts
     mixes = [{part: 1} if isinstance(part, int) else part for part in parts]
     whole = math.lcm(*(sum(mix.values()) for mix in mixes))
     weights: Counter[int] = Counter()
-    for mix in mixes:
-        scale = whole // sum(mix.values())
+    for place, mix in enumerate(mixes, 1):
+        scale = whole // sum(mix.values()) << (len(mixes) - place if leans else 0)
         weights.update({row: weight * scale for row, weight in mix.items()})
     return weights or {AVERAGE: 1}
 
@@ -123,12 +132,21 @@ class OldRows:
     source: TokenTensor
     tokens: int
 
-    def rearranged(self, origins: Sequence[Origin]) -> Iterator[bytes]:
-        for run in _runs(origins):
+    def rearranged(
+        self, origins: Sequence[Origin], fitted: Mapping[int, Numbers]
+    ) -> Iterator[bytes]:
+        """`fitted` has rows, by their new ids, that take the place of what `origins` says."""
+        for run in _runs(fitted.get(new, origin) for new, origin in enumerate(origins)):
             if isinstance(run, range):
                 yield from blocks(self.file, self._start(run.start), len(run) * self._row_bytes)
             else:
-                yield _stored(self._mean(run), self.source.tensor.dtype)
+                values = self._mean(run) if isinstance(run, Mapping) else run
+                yield _stored(values, self.source.tensor.dtype)
+
+    @property
+    def opening(self) -> bytes:
+        """Enough to tell a second copy of a tied matrix from another matrix."""
+        return next(blocks(self.file, self.source.tensor.start, self.source.tensor.size))
 
     @property
     def _row_bytes(self) -> int:
@@ -162,11 +180,11 @@ class OldRows:
         return values.astype(np.float64)
 
 
-def _runs(origins: Sequence[Origin]) -> Iterator[range | Mapping[int, int]]:
+def _runs(origins: Iterable[Origin | Numbers]) -> Iterator[range | Mapping[int, int] | Numbers]:
     """Neighbours that are copied together become one range."""
     run = range(0)
     for origin in origins:
-        if origin == run.stop:
+        if isinstance(origin, int) and origin == run.stop:
             run = range(run.start, run.stop + 1)
             continue
         yield run

@@ -1,6 +1,7 @@
-"""`resize`: a model's checkpoint, written again for an extended or pruned tokenizer."""
+"""`resize`: a model's checkpoint, written again for another tokenizer."""
 
 import json
+import logging
 import math
 import os
 import shutil
@@ -20,9 +21,15 @@ from tokenloom.models.checkpoints import (
     POSITIONS_START_AT_PAD,
     WEIGHTS,
     Checkpoint,
+    Role,
     open_checkpoint,
+    own_tokenizer,
 )
-from tokenloom.models.embedding_rows import STORED_AS, OldRows, Origin, blocks, row_origins
+from tokenloom.models.embedding_rows import STORED_AS, Numbers, OldRows, Origin, blocks, edits_since, row_origins
+from tokenloom.models.fitting import MINUTES, Fit, Fitting
+from tokenloom.models.matching import restated_roles, role_moves
+from tokenloom.models.new_rows import new_rows_of, with_new_rows
+from tokenloom.pipeline import CorpusLike, Progress, as_corpus
 from tokenloom.models.model_files import ModelFiles
 from tokenloom.models.tensor_headers import Tensor, header_bytes
 from tokenloom.tokenizer import Tokenizer, require_tokenizer
@@ -35,10 +42,8 @@ from tokenloom.tokenizer.formats.locating import (
     MODEL_CONFIG,
     RECORD,
     SETTINGS_NAMES,
-    NoTokenizerError,
 )
 from tokenloom.tokenizer.formats.renumbering import renumbered
-from tokenloom.tokenizer.loading import load_files
 from tokenloom.tokenizer.spec.validation import invalid
 
 _TOKENIZER_FILES = (*MAIN_NAMES, *MARIAN_PARTNERS, *MERGES_ENDINGS, *SETTINGS_NAMES, RECORD)
@@ -46,10 +51,13 @@ _TOKENIZER_FILES = (*MAIN_NAMES, *MARIAN_PARTNERS, *MERGES_ENDINGS, *SETTINGS_NA
 _CLAIMS = (*TOKENIZER_CLAIMS, *_TOKENIZER_FILES, GENERATION_CONFIG, INDEX, "model*.safetensors")
 
 # The tests resize a model of each type, and compare its outputs in transformers.
-MODEL_TYPES = (
+_DECODERS = (
     *("bloom", "falcon", "gemma", "gemma2", "gemma3_text", "gpt2", "gpt_bigcode", "gpt_neo"),
     *("gpt_neox", "gptj", "granite", "llama", "mistral", "mixtral", "olmo", "olmo2", "opt"),
     *("phi", "phi3", "qwen2", "qwen2_moe", "qwen3", "qwen3_moe", "smollm3", "starcoder2"),
+)
+MODEL_TYPES = (
+    *_DECODERS,
     *("albert", "bert", "deberta-v2", "distilbert", "electra", "modernbert", "mpnet"),
     *("roberta", "xlm-roberta"),
     *("bart", "mt5", "t5"),
@@ -62,6 +70,9 @@ POOLING_SETTINGS = (_MODULES, "sentence_bert_config.json", "config_sentence_tran
 MODULE_FILES = ("[0-9]_*/config.json", "[0-9]_*/model.safetensors", "[0-9]_*/pytorch_model.bin")
 
 
+_log = logging.getLogger("tokenloom")
+
+
 @dataclass(frozen=True)
 class Resized:
     """`left_out` names what else a local model's folder holds, which was not copied."""
@@ -71,6 +82,8 @@ class Resized:
     new_rows: int
     tensors: tuple[str, ...]
     left_out: tuple[str, ...]
+    untrained_rows: int
+    fit: Fit | None
 
 
 def resize(
@@ -78,26 +91,43 @@ def resize(
     tok: Tokenizer,
     out: str | os.PathLike[str],
     *,
+    fit: CorpusLike | None = None,
+    fit_minutes: float | None = None,
+    device: str | None = None,
     model_revision: str | None = None,
     overwrite: bool = False,
+    progress: Progress | None = None,
 ) -> Resized:
     """Write `model`, a folder or a hub id, to `out` with a row for each token of `tok`.
 
-    `tok` must come from the model's own tokenizer by `extend`, `prune` and `rename`. Old rows are
-    copied bit for bit, and a new row is the mean of its old pieces' rows.
+    Old rows are copied bit for bit, and a new row starts as a mean of its old pieces' rows. The
+    model then needs training: `fit` is a corpus on which torch trains the new rows alone, for up
+    to `fit_minutes` (10 by default).
     """
     require_tokenizer("tok", tok)
+    minutes = _minutes(fit, fit_minutes, device)
     checkpoint = open_checkpoint(model, revision=model_revision)
     _require_apart(out, checkpoint)
     rows = understood_rows(checkpoint)
-    own = _own_tokenizer(checkpoint)
-    origins = row_origins(tok, own, rows, checkpoint.name)
+    own = own_tokenizer(checkpoint)
+    origins = row_origins(tok, own, rows, checkpoint)
+    earlier = new_rows_of(checkpoint)
+    inherited, measured = earlier.untrained_ids(rows), earlier.bits_per_byte
+    untrained = {
+        new for new, old in enumerate(origins) if not isinstance(old, int) or old in inherited
+    }
+    if tok.fingerprint == own.fingerprint and (fit is None or not untrained):
+        raise InputError(
+            f"This is already the tokenizer of {checkpoint.name}, so there is nothing to resize. "
+            "Give the new one."
+        )
+    stranger = tok if edits_since(own, tok) is None else None
     resized = {
         one.tensor: replace(one.tensor, shape=_with(one.tensor.shape, one.axis, len(origins)))
         for one in checkpoint.token_tensors
     }
     try:
-        settings = renumbered_configs(checkpoint, own, origins, rows)
+        settings = renumbered_configs(checkpoint, own, origins, rows, stranger)
         if checkpoint.index is not None:
             settings[INDEX] = _updated_index(checkpoint, checkpoint.index, resized)
         texts = {name: json.dumps(content, indent=2) + "\n" for name, content in settings.items()}
@@ -105,6 +135,16 @@ def resize(
         raise InputError(
             f"A config of {checkpoint.name} is nested too deeply. Download or save the model again."
         ) from None
+    fitting = fitted = None
+    if fit is not None:
+        _require_fittable(checkpoint, untrained)
+        corpus = as_corpus(fit).apart_from(out)
+        fitting = Fitting(checkpoint, own, tok, untrained, corpus, minutes, device, progress)
+    by_role: dict[Role, Sequence[Origin]] = {"embedding": origins, "head": origins, "bias": origins}
+    if checkpoint.config["model_type"] in _DECODERS and _has_own_head(checkpoint):
+        leaning = row_origins(tok, own, rows, checkpoint, predicts=True)
+        by_role |= {"head": leaning, "bias": leaning}
+    weights = _Weights(checkpoint, resized, by_role, min(rows, own.vocab_size))
     copied = pooling_files(checkpoint.files)
     claims = _CLAIMS + POOLING_SETTINGS
     with staged(Output(out, overwrite=overwrite, claims=claims, replaces=MODULE_FILES)) as folder:
@@ -114,10 +154,16 @@ def resize(
             shutil.copyfile(path, folder / name)
         for name, text in texts.items():
             (folder / name).write_text(text)
-        for name in checkpoint.headers:
-            _write_weights(checkpoint, folder / name, resized, origins, min(rows, own.vocab_size))
+        weights.write(folder, untrained, measured, {})
+        if fitting and (fitted := fitting.run(open_checkpoint(folder))).trained:
+            untrained -= fitted.trained
+            weights.write(folder, untrained, (fitted.fit.original, fitted.fit.after), fitted.rows)
         list_files(Location(folder), checksums=True)
         written = {*os.listdir(folder), *_TOKENIZER_FILES}
+    if stranger and own.spec.chat_templates and own.spec.chat_templates != tok.spec.chat_templates:
+        _log.warning(
+            "The new tokenizer lacks the chat template that %s was trained on.", checkpoint.name
+        )
     present = () if checkpoint.files.repository else os.listdir(checkpoint.files.folder)
     return Resized(
         rows_before=rows,
@@ -125,7 +171,30 @@ def resize(
         new_rows=sum(not isinstance(origin, int) for origin in origins),
         tensors=tuple(tensor.name for tensor in resized),
         left_out=tuple(sorted(n for n in present if n not in written and not n.startswith("."))),
+        untrained_rows=len(untrained),
+        fit=fitted.fit if fitted else None,
     )
+
+
+def _minutes(fit: object, minutes: object, device: object) -> float:
+    for name, value in (("fit_minutes (--fit-minutes)", minutes), ("device (--device)", device)):
+        if fit is None and value is not None:
+            raise InputError(f"{name} applies only with fit (--fit). Give a corpus to fit on.")
+    if minutes is None:
+        return MINUTES
+    if isinstance(minutes, bool) or not isinstance(minutes, int | float) or not minutes > 0:
+        raise InputError(f"fit_minutes (--fit-minutes) is {minutes!r:.80}. Give a number above 0.")
+    return minutes
+
+
+def _require_fittable(checkpoint: Checkpoint, untrained: set[int]) -> None:
+    if (kind := checkpoint.config["model_type"]) not in _DECODERS:
+        raise UnsupportedError(
+            f"fit (--fit) trains only causal language models, and {checkpoint.name} is of the "
+            f"type {kind}. Leave it out, and train the resized model on its own task."
+        )
+    if not untrained:
+        raise InputError("The tokenizer has no new tokens to fit. Leave fit (--fit) out.")
 
 
 def _require_apart(out: str | os.PathLike[str], checkpoint: Checkpoint) -> None:
@@ -149,16 +218,6 @@ def _files_in(folder: Path) -> set[tuple[int, int]]:
     return {(status.st_dev, status.st_ino) for status in found}
 
 
-def _own_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
-    try:
-        return load_files(checkpoint.files.tokenizer_files())
-    except NoTokenizerError as error:
-        raise InputError(
-            f"No tokenizer of its own was found with {checkpoint.name}, so nothing says which "
-            "token each row is for. Save the tokenizer that it was trained with in its folder."
-        ) from error
-
-
 def _with(shape: tuple[int, ...], axis: int, length: int) -> tuple[int, ...]:
     return (*shape[:axis], length, *shape[axis + 1 :])
 
@@ -175,24 +234,51 @@ def _updated_index(
     return {**index, "metadata": metadata}
 
 
-def _write_weights(
-    checkpoint: Checkpoint,
-    target: Path,
-    resized: Mapping[Tensor, Tensor],
-    origins: Sequence[Origin],
-    old_tokens: int,
-) -> None:
-    header = checkpoint.headers[target.name]
-    if (path := checkpoint.files.path(target.name)) is None:
-        raise TokenloomError(f"Cannot get {target.name} of {checkpoint.name}. Try again.")
-    by_token = {one.tensor: one for one in checkpoint.token_tensors}
-    with open(path, "rb") as old, open(target, "wb") as new:
-        new.write(header_bytes((resized.get(t, t) for t in header.tensors), header.metadata))
-        for tensor in header.tensors:
-            if tensor in by_token:
-                new.writelines(OldRows(old, by_token[tensor], old_tokens).rearranged(origins))
-            else:
-                new.writelines(blocks(old, tensor.start, tensor.size))
+def _weights_path(checkpoint: Checkpoint, name: str) -> str:
+    if (path := checkpoint.files.path(name)) is None:
+        raise TokenloomError(f"Cannot get {name} of {checkpoint.name}. Try again.")
+    return path
+
+
+def _has_own_head(checkpoint: Checkpoint) -> bool:
+    """By the weights, since a config may leave tying to its class's default."""
+    openings = set()
+    for one in checkpoint.token_tensors:
+        if one.role != "bias":
+            with open(_weights_path(checkpoint, one.tensor.file), "rb") as file:
+                openings.add(OldRows(file, one, one.rows).opening)
+    return len(openings) > 1
+
+
+@dataclass(frozen=True)
+class _Weights:
+    checkpoint: Checkpoint
+    resized: Mapping[Tensor, Tensor]
+    origins: Mapping[Role, Sequence[Origin]]
+    old_tokens: int
+
+    def write(
+        self,
+        folder: Path,
+        untrained: set[int],
+        bits_per_byte: tuple[float, float] | None,
+        fitted: Mapping[Role, Mapping[int, Numbers]],
+    ) -> None:
+        by_token = {one.tensor: one for one in self.checkpoint.token_tensors}
+        for name, header in self.checkpoint.headers.items():
+            metadata = with_new_rows(header.metadata, untrained, bits_per_byte)
+            # torch may still map the file that it fitted.
+            (folder / name).unlink(missing_ok=True)
+            path = _weights_path(self.checkpoint, name)
+            with open(path, "rb") as old, open(folder / name, "wb") as new:
+                new.write(header_bytes((self.resized.get(t, t) for t in header.tensors), metadata))
+                for tensor in header.tensors:
+                    if one := by_token.get(tensor):
+                        rows = OldRows(old, one, self.old_tokens)
+                        given = fitted.get(one.role, {})
+                        new.writelines(rows.rearranged(self.origins[one.role], given))
+                    else:
+                        new.writelines(blocks(old, tensor.start, tensor.size))
 
 
 def understood_rows(checkpoint: Checkpoint) -> int:
@@ -263,11 +349,20 @@ def _quantised(evidence: str) -> UnsupportedError:
 
 
 def renumbered_configs(
-    checkpoint: Checkpoint, own: Tokenizer, origins: Sequence[Origin], rows: int
+    checkpoint: Checkpoint,
+    own: Tokenizer,
+    origins: Sequence[Origin],
+    rows: int,
+    stranger: Tokenizer | None,
 ) -> dict[str, dict[str, Any]]:
-    """By file name. The old matrices have `rows` rows, and the old tokenizer is `own`."""
+    """By file name. The old matrices have `rows` rows, and the old tokenizer is `own`.
+
+    `stranger` is the new tokenizer, if it does not descend from that.
+    """
     new_ids: dict[int, int | None] = dict.fromkeys(range(rows))
     new_ids |= {old: new for new, old in enumerate(origins) if isinstance(old, int)}
+    if stranger:
+        new_ids |= role_moves(stranger, own, checkpoint.config)
     config = dict(checkpoint.config)
     # An id that is left out takes its class's default, which cannot follow a token that moves.
     for role in ("bos", "eos", "pad"):
@@ -275,16 +370,17 @@ def renumbered_configs(
         if old is not None and new_ids.get(old, old) != old:
             config.setdefault(f"{role}_token_id", old)
     files = {MODEL_CONFIG: config, GENERATION_CONFIG: checkpoint.generation_config}
-    configs = {
-        name: renumbered(settings, new_ids, f"{name} of {checkpoint.name}")
-        for name, settings in files.items()
-        if settings is not None
-    }
+    configs = {}
+    for name, settings in files.items():
+        if settings is not None:
+            place = f"{name} of {checkpoint.name}"
+            roles = restated_roles(settings, stranger, new_ids, place) if stranger else {}
+            configs[name] = renumbered({**settings, **dict.fromkeys(roles)}, new_ids, place) | roles
     pad_moves = configs[MODEL_CONFIG].get("pad_token_id") != config.get("pad_token_id")
     if pad_moves and config["model_type"] in POSITIONS_START_AT_PAD:
         raise UnsupportedError(
-            f"{checkpoint.name} counts positions from its pad_token_id, and the pruning moves that "
-            "id. Prune less, so that every token before it stays."
+            f"{checkpoint.name} counts positions from its pad_token_id, and the new tokenizer "
+            "moves that id. Give one with PAD in the same place, as by pruning less."
         )
     configs[MODEL_CONFIG]["vocab_size"] = len(origins)
     return configs

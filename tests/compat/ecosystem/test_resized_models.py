@@ -83,7 +83,10 @@ def test_each_type_keeps_its_logits(model_type, tied, edits, tmp_path):
     after = logits(loaded(loader, tmp_path / "extended"), ids)
     torch.testing.assert_close(after[:, :600], before[:, :600])
     pieces = extended.provenance["extended"]["old_pieces"]
-    means = torch.stack([before[:, old].mean(1) for old in pieces], 1)
+    # A decoder's own head leans to the first pieces.
+    ratio = 1.0 if tied or model_type in KINDS else 0.5
+    shares = [ratio ** torch.arange(len(old)) for old in pieces]
+    means = torch.stack([before[:, o] @ s / s.sum() for o, s in zip(pieces, shares, strict=True)], 1)
     torch.testing.assert_close(after[:, 600:], means, atol=1e-4, rtol=1e-4)
 
     tl.resize(tmp_path / "old", pruned, tmp_path / "pruned")

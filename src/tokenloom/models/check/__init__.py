@@ -21,11 +21,12 @@ from tokenloom.models.check.model import (
 from tokenloom.models.check.results import Check, Finding, Outcome, Unchecked, error, some, warning
 from tokenloom.models.check.target import Target, target_findings
 from tokenloom.models.check.template import template_findings
+from tokenloom.models.check.training import training_findings
 from tokenloom.tokenizer import Tokenizer
 from tokenloom.tokenizer.spec import Spec, normalizers, pre_tokenizers
 from tokenloom.tokenizer.spec.byte_level import ALPHABET, BYTE_TOKENS, TEXT_BYTES
 
-_MODEL_CHECKS = ("fingerprint", "rows", "special_tokens", "context_length")
+_MODEL_CHECKS = ("fingerprint", "rows", "special_tokens", "context_length", "new_rows")
 _FILE_CHECKS = ("padding_truncation", "rebuild")
 _CHECKS = (*_MODEL_CHECKS, "dataset", "template", "bytes", *_FILE_CHECKS, "target")
 
@@ -72,6 +73,7 @@ def _against_model(tok: Tokenizer, model: Model | None) -> Iterator[Outcome]:
     yield from role_findings(tok, model)
     yield from context_findings(tok, model)
     yield from identity_findings(tok, model)
+    yield from training_findings(model.new_rows)
 
 
 def _in_files(tok: Tokenizer, files: Files | None, model: Model | None) -> Iterator[Outcome]:

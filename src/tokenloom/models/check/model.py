@@ -17,6 +17,7 @@ from tokenloom.models.checkpoints import (
     Checkpoint,
     unusable_positions,
 )
+from tokenloom.models.new_rows import NewRows, new_rows_of
 from tokenloom.tokenizer import Tokenizer
 from tokenloom.tokenizer.formats.fields import Fields
 from tokenloom.tokenizer.formats.files import blaming
@@ -61,6 +62,7 @@ class Model:
     reads_padding: bool
     context: Context | None
     own: OwnTokenizer
+    new_rows: NewRows
 
 
 def model_of(checkpoint: Checkpoint, own: OwnTokenizer) -> Model:
@@ -92,7 +94,8 @@ def model_of(checkpoint: Checkpoint, own: OwnTokenizer) -> Model:
         role_ids["eos"].pop(MODEL_CONFIG, None)
     if reads_padding and MODEL_CONFIG in role_ids["pad"]:
         role_ids["pad"].pop(GENERATION_CONFIG, None)
-    return Model(checkpoint.config, stated_rows, rows, role_ids, reads_padding, context, own)
+    new = new_rows_of(checkpoint)
+    return Model(checkpoint.config, stated_rows, rows, role_ids, reads_padding, context, own, new)
 
 
 def _role_ids(config: Fields) -> dict[str, list[int]]:
@@ -157,7 +160,7 @@ def row_findings(tok: Tokenizer, model: Model) -> Iterator[Finding]:
     if beyond == [tok.spec.roles.mask] and is_own(tok, model):
         yield warning("rows", message, "Do not give this model the mask token.")
     else:
-        remedy = "Use the model's own tokenizer, or run `tokenloom resize` for an extended one."
+        remedy = "Use the model's own tokenizer, or run `tokenloom resize` for this one."
         yield error("rows", message, remedy)
 
 

@@ -1,0 +1,29 @@
+"""Whether the rows that `resize` added have been trained."""
+
+from collections.abc import Iterator
+
+from tokenloom.audit.figures import counted
+from tokenloom.models.check.results import Finding, warning
+from tokenloom.models.new_rows import OTHER_LANGUAGES, NewRows
+
+# A smaller loss is within the noise of the few passages that a fit holds out.
+_NOTABLE_RATIO = 1.02
+
+
+def training_findings(new: NewRows) -> Iterator[Finding]:
+    if count := sum(stop - start for start, stop in new.untrained):
+        yield warning(
+            "new_rows",
+            f"The model needs training: `resize` left it {counted(count, 'untrained row')}. "
+            + OTHER_LANGUAGES,
+            "Run `tokenloom resize` with --fit and text that has those tokens, or train the model.",
+        )
+    if new.bits_per_byte and new.bits_per_byte[1] > new.bits_per_byte[0] * _NOTABLE_RATIO:
+        original, fitted = new.bits_per_byte
+        yield warning(
+            "new_rows",
+            f"The model needs training: after its fit it took {fitted:.3f} bits per byte, and "
+            f"{original:.3f} before it was resized. Other languages of the same script are "
+            "affected too.",
+            "Fit it for longer with --fit-minutes, or train the whole model.",
+        )

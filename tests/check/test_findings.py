@@ -18,7 +18,7 @@ def test_a_faultless_model_has_no_findings(model):
     result = tl.check(model, model=model)
     assert result.findings == ()
     assert [skipped.check for skipped in result.unchecked] == ["dataset", "template"]
-    assert len(result.passed) == 7
+    assert len(result.passed) == 8
 
 
 def test_a_loaded_tokenizer_has_only_the_models_files(model):

@@ -54,8 +54,34 @@ def _upload(name, content):
     store.pipe(f"bucket/{name}", content.encode())
 
 
+def _with_a_tiny_model(reader, written):
+    """The real one would take minutes to fit and to evaluate. This has its tokenizer."""
+    import torch
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    (tok := tl.load(SMOLLM2)).save("tiny-model")
+    ids = {f"{role}_token_id": tok.role_ids[role] for role in ("bos", "eos", "pad")}
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "max_position_embeddings": 8192}
+    layers = {"num_hidden_layers": 1, "num_attention_heads": 1}
+    torch.manual_seed(0)
+    config = LlamaConfig(vocab_size=tok.vocab_size, **ids, **sizes, **layers)
+    LlamaForCausalLM(config).save_pretrained("tiny-model")
+    reader.rewrites[written] = written.replace(SMOLLM2, "tiny-model")
+    reader.rewrites["--fit-minutes 30"] = "--fit-minutes 0.01"
+    reader.rewrites["tokenloom evaluate"] = "tokenloom evaluate --max-bytes 2000"
+
+
+@scene("evaluate.md", "resize.md")
+def a_model_that_runs_quickly(reader):
+    _with_a_tiny_model(reader, SMOLLM2)
+    reader.rewrites["openai-community/gpt2"] = "./tiny-model"
+    reader.rewrites["max_bytes=50_000"] = "max_bytes=2000"
+    yield
+
+
 @scene("README.md")
 def from_a_published_model_to_production(reader):
+    _with_a_tiny_model(reader, f"MODEL={SMOLLM2}")
     yield
     assert tl.load("chat@2").vocab_size == tl.load("chat@prod").vocab_size + 500
     assert tl.check("chat@2", model="resized", dataset="new-tokens")

@@ -5,9 +5,11 @@ import json
 import numpy as np
 import published
 import pytest
+from msgspec.structs import replace
 from safetensors.numpy import load_file
 
 import tokenloom as tl
+from tokenloom.tokenizer.spec import Roles
 
 EMBEDDING = "model.embed_tokens.weight"
 
@@ -17,7 +19,9 @@ def swap(make_model, tmp_path):
     """Gives the old rows, the new rows and the new config."""
 
     def run(old, new, **config):
-        model, out = make_model(tok=old, rows=old.vocab_size, **config), tmp_path / "out"
+        tied = {"lm_head.weight": None}
+        model = make_model(tok=old, rows=old.vocab_size, tensors=tied, **config)
+        out = tmp_path / "out"
         tl.resize(model, new, out)
         rows = [load_file(folder / "model.safetensors")[EMBEDDING] for folder in (model, out)]
         assert len(rows[1]) == new.vocab_size
@@ -52,7 +56,10 @@ def with_roles(corpus, *tokens, **roles):
 
 
 def test_one_old_token_gives_its_row_to_each_role_that_it_had(swap, own, corpus):
-    other, was = with_roles(corpus, "<x>", "<s>", "</s>", bos="<s>", eos="</s>"), own.role_ids["eos"]
+    other, was = (
+        with_roles(corpus, "<x>", "<s>", "</s>", bos="<s>", eos="</s>"),
+        own.role_ids["eos"],
+    )
     old, new, config = swap(own, other, bos_token_id=was, eos_token_id=was, sep_token_id=was)
     for role in ("bos", "eos"):
         assert config[f"{role}_token_id"] == other.role_ids[role]
@@ -70,9 +77,13 @@ def test_stop_ids_follow_their_tokens_and_a_role_that_is_gone_is_cleared(swap, c
     assert config["pad_token_id"] is None
 
 
-@pytest.mark.parametrize(
-    ("key", "message"), [("eos_token_id", "another EOS"), ("forced_bos_token_id", "names the id")]
-)
-def test_an_id_with_no_counterpart_is_refused(swap, own, corpus, key, message):
-    with pytest.raises(tl.TokenloomError, match=message):
-        swap(own, with_roles(corpus, "<x>"), **{key: own.role_ids["eos"]})
+def test_an_id_with_no_counterpart_is_refused(swap, own, corpus):
+    other = with_roles(corpus, "<x>")
+    with pytest.raises(tl.TokenloomError, match=r"forced_bos_token_id .* names the id 599"):
+        swap(own, other, forced_bos_token_id=599)
+
+
+def test_a_tokenizer_that_cannot_stop_the_model_is_refused(swap, own, corpus):
+    endless = tl.Tokenizer(replace(with_roles(corpus, "<x>").spec, roles=Roles()))
+    with pytest.raises(tl.TokenloomError, match="another EOS"):
+        swap(own, endless, eos_token_id=own.role_ids["eos"])

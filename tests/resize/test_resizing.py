@@ -24,8 +24,8 @@ def settings(folder, name="config.json"):
 
 
 def mean_of(rows, name):
-    """In an untied head, each piece counts twice as much as the next."""
-    ratio = 1.0 if name == EMBEDDING else 0.5
+    """An untied embedding leans to the last piece, and its head to the first."""
+    ratio = 2.0 if name == EMBEDDING else 0.25
     return np.average(rows.astype(np.float64), axis=0, weights=ratio ** np.arange(len(rows)))
 
 
@@ -81,9 +81,13 @@ def test_the_index_and_the_metadata_stay_true(make_model, extended, tmp_path):
 
 def test_a_second_copy_of_a_tied_matrix_stays_a_copy(make_model, extended, tmp_path):
     rows = np.random.default_rng(1).normal(size=(600, 6))
-    tl.resize(make_model(tensors={EMBEDDING: rows, "lm_head.weight": rows}), extended, tmp_path / "o")
+    tl.resize(
+        make_model(tensors={EMBEDDING: rows, "lm_head.weight": rows}), extended, tmp_path / "o"
+    )
     new = weights(tmp_path / "o")
     assert new[EMBEDDING].tobytes() == new["lm_head.weight"].tobytes()
+    means = [rows[ids].mean(axis=0) for ids in extended.provenance["extended"]["old_pieces"]]
+    np.testing.assert_allclose(new[EMBEDDING][600:], means, atol=1e-12)
 
 
 def test_the_commands_say_that_the_model_needs_training(make_model, extended, corpus, tmp_path):
@@ -107,7 +111,7 @@ def test_new_tokens_use_up_the_padding_first(make_model, extended, tmp_path, row
     old, new = weights(model)[EMBEDDING], weights(tmp_path / "out")[EMBEDDING]
     assert len(new) == settings(tmp_path / "out")["vocab_size"] == after
     first = extended.provenance["extended"]["old_pieces"][0]
-    np.testing.assert_allclose(new[600], old[first].mean(axis=0), atol=1e-6)
+    np.testing.assert_allclose(new[600], mean_of(old[first], EMBEDDING), atol=1e-6)
     assert new[650:].tobytes() == old[650:].tobytes()
 
 

@@ -5,8 +5,8 @@ import logging
 import os
 import re
 from collections.abc import Sequence
-from itertools import takewhile
 from dataclasses import asdict
+from itertools import takewhile
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
@@ -30,12 +30,12 @@ from tokenloom.cli.progress import progress_bars
 from tokenloom.cli.terminal import print_json, print_line, print_rows, print_table, printable, tell
 from tokenloom.errors import InputError
 from tokenloom.models import evaluating, resizing, searching
-from tokenloom.models.new_rows import OTHER_LANGUAGES
-from tokenloom.pipeline import Corpus
-from tokenloom.tokenizer.formats.locating import MODEL_CONFIG
 from tokenloom.models.check.results import Check
+from tokenloom.models.new_rows import OTHER_LANGUAGES
 from tokenloom.models.text_encoder import Encoder
+from tokenloom.pipeline import Corpus
 from tokenloom.registry.loading import load
+from tokenloom.tokenizer.formats.locating import MODEL_CONFIG
 
 # One vector says less about a longer passage.
 _CHUNK_TOKENS = 256
@@ -201,7 +201,7 @@ def evaluate(
     """Measure the bits per byte of causal language models, on the same text."""
     if len(names := source.corpus or []) < 2:
         raise InputError("Name one or more models and then a corpus, or '-' for standard input.")
-    models = [names[0], *takewhile(_may_be_model, names[1:-1])]
+    models = (names[0], *takewhile(_may_be_model, names[1:-1]))
     if os.path.isfile(os.path.join(names[-1], MODEL_CONFIG)):
         raise InputError(f"{names[-1]} is a model. Name a corpus after the models.")
     corpus = source.open(corpus=names[len(models) :])

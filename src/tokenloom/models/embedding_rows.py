@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 from typing import BinaryIO
 
@@ -21,24 +22,24 @@ from tokenloom.tokenizer.history import Edit, Extended, Pruned, steps
 Origin = int | Mapping[int, int]
 # Among weights, this stands for the mean of every old token's row.
 AVERAGE = -1
+# A model goes on from a token's last piece, and predicts its first. A tied row must do both.
+EVEN, READING, PREDICTING = Fraction(1), Fraction(2), Fraction(1, 4)
 
 # NumPy has no bfloat16, which is the upper half of a float32.
 STORED_AS = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 _BLOCK_BYTES = 1 << 20
 _BF16_DIGITS = 8
-# Later ones would count for less than any type can show.
-_MOST_LEANING_PARTS = 64
 _BF16_LEAST_EXPONENT = -125
 
 Numbers = NDArray[np.float64]
 
 
 def row_origins(
-    tok: Tokenizer, own: Tokenizer, rows: int, checkpoint: Checkpoint, *, predicts: bool = False
+    tok: Tokenizer, own: Tokenizer, rows: int, checkpoint: Checkpoint, ratio: Fraction = EVEN
 ) -> list[Origin]:
     """One for each row of the new matrices. The model has the tokenizer `own`, and `rows` rows.
 
-    A row that only `predicts` its token leans to the first pieces, which the model expects next.
+    In a new row, each piece counts `ratio` times as much as the one before it.
     """
     added = {token.id for token in own.spec.added_tokens}
     if not added.issuperset(range(rows, own.vocab_size)):
@@ -50,14 +51,14 @@ def row_origins(
     origins: list[Origin] = [i if i < rows else {AVERAGE: 1} for i in range(own.vocab_size)]
     if (edits := edits_since(own, tok)) is None:
         return [
-            origins[old] if isinstance(old, int) else _mean([origins[i] for i in old], predicts)
+            origins[old] if isinstance(old, int) else _mean([origins[i] for i in old], ratio)
             for old in matches(tok, own, checkpoint.config)
         ]
     for edit in edits:
         if edit.parent_vocab_size != len(origins):
             raise _damaged("a parent's size is wrong")
         if isinstance(edit, Extended):
-            origins += _extended(origins, edit.old_pieces, predicts)
+            origins += _extended(origins, edit.old_pieces, ratio)
         elif isinstance(edit, Pruned):
             origins = _pruned(origins, edit.new_ids)
     if len(origins) != tok.vocab_size:
@@ -84,10 +85,12 @@ def edits_since(own: Tokenizer, tok: Tokenizer) -> list[Edit] | None:
     return None
 
 
-def _extended(origins: Sequence[Origin], old_pieces: list[list[int]], predicts: bool) -> list[Origin]:
+def _extended(
+    origins: Sequence[Origin], old_pieces: list[list[int]], ratio: Fraction
+) -> list[Origin]:
     if any(piece >= len(origins) for pieces in old_pieces for piece in pieces):
         raise _damaged("an old piece is not an old id")
-    return [_mean([origins[piece] for piece in pieces], predicts) for pieces in old_pieces]
+    return [_mean([origins[piece] for piece in pieces], ratio) for pieces in old_pieces]
 
 
 def _pruned(origins: Sequence[Origin], new_ids: list[int | None]) -> list[Origin]:
@@ -97,17 +100,14 @@ def _pruned(origins: Sequence[Origin], new_ids: list[int | None]) -> list[Origin
     return [origin for origin, new in zip(origins, new_ids, strict=True) if new is not None]
 
 
-def _mean(parts: Sequence[Origin], leans: bool) -> Mapping[int, int]:
-    """If it `leans`, each part counts twice as much as the next, and else all count alike.
-
-    Whole weights leave a single division to round.
-    """
-    parts = parts[:_MOST_LEANING_PARTS] if leans else parts
+def _mean(parts: Sequence[Origin], ratio: Fraction) -> Mapping[int, int]:
+    """Whole weights leave a single division to round."""
     mixes = [{part: 1} if isinstance(part, int) else part for part in parts]
     whole = math.lcm(*(sum(mix.values()) for mix in mixes))
     weights: Counter[int] = Counter()
-    for place, mix in enumerate(mixes, 1):
-        scale = whole // sum(mix.values()) << (len(mixes) - place if leans else 0)
+    for place, mix in enumerate(mixes):
+        share = ratio.numerator**place * ratio.denominator ** (len(mixes) - 1 - place)
+        scale = share * whole // sum(mix.values())
         weights.update({row: weight * scale for row, weight in mix.items()})
     return weights or {AVERAGE: 1}
 
@@ -162,11 +162,13 @@ class OldRows:
         return np.asarray(sum(sums) / self.tokens)
 
     def _mean(self, weights: Mapping[int, int]) -> Numbers:
+        # The weights of a token of very many pieces would overflow a float.
+        unit = 1 << max(0, (total := sum(weights.values())).bit_length() - 64)
         terms = (
-            float(weight) * (self._average if row == AVERAGE else self._numbers(row, 1)[0])
+            weight / unit * (self._average if row == AVERAGE else self._numbers(row, 1)[0])
             for row, weight in weights.items()
         )
-        return np.asarray(sum(terms) / float(sum(weights.values())))
+        return np.asarray(sum(terms) / (total / unit))
 
     def _start(self, row: int) -> int:
         return self.source.tensor.start + row * self._row_bytes

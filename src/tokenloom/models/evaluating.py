@@ -52,12 +52,12 @@ class Evaluation(Score, frozen=True):
 
 
 @overload
-def evaluate(model: _Model, corpus: CorpusLike, **options: Any) -> Evaluation: ...
+def evaluate(model: _Model, corpus: CorpusLike, *, max_bytes: int = ..., context_bytes: int = ..., device: str | None = ..., dtype: str | None = ..., model_revision: str | None = ..., progress: Progress | None = ...,) -> Evaluation: ...
 @overload
-def evaluate(  # type: ignore[overload-cannot-match, unused-ignore]
-    model: list[_Model] | tuple[_Model, ...], corpus: CorpusLike, **options: Any
+def evaluate(
+    model: list[_Model] | tuple[_Model, ...], corpus: CorpusLike, *, max_bytes: int = ..., context_bytes: int = ..., device: str | None = ..., dtype: str | None = ..., model_revision: str | None = ..., progress: Progress | None = ...,
 ) -> list[Evaluation]: ...
-def evaluate(  # type: ignore[misc, unused-ignore]
+def evaluate(
     model: _Model | list[_Model] | tuple[_Model, ...],
     corpus: CorpusLike,
     *,

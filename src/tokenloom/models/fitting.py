@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 from tokenloom.errors import InputError
 from tokenloom.models.checkpoints import Checkpoint, Role
 from tokenloom.models.evaluating import measurable, reader_of
-from tokenloom.models.passages import CONTEXT_BYTES, Passage, for_all, sample_of, size_of
+from tokenloom.models.passages import CONTEXT_BYTES, Passage, Reader, for_all, sample_of, size_of
 from tokenloom.pipeline import Corpus, Progress
 from tokenloom.tokenizer import Tokenizer
 
@@ -73,15 +72,25 @@ class Fitting:
         new = replace(self._old, name="the new model", tok=tok)
         wanted = int(min(_MOST_HELD_OUT_BYTES, minutes * _HELD_OUT_BYTES_A_MINUTE))
         passages = sample_of(corpus, _MOST_BYTES, CONTEXT_BYTES, progress).passages
-        held_out, training = _parted(passages, wanted)
+        new_ids = set(ids)
+        telling = [passage for passage in passages if not new_ids.isdisjoint(new.ids(passage))]
+        if not telling:
+            raise InputError(
+                "The text to fit on has none of the new tokens. Give the corpus that they are for."
+            )
+        held_out = _held_out(telling, wanted, [self._old, new])
+        training = _apart_from(held_out, passages)
         self._held_out = for_all(held_out, [self._old, new])
         self._length = min(SEQUENCE_TOKENS, (new.positions or 1 << 30) - len(new.opening))
         self._texts = [np.array(new.ids(passage), np.int32) for passage in training]
-        self._counts = np.bincount(np.concatenate(self._texts), minlength=tok.vocab_size)
+        self._counts = np.bincount(
+            np.concatenate([np.zeros(0, int), *self._texts]), minlength=tok.vocab_size
+        )
         self._ids = sorted(i for i in ids if self._counts[i])
         if not self._ids:
             raise InputError(
-                "The text to fit on has none of the new tokens. Give the corpus that they are for."
+                "The text to fit on has too little with the new tokens to hold some out. "
+                "Give it a megabyte or so."
             )
 
     def run(self, resized: Checkpoint) -> Fitted:
@@ -110,7 +119,8 @@ class Fitting:
         deadline = start + self._seconds - (time.monotonic() - measuring)
 
         rows = len(model.get_input_embeddings().weight)
-        trainer = RowTrainer(model, self._ids, np.pad(self._counts, (0, rows - len(self._counts))))
+        tokens = {i: self._tok.token_bytes(i) for i in self._ids}
+        trainer = RowTrainer(model, tokens, np.pad(self._counts, (0, rows - len(self._counts))))
         uses = self._train(trainer, new.opening, deadline)
         trainer.store()
         after = sum(bits_of(model, new, held_out, "after fitting", self._progress)) / size
@@ -147,23 +157,24 @@ class Fitting:
         return uses
 
 
-def _parted(passages: Sequence[Passage], wanted: int) -> tuple[list[Passage], list[Passage]]:
-    """The held-out passages, and those to train on."""
-    total = size_of(passages)
-    wanted = min(wanted, int(total * _HELD_OUT_SHARE))
-    sizes = accumulate(passage.size for passage in passages)
-    held_out = list(passages[: next(n for n, size in enumerate(sizes, 1) if size >= wanted)])
+def _held_out(passages: Sequence[Passage], wanted: int, readers: Sequence[Reader]) -> list[Passage]:
+    """At least one passage, and only such as every reader takes whole."""
+    chosen, left = [], min(wanted, size_of(passages) * _HELD_OUT_SHARE)
+    for passage in passages:
+        if all(reader.restores(passage) for reader in readers):
+            chosen.append(passage)
+            if (left := left - passage.size) <= 0:
+                break
+    # If there is none, this says which tokenizer loses text.
+    return chosen or measurable(passages, readers)
+
+
+def _apart_from(held_out: Sequence[Passage], passages: Sequence[Passage]) -> list[Passage]:
     documents, texts = {p.document for p in held_out}, {p.text for p in held_out}
     others = [passage for passage in passages if passage.text not in texts]
     apart = [passage for passage in others if passage.document not in documents]
     # A corpus of a few long documents cannot spare whole ones.
-    training = apart if size_of(apart) >= total / 2 else others
-    if not training:
-        raise InputError(
-            f"The text to fit on has {total:,} bytes, which is too little to hold some out. "
-            "Give it a megabyte or so."
-        )
-    return held_out, training
+    return apart if size_of(apart) >= size_of(others) / 2 else others
 
 
 def _batches(

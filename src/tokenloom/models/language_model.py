@@ -45,9 +45,10 @@ def load_model(checkpoint: Checkpoint, device: torch.device, dtype: str, **optio
     source = checkpoint.files.repository or checkpoint.files.folder
     if checkpoint.files.repository:
         options["revision"] = checkpoint.files.commit
+    loader: Any = transformers.AutoModelForCausalLM
     try:
         with _quietly():
-            model, report = transformers.AutoModelForCausalLM.from_pretrained(
+            model, report = loader.from_pretrained(
                 source, dtype=dtype, trust_remote_code=False, output_loading_info=True, **options
             )
     except MemoryError:

@@ -25,13 +25,23 @@ from tokenloom.models.checkpoints import (
     open_checkpoint,
     own_tokenizer,
 )
-from tokenloom.models.embedding_rows import STORED_AS, Numbers, OldRows, Origin, blocks, edits_since, row_origins
+from tokenloom.models.embedding_rows import (
+    PREDICTING,
+    READING,
+    STORED_AS,
+    Numbers,
+    OldRows,
+    Origin,
+    blocks,
+    edits_since,
+    row_origins,
+)
 from tokenloom.models.fitting import MINUTES, Fit, Fitting
 from tokenloom.models.matching import restated_roles, role_moves
-from tokenloom.models.new_rows import new_rows_of, with_new_rows
-from tokenloom.pipeline import CorpusLike, Progress, as_corpus
 from tokenloom.models.model_files import ModelFiles
+from tokenloom.models.new_rows import new_rows_of, with_new_rows
 from tokenloom.models.tensor_headers import Tensor, header_bytes
+from tokenloom.pipeline import CorpusLike, Progress, as_corpus
 from tokenloom.tokenizer import Tokenizer, require_tokenizer
 from tokenloom.tokenizer.formats.fields import Fields
 from tokenloom.tokenizer.formats.files import blaming, read_json
@@ -142,8 +152,9 @@ def resize(
         fitting = Fitting(checkpoint, own, tok, untrained, corpus, minutes, device, progress)
     by_role: dict[Role, Sequence[Origin]] = {"embedding": origins, "head": origins, "bias": origins}
     if checkpoint.config["model_type"] in _DECODERS and _has_own_head(checkpoint):
-        leaning = row_origins(tok, own, rows, checkpoint, predicts=True)
-        by_role |= {"head": leaning, "bias": leaning}
+        head = row_origins(tok, own, rows, checkpoint, PREDICTING)
+        embedding = row_origins(tok, own, rows, checkpoint, READING)
+        by_role = {"embedding": embedding, "head": head, "bias": head}
     weights = _Weights(checkpoint, resized, by_role, min(rows, own.vocab_size))
     copied = pooling_files(checkpoint.files)
     claims = _CLAIMS + POOLING_SETTINGS

@@ -1,25 +1,26 @@
 """Trains some rows of a frozen causal model.
 
 Nearly all the cost is the pass through the model, so each must count: the softmax is sampled,
-sequences are short, and steps are preconditioned.
+sequences are short, steps are preconditioned, and tokens that start or end alike learn together.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from tokenloom.errors import TokenloomError
-from tokenloom.models.language_model import torch
-
-Tensor = torch.Tensor
 
 SEQUENCE_TOKENS = 64
 _CPU_SEQUENCES, _GPU_SEQUENCES = 4, 32
 # A step's size, as a share of the spread of the old rows' numbers.
-_RATE = 0.1
+_RATE = 0.037
 _WARM_UP_STEPS = 4
+# How far a group's step moves each of its rows, against the row's own step.
+_GROUP_SHARE = 0.6
 # The softmax takes the commonest frozen rows, the batch's own, and a sample of the others.
 _COMMON_ROWS, _SAMPLED_ROWS = 1536, 512
 
@@ -34,9 +35,10 @@ def fast_dtype(device: torch.device) -> str:
 
 
 class RowTrainer:
-    """Trains the rows `ids` of `model`. `counts` has each id's uses in the text."""
+    """Trains the rows of `tokens`, given as bytes by id. `counts` has each id's uses."""
 
-    def __init__(self, model: Any, ids: Sequence[int], counts: NDArray[np.int64]) -> None:
+    def __init__(self, model: Any, tokens: Mapping[int, bytes], counts: NDArray[np.int64]) -> None:
+        ids, groups = list(tokens), _groups(list(tokens.values())).to(model.device)
         self._model, device = model, model.device
         self._embedding, self._head = model.get_input_embeddings(), model.get_output_embeddings()
         self.batch_size = _CPU_SEQUENCES if device.type == "cpu" else _GPU_SEQUENCES
@@ -51,8 +53,8 @@ class RowTrainer:
         self._chances[uses.argsort(descending=True, stable=True)[:_COMMON_ROWS]] = 1
         self._chances[self._ids] = 0
         is_tied = self._head.weight.data_ptr() == self._embedding.weight.data_ptr()
-        self.inputs = _Rows(self._embedding.weight, self._ids)
-        self.outputs = self.inputs if is_tied else _Rows(self._head.weight, self._ids)
+        self.inputs = _Rows(self._embedding.weight, self._ids, groups)
+        self.outputs = self.inputs if is_tied else _Rows(self._head.weight, self._ids, groups)
         self._random = torch.Generator().manual_seed(0)
         self._steps = 0
 
@@ -99,7 +101,9 @@ class RowTrainer:
 
     def _logits(self, hidden: Tensor, rows: Tensor, ids: Tensor) -> Tensor:
         bias, config = self._head.bias, self._model.config
-        logits = torch.nn.functional.linear(hidden, rows, bias if bias is None else bias[ids].float())
+        logits = torch.nn.functional.linear(
+            hidden, rows, bias if bias is None else bias[ids].float()
+        )
         # Granite scales its logits, and Gemma 2 caps them.
         if scaling := getattr(config, "logits_scaling", None):
             logits = logits / scaling
@@ -108,36 +112,58 @@ class RowTrainer:
         return logits
 
 
+def _groups(tokens: Sequence[bytes]) -> Tensor:
+    """For each way to group tokens, a row with each token's group. No two ways share a number.
+
+    The model predicts a token by how it starts, and goes on from how it ends.
+    """
+    numbers: dict[tuple[int, str], int] = {}
+    rows = []
+    for token in tokens:
+        text = token.decode(errors="surrogateescape")
+        first = 1 + text.startswith(" ")
+        keys = (text[:first], text[: first + 1], text[-1:], text[-2:])
+        rows.append([numbers.setdefault(key, len(numbers)) for key in enumerate(keys)])
+    return torch.tensor(rows).T
+
+
 class _Rows:
     """Rows in float32, under Adam in the eigenbasis of their gradients.
 
     A few directions dominate hidden states, and plain Adam crawls along all the others.
     """
 
-    def __init__(self, matrix: Tensor, ids: Tensor) -> None:
+    def __init__(self, matrix: Tensor, ids: Tensor, groups: Tensor) -> None:
         self.values = matrix[ids].float().requires_grad_()
         self._rate = _RATE * float(matrix[:: len(matrix) // 4096 + 1].float().std())
-        self._mean, self._square = torch.zeros_like(self.values), torch.zeros_like(self.values)
+        # Each group takes steps as if it were one more row.
+        self._groups = groups + len(ids)
+        self._mean = self.values.new_zeros(int(self._groups.max()) + 1, matrix.shape[1])
+        self._square = torch.zeros_like(self._mean)
         self._basis = torch.eye(matrix.shape[1], device=matrix.device)
         self._covariance = torch.zeros_like(self._basis)
         self._steps = self._next_turn = 0
 
-    @torch.no_grad()
     def step(self, share: float) -> None:
-        gradient, self.values.grad = self.values.grad, None
-        if gradient is None or not (norm := gradient.norm()):
+        own, self.values.grad = self.values.grad, None
+        if own is None or not own.any():
             return
-        gradient /= norm
+        gradient = torch.zeros_like(self._mean)
+        gradient[: len(own)] = own
+        for groups in self._groups:
+            gradient.index_add_(0, groups, own, alpha=_GROUP_SHARE)
+        gradient /= gradient.norm()
         self._steps += 1
         self._covariance.lerp_(gradient.T @ gradient, 0.05)
         if self._steps >= self._next_turn:
             self._turn()
-        self._mean.lerp_(gradient, 0.1)
+        self._mean.lerp_(gradient, 0.2)
         self._square.lerp_((gradient @ self._basis) ** 2, 0.01)
         # The floor keeps a row that has had next to no evidence from taking full steps.
         square = (self._square + 0.01 * self._square.mean(0)) / (1 - 0.99**self._steps)
-        update = self._mean @ self._basis / (1 - 0.9**self._steps) / (square.sqrt() + 1e-8)
-        self.values -= self._rate * share * update @ self._basis.T
+        update = self._mean @ self._basis / (1 - 0.8**self._steps) / (square.sqrt() + 1e-8)
+        moves = update[: len(own)] + _GROUP_SHARE * sum(update[groups] for groups in self._groups)
+        self.values.data -= self._rate * share * moves @ self._basis.T
 
     def _turn(self) -> None:
         # Apple's GPUs have no eigh.

@@ -100,7 +100,9 @@ def test_bits_per_byte_are_those_of_transformers(llama, corpus, tmp_path):
 
 def test_long_text_is_cut_by_bytes_and_all_of_it_counts(llama):
     words = ["ветер", " лодка", " берег", " kite", "丘丘丘丘", "丘"]
-    result = tl.evaluate(llama, tl.Corpus.from_texts(["".join(words[:4]), "丘" * 5]), context_bytes=13)
+    result = tl.evaluate(
+        llama, tl.Corpus.from_texts(["".join(words[:4]), "丘" * 5]), context_bytes=13
+    )
     assert result.bits_per_byte == pytest.approx(direct(llama, words), rel=1e-5)
     assert set(result.languages) == {"Cyrillic", "Han", "Latin"}
 
@@ -148,7 +150,9 @@ def test_text_that_a_tokenizer_loses_counts_for_no_model(llama, tmp_path):
 def test_other_models_are_refused(own, corpus, tmp_path, kind, loader, stated, message):
     model = save(tmp_path / "model", own, kind, loader)
     config = json.loads((model / "config.json").read_text())
-    (model / "config.json").write_text(json.dumps(config | ({} if stated else {"architectures": []})))
+    (model / "config.json").write_text(
+        json.dumps(config | ({} if stated else {"architectures": []}))
+    )
     with pytest.raises(tl.TokenloomError, match=message):
         tl.evaluate(model, corpus)
 

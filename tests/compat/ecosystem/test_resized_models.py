@@ -84,9 +84,11 @@ def test_each_type_keeps_its_logits(model_type, tied, edits, tmp_path):
     torch.testing.assert_close(after[:, :600], before[:, :600])
     pieces = extended.provenance["extended"]["old_pieces"]
     # A decoder's own head leans to the first pieces.
-    ratio = 1.0 if tied or model_type in KINDS else 0.5
+    ratio = 1.0 if tied or model_type in KINDS else 0.25
     shares = [ratio ** torch.arange(len(old)) for old in pieces]
-    means = torch.stack([before[:, o] @ s / s.sum() for o, s in zip(pieces, shares, strict=True)], 1)
+    means = torch.stack(
+        [before[:, o] @ s / s.sum() for o, s in zip(pieces, shares, strict=True)], 1
+    )
     torch.testing.assert_close(after[:, 600:], means, atol=1e-4, rtol=1e-4)
 
     tl.resize(tmp_path / "old", pruned, tmp_path / "pruned")

@@ -25,5 +25,5 @@ def training_findings(new: NewRows) -> Iterator[Finding]:
             f"The model needs training: after its fit it took {fitted:.3f} bits per byte, and "
             f"{original:.3f} before it was resized. Other languages of the same script are "
             "affected too.",
-            "Fit it for longer with --fit-minutes, or train the whole model.",
+            "Resize the source again with more --fit-minutes, or train the whole model.",
         )

@@ -29,7 +29,7 @@ def renumbered(
         if (new := new_ids.get(value, value)) is None:
             raise InputError(
                 f"{key} in {place} names the id {value}, whose row the new tokenizer does not "
-                "keep. Take it out of a copy of that file, or keep the token when you prune."
+                "keep. Take it out of a copy of that file, or give a tokenizer that has the token."
             )
         return new
 

@@ -52,10 +52,28 @@ class Evaluation(Score, frozen=True):
 
 
 @overload
-def evaluate(model: _Model, corpus: CorpusLike, *, max_bytes: int = ..., context_bytes: int = ..., device: str | None = ..., dtype: str | None = ..., model_revision: str | None = ..., progress: Progress | None = ...,) -> Evaluation: ...
+def evaluate(
+    model: _Model,
+    corpus: CorpusLike,
+    *,
+    max_bytes: int = ...,
+    context_bytes: int = ...,
+    device: str | None = ...,
+    dtype: str | None = ...,
+    model_revision: str | None = ...,
+    progress: Progress | None = ...,
+) -> Evaluation: ...
 @overload
 def evaluate(
-    model: list[_Model] | tuple[_Model, ...], corpus: CorpusLike, *, max_bytes: int = ..., context_bytes: int = ..., device: str | None = ..., dtype: str | None = ..., model_revision: str | None = ..., progress: Progress | None = ...,
+    model: list[_Model] | tuple[_Model, ...],
+    corpus: CorpusLike,
+    *,
+    max_bytes: int = ...,
+    context_bytes: int = ...,
+    device: str | None = ...,
+    dtype: str | None = ...,
+    model_revision: str | None = ...,
+    progress: Progress | None = ...,
 ) -> list[Evaluation]: ...
 def evaluate(
     model: _Model | list[_Model] | tuple[_Model, ...],

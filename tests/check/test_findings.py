@@ -22,7 +22,7 @@ def test_a_faultless_model_has_no_findings(model):
         "template",
         "under_trained",
     ]
-    assert len(result.passed) == 7
+    assert len(result.passed) == 8
 
 
 def test_a_loaded_tokenizer_has_only_the_models_files(model):
@@ -51,7 +51,7 @@ def test_an_extended_tokenizer_fails_until_the_model_is_resized(
     assert [error.check for error in errors] == ["fingerprint", *checks]
     assert all("tokenloom resize" in error.remedy for error in errors)
     tl.resize(model, extended, tmp_path / "resized")
-    assert found(extended, model=tmp_path / "resized") == []
+    assert found(extended, model=tmp_path / "resized") == [("warning", "new_rows")]
 
 
 def test_a_model_without_a_tokenizer_says_what_was_not_checked(model, faultless, found):

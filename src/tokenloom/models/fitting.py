@@ -22,6 +22,7 @@ _MOST_BYTES = 64_000_000
 # More passes over a small corpus would only learn it by heart.
 _MOST_PASSES = 3
 _HELD_OUT_SHARE = 0.1
+_ANCHORING_SHARE = 0.1
 # Measuring must leave most of the time to training.
 _HELD_OUT_BYTES_A_MINUTE, _MOST_HELD_OUT_BYTES = 1500, 100_000
 _log = logging.getLogger("tokenloom")
@@ -121,6 +122,8 @@ class Fitting:
         rows = len(model.get_input_embeddings().weight)
         tokens = {i: self._tok.token_bytes(i) for i in self._ids}
         trainer = RowTrainer(model, tokens, np.pad(self._counts, (0, rows - len(self._counts))))
+        anchored_by = min(deadline, time.monotonic() + self._seconds * _ANCHORING_SHARE)
+        trainer.anchor(new.opening, self._length, self._has_no_new_token, anchored_by)
         uses = self._train(trainer, new.opening, deadline)
         trainer.store()
         after = sum(bits_of(model, new, held_out, "after fitting", self._progress)) / size
@@ -138,6 +141,11 @@ class Fitting:
             for role, one in roles.items()
         }
         return Fitted(fit, fitted, {i for i in self._ids if uses[i]})
+
+    def _has_no_new_token(self, ids: list[int]) -> bool:
+        """Once their text is encoded afresh."""
+        text = self._tok.decode(ids, skip_special_tokens=True, skip_unknown=True)
+        return set(self._ids).isdisjoint(self._tok.encode(text, add_special_tokens=False))
 
     def _train(self, trainer: Any, opening: list[int], deadline: float) -> NDArray[np.int64]:
         """Until the time or the text runs out, and at least one step. Gives each id's uses."""

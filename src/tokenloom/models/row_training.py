@@ -4,7 +4,9 @@ Nearly all the cost is the pass through the model, so each must count: the softm
 sequences are short, steps are preconditioned, and tokens that start or end alike learn together.
 """
 
-from collections.abc import Mapping, Sequence
+import inspect
+import time
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,7 @@ _WARM_UP_STEPS = 4
 _GROUP_SHARE = 0.6
 # The softmax takes the commonest frozen rows, the batch's own, and a sample of the others.
 _COMMON_ROWS, _SAMPLED_ROWS = 1536, 512
+_ANCHOR_TEXTS, _ANCHORS_A_STEP, _ANCHOR_WEIGHT = 64, 1024, 4.0
 
 
 def fast_dtype(device: torch.device) -> str:
@@ -57,6 +60,41 @@ class RowTrainer:
         self.outputs = self.inputs if is_tied else _Rows(self._head.weight, self._ids, groups)
         self._random = torch.Generator().manual_seed(0)
         self._steps = 0
+        self._anchors: tuple[Tensor, Tensor] | None = None
+
+    def anchor(
+        self, opening: list[int], length: int, is_old: Callable[[list[int]], bool], deadline: float
+    ) -> None:
+        """Keep the new tokens out of the text that the model knows, which the corpus may lack.
+
+        The model writes such text itself. Its hidden states there depend on no trained row.
+        """
+        ids = torch.tensor([opening] * _ANCHOR_TEXTS, device=self._model.device)
+        states, totals, written, cache = [], [], [], None
+        # transformers is renaming this argument.
+        is_renamed = "cache" in inspect.signature(self._model.forward).parameters
+        name = "cache" if is_renamed else "past_key_values"
+        with self._head.register_forward_pre_hook(lambda _, given: states.append(given[0][:, -1])):
+            for _ in range(length):
+                result = self._model(input_ids=ids, use_cache=True, **{name: cache})
+                logits = result.logits[:, -1].float().index_fill_(1, self._ids, -torch.inf)
+                totals.append(logits.logsumexp(1))
+                sums = logits.softmax(1).cumsum(1)
+                draws = torch.rand(len(ids), 1, generator=self._random).to(ids.device)
+                ids = torch.searchsorted(sums, draws * sums[:, -1:])
+                cache = result.get("cache", result.get("past_key_values"))
+                written.append(ids)
+                if time.monotonic() >= deadline:
+                    break
+        if kept := [n for n, row in enumerate(torch.cat(written, 1).tolist()) if is_old(row)]:
+            hidden, total = (torch.stack(each, 1)[kept].flatten(0, 1) for each in (states, totals))
+            self._anchors = hidden.float(), total
+
+    def _anchor_loss(self, hidden: Tensor, totals: Tensor) -> Tensor:
+        """The nats that old tokens lose to the new ones."""
+        chosen = torch.randperm(len(hidden), generator=self._random)[:_ANCHORS_A_STEP]
+        new = self._logits(hidden[chosen], self.outputs.values, self._ids)
+        return torch.nn.functional.softplus(new.logsumexp(1) - totals[chosen]).mean()
 
     def step(self, batch: NDArray[np.int64], left: float) -> None:
         """`batch` is padded on the right with -1. The share `left` of the training remains."""
@@ -74,6 +112,8 @@ class RowTrainer:
         new = self._logits(hidden, self.outputs.values, self._ids)
         columns = torch.where(is_new, len(sample) + places, drawn.cumsum(0)[targets] - 1)
         loss = torch.nn.functional.cross_entropy(torch.cat([old, new], 1), columns)
+        if self._anchors:
+            loss = loss + _ANCHOR_WEIGHT * self._anchor_loss(*self._anchors)
         if not loss.isfinite():
             raise TokenloomError("The model's loss is not finite. Check its weights.")
         loss.backward()

@@ -95,9 +95,9 @@ class Fitting:
             )
 
     def run(self, resized: Checkpoint) -> Fitted:
-        from tokenloom.models.language_model import within_memory
+        from tokenloom.models.language_model import quietly, within_memory
 
-        with within_memory():
+        with within_memory(), quietly():
             return self._run(resized)
 
     def _run(self, resized: Checkpoint) -> Fitted:

@@ -47,7 +47,7 @@ def load_model(checkpoint: Checkpoint, device: torch.device, dtype: str, **optio
         options["revision"] = checkpoint.files.commit
     loader: Any = transformers.AutoModelForCausalLM
     try:
-        with _quietly():
+        with quietly():
             model, report = loader.from_pretrained(
                 source, dtype=dtype, trust_remote_code=False, output_loading_info=True, **options
             )
@@ -63,7 +63,7 @@ def load_model(checkpoint: Checkpoint, device: torch.device, dtype: str, **optio
         raise not_causal(checkpoint.name, f"has no weights for {missing[0]}")
     model = model.eval().requires_grad_(False).to(device)
     probes = torch.tensor([[3, 4, 5], [3, 4, 6]], device=device)
-    with torch.no_grad(), _quietly():
+    with torch.no_grad(), quietly():
         one, other = model(input_ids=probes, use_cache=False).logits[:, :2].float()
     # Rounding may differ between the rows of a batch.
     if (one - other).abs().max() > 4 * torch.finfo(model.dtype).eps * one.abs().max():
@@ -99,7 +99,7 @@ def bits_of(
         # No token sees what follows it, so padding on the right needs no mask.
         padded = [rows[n] + rows[n][-1:] * (width - len(rows[n])) for n in batch]
         ids = torch.tensor(padded, device=model.device)
-        with torch.no_grad(), _quietly():
+        with torch.no_grad(), quietly():
             logits = model(input_ids=ids[:, :-1], use_cache=False).logits
         for row, number in enumerate(batch):
             end = len(rows[number])
@@ -132,7 +132,7 @@ def within_memory() -> Iterator[None]:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """Without transformers' own bars and advice."""
     logging: Any = transformers.utils.logging
     level, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()

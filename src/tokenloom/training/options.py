@@ -8,6 +8,7 @@ from typing import Any
 
 from tokenloom.arguments import whole_number
 from tokenloom.errors import InputError
+from tokenloom.io import shown
 from tokenloom.pipeline import CorpusLike
 from tokenloom.tokenizer.spec.validation import ID_LIMIT
 
@@ -89,6 +90,12 @@ class TrainingOptions:
                 f"partial_characters is for the model bpe, not {self.model}. Leave it out."
             )
         self._check_mix()
+        if self.weights and self.label == "source":
+            # A source is known by its URL without the login or the signature.
+            weights: dict[str, float] = {}
+            for name, weight in self.weights.items():
+                weights[shown(name)] = weights.get(shown(name), 0) + weight
+            object.__setattr__(self, "weights", weights)
         if self.superwords and self.parallel is not None:
             raise InputError(
                 "parallel shares merges out among words, and cannot steer superwords. Leave out "

@@ -155,6 +155,41 @@ def test_held_out_text_is_never_trained_on():
     assert any("60 excerpts" in note for note in result.notes)
 
 
+def test_held_out_lines_are_found_wherever_the_corpus_is_cut():
+    result = tune(["\n".join(TEXTS + UNSEEN)], ["\n".join(UNSEEN)])
+    assert result.sample_bytes == pytest.approx(len("\n".join(TEXTS)), abs=4000)
+    assert any("holds some of the held-out text" in note for note in result.notes)
+
+
+def test_a_footer_that_all_documents_share_leaves_none_out():
+    footer = "\nThis page may be copied, with this line at its end."
+    corpus, held_out = ([text + footer for text in texts] for texts in (TEXTS, UNSEEN))
+    assert tune(corpus, held_out).sample_bytes == len("".join(corpus))
+
+
+@pytest.mark.parametrize("count", [1, len(UNSEEN)])
+def test_one_held_out_document_does_not_make_everything_tie(count):
+    result = tune(held_out=["\n".join(UNSEEN[:count])], vocab_size=[260, 900])
+    assert [candidate.tied for candidate in result.candidates] == [True, False]
+    assert (result.recommended.bits_per_byte.low is None) == (count == 1)
+
+
+def test_a_weight_for_text_that_the_sample_missed_is_kept_for_the_recipe(tmp_path):
+    rows = [*(("en", text) for text in TEXTS), ("el", GREEK(9, 0))]
+    web, mix = write_records(tmp_path / "web.jsonl", rows), {"by": "lang", "sample_mb": 0.03}
+    result = tune(web, weights={"en": 9, "el": 1}, **mix)
+    assert any("no text of el" in note for note in result.notes)
+    result.save(tmp_path / "tuned")
+    assert '"el" = 1' in (tmp_path / "tuned/recipe.toml").read_text()
+    with pytest.raises(tl.TokenloomError, match="names the lang 'le'"):
+        tune(web, weights={"*": 9, "le": 1}, **mix)
+
+
+def test_a_weight_never_shows_the_signature_of_its_url(web):
+    with pytest.raises(tl.TokenloomError, match=r"'http://127\.0\.0\.1/a\.jsonl', but"):
+        tune(web, weights={"http://127.0.0.1/a.jsonl?sig=secret": 1, "*": 1})
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -193,10 +228,10 @@ def test_the_recipe_trains_what_the_same_flags_would(tmp_path, monkeypatch):
         *("--model", "bpe", "--superwords", 0, "--normalization", "nfc"),
     ]
     assert "Do not publish" in commands.told("tune", *flags, "-o", "deep/tuned", cwd=tmp_path)
-    commands.run("train", *flags, "-o", "direct", cwd=tmp_path)
+    commands.run("run", *flags, "-o", "direct", "--no-report", cwd=tmp_path)
     monkeypatch.delitem(sys.modules, "tuned_steps")
     commands.run("run", "--config", tmp_path / "deep/tuned/recipe.toml", "--no-report")
-    full, direct = tl.load(tmp_path / "deep/tuned/full/tokenizer"), tl.load(tmp_path / "direct")
+    full, direct = (tl.load(tmp_path / out / "tokenizer") for out in ("deep/tuned/full", "direct"))
     assert full.spec == direct.spec
     cleaning = [tok.provenance["trained"]["corpus"]["cleaning"] for tok in (full, direct)]
     assert cleaning[0] == cleaning[1]
@@ -208,7 +243,10 @@ def test_fair_bpe_reaches_the_candidates_and_the_recipe(web, tmp_path):
     assert set(result.best.provenance["trained"]["fairness"]["languages"]) == {"en", "el"}
     result.save(tmp_path / "tuned")
     commands.run("run", "--config", tmp_path / "tuned/recipe.toml", "--no-report")
-    expected = tl.train(web, vocab_size=500, parallel=same)
+    flags = ["--vocab-size", 500, "--parallel", same, "--no-report"]
+    commands.run("run", web, *flags, "-o", tmp_path / "direct")
+    expected = tl.load(tmp_path / "direct/tokenizer")
+    assert "fairness" in expected.provenance["trained"]
     assert tl.load(tmp_path / "tuned/full/tokenizer").fingerprint == expected.fingerprint
 
 

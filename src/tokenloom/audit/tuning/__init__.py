@@ -69,9 +69,13 @@ def tune(
             notes = []
         else:
             drawn = sampling.draw(unseen, room // 4, seconds * _READING_HELD_OUT, None, None)
-            train, test = sampling.without(sample.excerpts, drawn.excerpts), drawn.excerpts
+            train = sampling.without(sample.excerpts, drawn.excerpts)
+            test = sampling.in_enough_documents(drawn.excerpts)
             notes = _held_out_notes(drawn, len(sample.excerpts) - len(train))
-        bench = Bench(source, train, test, translated, executor, Path(scratch))
+        # A name that the whole corpus lacks is a mistake, which training reports.
+        named = (name for name in space.weighted if name in sample.labels or not sample.read_all)
+        undrawn = set(named) - {each.label for each in train}
+        bench = Bench(source, train, test, translated, undrawn, executor, Path(scratch))
         search = _Search(space, bench, start, seconds, progress)
         search.run()
     candidates = choosing.ranked(search.trials, bench.sizes, width)
@@ -166,6 +170,11 @@ def _limits(sample: sampling.Sample, bench: Bench, search: _Search) -> Iterator[
         yield (
             f"There was time to read only {figures.size(sample.bytes_read)} of the corpus, and a "
             "pipe or a compressed file is read from its start. Give more seconds to draw on all."
+        )
+    if bench.undrawn:
+        yield (
+            f"The sample has no text of {', '.join(bench.undrawn)}, so only the recipe gives that "
+            "its weight. Give a larger sample."
         )
     if (count := len(bench.sizes)) < _FEW_DOCUMENTS:
         yield (

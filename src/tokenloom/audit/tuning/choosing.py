@@ -30,6 +30,8 @@ def ranked(trials: Sequence[Trial], sizes: NDArray[np.int64], width: int) -> lis
     fewest, size, candidates = trials[0].bits, int(sizes.sum()), []
     for trial in trials:
         behind, tokens = bigrams.difference(trial.bits, fewest, sizes), trial.tokens
+        # Without an interval, nothing says that a gap is chance.
+        by_chance = behind.low is not None and not behind.excludes_zero
         costs = trial.costs if len(trial.costs) > 1 else {}
         candidate = Candidate(
             name=str(trial.setting),
@@ -38,7 +40,7 @@ def ranked(trials: Sequence[Trial], sizes: NDArray[np.int64], width: int) -> lis
             bytes_per_token=size / tokens,
             bits_per_byte=bigrams.bits_per_byte(trial.bits, sizes),
             behind=behind,
-            tied=bool(not behind.excludes_zero or behind.value <= MARGIN * fewest.sum() / size),
+            tied=bool(by_chance or behind.value <= MARGIN * fewest.sum() / size),
             languages={name: cost / min(costs.values()) for name, cost in costs.items()},
             embedding_parameters=trial.tokenizer.vocab_size * width,
             tokenizer=trial.tokenizer,

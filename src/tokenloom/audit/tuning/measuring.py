@@ -49,12 +49,15 @@ class Bench:
         train: Sequence[Excerpt],
         test: Sequence[Excerpt],
         translations: Corpus | None,
+        undrawn: set[str],
         executor: Executor,
         scratch: Path,
     ) -> None:
         train, test = joined(train), joined(test)
         self._train, self._executor, self._scratch = train, executor, scratch
         self._shown = corpus.quoter().label
+        # Labels that have a weight, but no text to train on.
+        self.undrawn = [self._shown(name) for name in sorted(undrawn)]
         self._seen, self._unseen = ([each.text for each in side] for side in (train, test))
         self.train_bytes = sum(map(utf8_size, self._seen))
         self.sizes = np.array(list(map(utf8_size, self._unseen)))
@@ -106,6 +109,7 @@ class Bench:
                     )
         # The tokenizer records these names, so a source goes by its public one.
         weights = options.weights and {self._shown(k): n for k, n in options.weights.items()}
+        weights = weights and {k: n for k, n in weights.items() if k not in self.undrawn}
         return Corpus(file, text_field="text"), replace(options, by=field, weights=weights)
 
 

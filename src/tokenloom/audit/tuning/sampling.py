@@ -7,6 +7,7 @@ import heapq
 import itertools
 import random
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -34,6 +35,9 @@ _LEAST_WEIGHT = 100
 _SECTION_SHARE = 1 / 16
 _HELD_OUT_SHARE = 0.1
 _ENOUGH_DOCUMENTS = 50
+# Shorter lines recur by chance.
+_TELLING_LINE = 30
+_MOST_SHARED = 0.5
 
 
 class Excerpt(NamedTuple):
@@ -55,6 +59,8 @@ class Sample:
     # Of text, after cleaning.
     bytes_read: int
     read_all: bool
+    # Of all that was read, drawn or not.
+    labels: set[str]
 
 
 def draw(
@@ -65,8 +71,9 @@ def draw(
     # Priorities are negative, so the heap gives up the highest.
     kept: list[Excerpt] = []
     threshold, weight, bytes_read, copies = -(1 << 64), 0, 0, itertools.count()
+    met: set[str] = set()
     for batch in reading.batches():
-        labels = batch.labels or [""] * len(batch)
+        met.update(labels := batch.labels or [""] * len(batch))
         for text, language, name in zip(batch.texts, batch.origins.langs, labels, strict=True):
             chunks = [text] if batch.chunks is None else reading.in_time(batch.chunks)
             for place, part in enumerate(_excerpts(chunks)):
@@ -82,13 +89,19 @@ def draw(
                         weight -= max(utf8_size(gone.text), _LEAST_WEIGHT)
     if not kept:
         raise corpus.empty_error()
-    return Sample(kept, bytes_read, reading.read_all)
+    return Sample(kept, bytes_read, reading.read_all, met)
+
+
+def in_enough_documents(excerpts: Sequence[Excerpt]) -> list[Excerpt]:
+    """Where documents are too few to split or to resample, each excerpt counts as one."""
+    if len({each.document for each in excerpts}) >= _ENOUGH_DOCUMENTS:
+        return list(excerpts)
+    return [e._replace(document=xxh3_64_intdigest(e.text.encode())) for e in excerpts]
 
 
 def split(excerpts: Sequence[Excerpt]) -> tuple[list[Excerpt], list[Excerpt]]:
     """Those to train on, and those of a tenth of the documents."""
-    if len({each.document for each in excerpts}) < _ENOUGH_DOCUMENTS:
-        excerpts = [e._replace(document=xxh3_64_intdigest(e.text.encode())) for e in excerpts]
+    excerpts = in_enough_documents(excerpts)
     documents = sorted({each.document for each in excerpts})
     if len(documents) < 2:
         raise InputError(
@@ -102,14 +115,32 @@ def split(excerpts: Sequence[Excerpt]) -> tuple[list[Excerpt], list[Excerpt]]:
     )
 
 
-def without(excerpts: Iterable[Excerpt], held_out: Iterable[Excerpt]) -> list[Excerpt]:
-    """Those of the documents that are not also held out."""
+def without(excerpts: Iterable[Excerpt], held_out: Sequence[Excerpt]) -> list[Excerpt]:
+    """Those that are not also held out. Lines tell, since the same text may be cut elsewhere."""
     documents = {each.document for each in held_out}
-    if kept := [each for each in excerpts if each.document not in documents]:
+    lines = list(map(_lines, held_out))
+    holders = {line: number for number, own in enumerate(lines) for line in own}
+    sizes = [sum(map(len, own)) for own in lines]
+
+    def is_held(excerpt: Excerpt) -> bool:
+        own, shared = _lines(excerpt), Counter[int]()
+        for line in own & holders.keys():
+            shared[holders[line]] += len(line)
+        # A licence or a footer that both have is only a small part of either.
+        return shared.total() > sum(map(len, own)) * _MOST_SHARED or any(
+            size > sizes[number] * _MOST_SHARED for number, size in shared.items()
+        )
+
+    if kept := [e for e in excerpts if e.document not in documents and not is_held(e)]:
         return kept
     raise InputError(
         "held_out (--held-out) is the corpus's own text. Give other text, or leave it out."
     )
+
+
+def _lines(excerpt: Excerpt) -> set[str]:
+    lines = map(str.strip, excerpt.text.splitlines())
+    return {line for line in lines if len(line) >= _TELLING_LINE}
 
 
 def joined(excerpts: Iterable[Excerpt]) -> list[Excerpt]:

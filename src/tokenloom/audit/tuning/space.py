@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from tokenloom.arguments import whole_number
 from tokenloom.errors import InputError
 from tokenloom.tokenizer.spec.validation import ID_LIMIT
+from tokenloom.training.mixing import OTHERS
 from tokenloom.training.options import TrainingOptions, training_options
 from tokenloom.training.untrained import needs_unknown, untrained_spec
 
@@ -71,7 +72,8 @@ class Space:
             if not self._shapes or any(getattr(shape, name) not in tried[name] for name in lists):
                 raise fault
         # What a mix goes by, which is the same for all.
-        self.label = self.training_options(self._shapes[0]).label
+        first = self.training_options(self._shapes[0])
+        self.label, self.weighted = first.label, set(first.weights or ()) - {OTHERS}
 
     def training_options(self, setting: Setting) -> TrainingOptions:
         options = {**self._fixed, **setting.options()}

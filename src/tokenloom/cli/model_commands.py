@@ -155,7 +155,9 @@ def resize(
     else:
         print_rows(_resized_rows(done) | {"Model": out})
     if done.untrained_rows:
-        remedy = "Fit them on text that has their tokens" if fit else "Add --fit CORPUS"
+        remedy = (
+            "Fit them on text that has their tokens" if fit else "If it is causal, add --fit CORPUS"
+        )
         tell(
             f"The model needs training: it has {counted(done.untrained_rows, 'untrained row')}. "
             f"{OTHER_LANGUAGES} {remedy}, or train it yourself."

@@ -27,10 +27,24 @@ class NewRows(msgspec.Struct, frozen=True):
     untrained: list[tuple[_Id, _Id]] = []
     # After a fit, the held-out bits per byte of the source and of this model.
     bits_per_byte: tuple[_Bits, _Bits] | None = None
+    # False once it was fitted apart from the resize, when the first source was out of reach.
+    is_compared: bool = True
     format_version: int = 1
 
     def untrained_ids(self, rows: int) -> set[int]:
         return {i for start, stop in self.untrained for i in range(start, min(stop, rows))}
+
+    def with_untrained(self, ids: Iterable[int]) -> "NewRows":
+        runs = ([i for _, i in run] for _, run in groupby(enumerate(sorted(ids)), _gap))
+        return msgspec.structs.replace(self, untrained=[(run[0], run[-1] + 1) for run in runs])
+
+    def after_fit(self, source: float, fitted: float) -> "NewRows":
+        """This is the source's record. To gain on a harmed source does not undo the harm."""
+        figures = [each for each in (self.bits_per_byte, (source, fitted)) if each]
+        return NewRows(
+            bits_per_byte=max(figures, key=lambda each: each[1] / each[0]),
+            is_compared=self.is_compared and not (self.untrained and self.bits_per_byte is None),
+        )
 
 
 def new_rows_of(checkpoint: Checkpoint) -> NewRows:
@@ -45,14 +59,8 @@ def new_rows_of(checkpoint: Checkpoint) -> NewRows:
     return NewRows()
 
 
-def with_new_rows(
-    metadata: Mapping[str, str] | None,
-    untrained: Iterable[int],
-    bits_per_byte: tuple[float, float] | None,
-) -> Mapping[str, str] | None:
+def with_new_rows(metadata: Mapping[str, str] | None, record: NewRows) -> Mapping[str, str] | None:
     others = {key: value for key, value in (metadata or {}).items() if key != _KEY}
-    runs = ([i for _, i in run] for _, run in groupby(enumerate(sorted(untrained)), _gap))
-    record = NewRows([(run[0], run[-1] + 1) for run in runs], bits_per_byte)
     if record == NewRows():
         return metadata and others
     # transformers refuses metadata that names no format.

@@ -39,7 +39,7 @@ from tokenloom.models.embedding_rows import (
 from tokenloom.models.fitting import MINUTES, Fit, Fitting
 from tokenloom.models.matching import restated_roles, role_moves
 from tokenloom.models.model_files import ModelFiles
-from tokenloom.models.new_rows import new_rows_of, with_new_rows
+from tokenloom.models.new_rows import NewRows, new_rows_of, with_new_rows
 from tokenloom.models.tensor_headers import Tensor, header_bytes
 from tokenloom.pipeline import CorpusLike, Progress, as_corpus
 from tokenloom.tokenizer import Tokenizer, require_tokenizer
@@ -122,7 +122,7 @@ def resize(
     own = own_tokenizer(checkpoint)
     origins = row_origins(tok, own, rows, checkpoint)
     earlier = new_rows_of(checkpoint)
-    inherited, measured = earlier.untrained_ids(rows), earlier.bits_per_byte
+    inherited = earlier.untrained_ids(rows)
     untrained = {
         new for new, old in enumerate(origins) if not isinstance(old, int) or old in inherited
     }
@@ -165,10 +165,11 @@ def resize(
             shutil.copyfile(path, folder / name)
         for name, text in texts.items():
             (folder / name).write_text(text)
-        weights.write(folder, untrained, measured, {})
+        weights.write(folder, earlier.with_untrained(untrained), {})
         if fitting and (fitted := fitting.run(open_checkpoint(folder))).trained:
             untrained -= fitted.trained
-            weights.write(folder, untrained, (fitted.fit.original, fitted.fit.after), fitted.rows)
+            record = earlier.after_fit(fitted.fit.original, fitted.fit.after)
+            weights.write(folder, record.with_untrained(untrained), fitted.rows)
         list_files(Location(folder), checksums=True)
         written = {*os.listdir(folder), *_TOKENIZER_FILES}
     if stranger and own.spec.chat_templates and own.spec.chat_templates != tok.spec.chat_templates:
@@ -271,13 +272,12 @@ class _Weights:
     def write(
         self,
         folder: Path,
-        untrained: set[int],
-        bits_per_byte: tuple[float, float] | None,
+        record: NewRows,
         fitted: Mapping[Role, Mapping[int, Numbers]],
     ) -> None:
         by_token = {one.tensor: one for one in self.checkpoint.token_tensors}
         for name, header in self.checkpoint.headers.items():
-            metadata = with_new_rows(header.metadata, untrained, bits_per_byte)
+            metadata = with_new_rows(header.metadata, record)
             # torch may still map the file that it fitted.
             (folder / name).unlink(missing_ok=True)
             path = _weights_path(self.checkpoint, name)

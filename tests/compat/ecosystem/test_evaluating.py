@@ -218,6 +218,15 @@ def test_a_resized_model_is_fitted_later_and_training_clears_the_warning(llama, 
     assert "new_rows" in tl.check(plain, model=tmp_path / "saved").passed
 
 
+def test_a_later_fit_does_not_pass_for_a_comparison_with_the_source(llama, own, tmp_path):
+    tok, text = tl.extend(own, terms=WORDS), tl.Corpus.from_texts(russian(20))
+    tl.resize(llama, tok, plain := tmp_path / "plain")
+    tl.resize(plain, tok, later := tmp_path / "later", fit=text)
+    assert "new_rows" in [one.check for one in tl.check(later, model=later).unchecked]
+    tl.resize(llama, tok, at_once := tmp_path / "at-once", fit=text)
+    assert "new_rows" not in [one.check for one in tl.check(at_once, model=at_once).unchecked]
+
+
 @pytest.mark.parametrize(
     ("texts", "message"), [(TEXTS["en"], "none of the new tokens"), (WORDS[:1], "too little")]
 )

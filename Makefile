@@ -33,7 +33,7 @@ test-ecosystem: .venv/installed-ecosystem
 
 # Compares the accelerated tokenizers with transformers' own, in its newest and its oldest release.
 test-transformers: .venv/installed-dev build/oldest/ready
-	$(BIN)/python -m pytest tests/compat/test_same_results.py
+	$(BIN)/python -m pytest tests/compat/test_same_results.py tests/compat/test_auto_tokenizer.py
 	PYTHONPATH=$(CURDIR)/build/oldest $(BIN)/python -m pytest -k 'not calls_after or smollm2 or llama or t5 or minilm' \
 		tests/compat/test_same_results.py tests/compat/test_auto_tokenizer.py \
 		tests/compat/test_chats.py tests/formats/test_hub.py

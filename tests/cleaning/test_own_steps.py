@@ -80,7 +80,7 @@ def test_the_report_s_advice_repeats_a_step(notes, tmp_path, monkeypatch):
     result = run("report", notes.name, "-t", "tok", "--step", "advised:longer")
     (advice,) = re.findall(r"tokenloom (prune .*)", result.stdout)
     assert "--step advised:longer" in advice
-    run(*shlex.split(advice))
+    run(*shlex.split(advice.replace("TRAINING_TEXT", notes.name)))
     assert tl.load("tok-pruned").vocab_size < 700
 
 

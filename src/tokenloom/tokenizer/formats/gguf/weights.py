@@ -42,7 +42,7 @@ def write_model(spec: Spec, model: str, converter: str, out: Location) -> None:
     # Weights are too large for the usual temporary folder, which may be in memory.
     with out.writing() as file, tempfile.TemporaryDirectory(dir=out.parent.local_path) as scratch:
         draft = os.path.join(scratch, "model.gguf")
-        command = [sys.executable, "-c", _RUNNER, converter, model, "--outfile", draft]
+        command = [sys.executable, "-Bc", _RUNNER, converter, model, "--outfile", draft]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if done.returncode:
             reason = done.stderr.strip().rpartition("\n")[2].rstrip(".")

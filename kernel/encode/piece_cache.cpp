@@ -3,7 +3,7 @@
 namespace tokenloom {
 namespace {
 
-constexpr size_t kFirstSlots = 1 << 12;
+constexpr size_t kFirstSlots = 1 << 12, kFirstArenaWords = 1 << 14;
 
 }  // namespace
 
@@ -129,7 +129,15 @@ PieceCache::Slot* PieceCache::free_slot(const Key& key, u32 hash) const {
 }
 
 void PieceCache::make_room(size_t arena_words) {
-  if (arena_words && !arena_.data()) arena_ = Pages(arena_size_ * sizeof(u32));
+  // Untouched pages count towards a limit on memory, so a few short texts do not map them all.
+  if (arena_used_ + arena_words > arena_mapped_ && arena_mapped_ < arena_size_) {
+    const bool is_first = arena_used_ + arena_words <= kFirstArenaWords;
+    const size_t words = is_first ? std::min(kFirstArenaWords, arena_size_) : arena_size_;
+    Pages larger(words * sizeof(u32));
+    std::copy_n(arena(), arena_used_, reinterpret_cast<u32*>(larger.data()));
+    arena_ = std::move(larger);
+    arena_mapped_ = words;
+  }
   const bool crowded = entries_ * 2 >= slot_count();
   if (!crowded && arena_used_ + arena_words <= arena_size_) return;
   const size_t slots = std::min(most_slots_, slot_count() * (slot_count() < (1 << 18) ? 4 : 2));

@@ -119,7 +119,7 @@ class PieceCache {
   Slot* slots_ = nullptr;
   // Picks an even slot.
   u32 mask_ = 0;
-  size_t entries_ = 0, arena_used_ = 0;
+  size_t entries_ = 0, arena_used_ = 0, arena_mapped_ = 0;
   u32 swaps_ = 0;
 };
 

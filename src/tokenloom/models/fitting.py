@@ -123,7 +123,8 @@ class Fitting:
         tokens = {i: self._tok.token_bytes(i) for i in self._ids}
         trainer = RowTrainer(model, tokens, np.pad(self._counts, (0, rows - len(self._counts))))
         anchored_by = min(deadline, time.monotonic() + self._seconds * _ANCHORING_SHARE)
-        trainer.anchor(new.opening, self._length, self._has_no_new_token, anchored_by)
+        most = int(self._counts.sum())
+        trainer.anchor(new.opening, self._length, self._has_no_new_token, most, anchored_by)
         uses = self._train(trainer, new.opening, deadline)
         trainer.store()
         after = sum(bits_of(model, new, held_out, "after fitting", self._progress)) / size

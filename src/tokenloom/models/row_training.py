@@ -26,6 +26,8 @@ _GROUP_SHARE = 0.6
 # The softmax takes the commonest frozen rows, the batch's own, and a sample of the others.
 _COMMON_ROWS, _SAMPLED_ROWS = 1536, 512
 _ANCHOR_TEXTS, _ANCHORS_A_STEP, _ANCHOR_WEIGHT = 64, 1024, 4.0
+# Anchors take at most so many numbers, and this much of their own spread as noise.
+_MOST_ANCHOR_NUMBERS, _ANCHOR_NOISE = 1 << 26, 0.5
 
 
 def fast_dtype(device: torch.device) -> str:
@@ -63,12 +65,32 @@ class RowTrainer:
         self._anchors: tuple[Tensor, Tensor] | None = None
 
     def anchor(
-        self, opening: list[int], length: int, is_old: Callable[[list[int]], bool], deadline: float
+        self,
+        opening: list[int],
+        length: int,
+        is_old: Callable[[list[int]], bool],
+        most: int,
+        deadline: float,
     ) -> None:
         """Keep the new tokens out of the text that the model knows, which the corpus may lack.
 
-        The model writes such text itself. Its hidden states there depend on no trained row.
+        The model writes such text itself. Its hidden states there depend on no trained row. A longer
+        training learns more of them by heart, so it writes about `most`, or until the deadline.
         """
+        most = min(most, _MOST_ANCHOR_NUMBERS // self._head.weight.shape[1])
+        found = []
+        for _ in range(0, max(most, 1), _ANCHOR_TEXTS * length):
+            found.append(self._written_states(opening, length, is_old, deadline))
+            if time.monotonic() >= deadline:
+                break
+        hidden, totals = map(torch.cat, zip(*found, strict=True))
+        if len(hidden):
+            self._anchors = hidden.float(), totals
+
+    def _written_states(
+        self, opening: list[int], length: int, is_old: Callable[[list[int]], bool], deadline: float
+    ) -> tuple[Tensor, Tensor]:
+        """Each with the log of the sum of its old tokens' odds."""
         ids = torch.tensor([opening] * _ANCHOR_TEXTS, device=self._model.device)
         states, totals, written, cache = [], [], [], None
         # transformers is renaming this argument.
@@ -86,14 +108,17 @@ class RowTrainer:
                 written.append(ids)
                 if time.monotonic() >= deadline:
                     break
-        if kept := [n for n, row in enumerate(torch.cat(written, 1).tolist()) if is_old(row)]:
-            hidden, total = (torch.stack(each, 1)[kept].flatten(0, 1) for each in (states, totals))
-            self._anchors = hidden.float(), total
+        kept = [n for n, row in enumerate(torch.cat(written, 1).tolist()) if is_old(row)]
+        hidden, total = (torch.stack(each, 1)[kept].flatten(0, 1) for each in (states, totals))
+        return hidden, total
 
     def _anchor_loss(self, hidden: Tensor, totals: Tensor) -> Tensor:
-        """The nats that old tokens lose to the new ones."""
-        chosen = torch.randperm(len(hidden), generator=self._random)[:_ANCHORS_A_STEP]
-        new = self._logits(hidden[chosen], self.outputs.values, self._ids)
+        """The nats that old tokens lose to the new ones, near the anchors and not only at them."""
+        chosen, one, other = torch.randint(
+            len(hidden), (3, _ANCHORS_A_STEP), generator=self._random
+        )
+        near = hidden[chosen] + _ANCHOR_NOISE * (hidden[one] - hidden[other]) / 2**0.5
+        new = self._logits(near, self.outputs.values, self._ids)
         return torch.nn.functional.softplus(new.logsumexp(1) - totals[chosen]).mean()
 
     def step(self, batch: NDArray[np.int64], left: float) -> None:

@@ -74,8 +74,8 @@ class RowTrainer:
     ) -> None:
         """Keep the new tokens out of the text that the model knows, which the corpus may lack.
 
-        The model writes such text itself. Its hidden states there depend on no trained row. A longer
-        training learns more of them by heart, so it writes about `most`, or until the deadline.
+        The model writes such text itself. Its hidden states there depend on no trained row.
+        A long fit would learn a few by heart, so it makes about `most`, or as many as time allows.
         """
         most = min(most, _MOST_ANCHOR_NUMBERS // self._head.weight.shape[1])
         found = []

@@ -295,7 +295,8 @@ def test_latest_outlasts_a_promotion_in_old_and_new_workers(toks, tmp_path):
 
 def test_small_requests_are_answered_while_a_huge_one_runs(location):
     with serving("m=main@prod", f"--registry={location}") as server, ThreadPoolExecutor() as pool:
-        huge = pool.submit(server.post, "/v1/chunk", text=f"{TEXT}. " * 50_000, max_tokens=80)
+        sizes = {"max_tokens": 400, "overlap": 200}
+        huge = pool.submit(server.post, "/v1/chunk", text=f"{TEXT}. " * 120_000, **sizes)
         answered = 0
         while not huge.done():
             assert server.post("/v1/count", text=TEXT * (1, 1000)[answered % 2]).status_code == 200

@@ -28,9 +28,12 @@ NB_MODULE(_kernel, module) {
   tokenloom::bind_chunking(module);
   tokenloom::bind_cleaning(module);
   tokenloom::bind_decoding(module);
+  tokenloom::bind_decontaminating(module);
   tokenloom::bind_encoding(module);
+  tokenloom::bind_finding(module);
   tokenloom::bind_measuring(module);
   tokenloom::bind_profiling(module);
+  tokenloom::bind_quality(module);
   tokenloom::bind_reading(module);
   tokenloom::bind_redacting(module);
   tokenloom::bind_training(module);

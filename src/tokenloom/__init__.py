@@ -17,13 +17,16 @@ if TYPE_CHECKING:
     from tokenloom.chunking.truncating import truncate
     from tokenloom.datasets import Dataset, build, open_dataset
     from tokenloom.datasets.counting import count
+    from tokenloom.datasets.finding import find
     from tokenloom.datasets.loading.batching import batches
+    from tokenloom.datasets.removing import remove
     from tokenloom.datasets.verifying import verify
     from tokenloom.job import run
     from tokenloom.models.evaluating import evaluate
     from tokenloom.models.resizing import resize
     from tokenloom.models.text_encoder import Encoder
     from tokenloom.pipeline import Corpus
+    from tokenloom.pipeline.cleaning import clean
     from tokenloom.registry.loading import load
     from tokenloom.registry.registry import Registry
     from tokenloom.tokenizer import Tokenizer
@@ -45,6 +48,7 @@ __all__ = [
     "build",
     "check",
     "chunk",
+    "clean",
     "compare_sizes",
     "convert",
     "count",
@@ -53,11 +57,13 @@ __all__ = [
     "encode_chat",
     "evaluate",
     "extend",
+    "find",
     "load",
     "open_dataset",
     "parse_reply",
     "profile",
     "prune",
+    "remove",
     "rename",
     "report",
     "resize",
@@ -79,6 +85,7 @@ _HOMES = {
     "build": "datasets",
     "check": "checking",
     "chunk": "chunking",
+    "clean": "pipeline.cleaning",
     "compare_sizes": "training",
     "convert": "tokenizer.converting",
     "count": "datasets.counting",
@@ -90,10 +97,12 @@ _HOMES = {
     "parse_reply": "chat",
     "evaluate": "models.evaluating",
     "extend": "training.editing",
+    "find": "datasets.finding",
     "load": "registry.loading",
     "open_dataset": "datasets",
     "profile": "audit.profiling",
     "prune": "training.editing",
+    "remove": "datasets.removing",
     "rename": "training.editing",
     "report": "audit.report",
     "resize": "models.resizing",

@@ -1,0 +1,7 @@
+#include "python/bridge.h"
+
+namespace tokenloom {
+
+void bind_decontaminating(nb::module_&) {}
+
+}  // namespace tokenloom

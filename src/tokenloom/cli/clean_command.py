@@ -1,0 +1,5 @@
+"""The clean command."""
+
+
+def clean() -> None:
+    raise NotImplementedError

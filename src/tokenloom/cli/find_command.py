@@ -1,0 +1,5 @@
+"""The find command."""
+
+
+def find() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""The remove command."""
+
+
+def remove() -> None:
+    raise NotImplementedError

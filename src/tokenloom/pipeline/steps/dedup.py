@@ -7,7 +7,7 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import xxhash
 
@@ -18,17 +18,9 @@ from tokenloom.pipeline.documents import Batch
 from tokenloom.pipeline.log import Log
 from tokenloom.pipeline.readers import mixed
 from tokenloom.pipeline.step import Step, option, spooled
-
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
+from tokenloom.pipeline.words import word_characters
 
 _SIMILARITY = 0.8
-# Written without spaces, so that each character has to stand for a word.
-_UNSPACED_SCRIPTS = (
-    *("Han", "Hiragana", "Katakana", "Bopomofo", "Yi", "Thai", "Lao", "Khmer", "Myanmar"),
-    *("TaiLe", "NewTaiLue", "TaiTham", "TaiViet", "Javanese", "Balinese"),
-)
 # The least chance that a pair right at the threshold shares a band, and so is compared.
 _CHANCE_OF_MEETING = 0.97
 
@@ -94,7 +86,7 @@ class Deduplicate(Step):
     def _sketcher(self) -> _kernel.Sketcher | None:
         if self.dedup != "near":
             return None
-        return _kernel.Sketcher(_characters(), _band_bins(self.similarity))
+        return _kernel.Sketcher(word_characters(), _band_bins(self.similarity))
 
 
 def _signatures(
@@ -115,26 +107,3 @@ def _band_bins(similarity: float) -> int:
         for bins in range(1, _kernel.MINHASH_BINS // bands + 1)
         if 1 - (1 - similarity**bins) ** bands >= _CHANCE_OF_MEETING
     )
-
-
-@functools.cache
-def _characters() -> NDArray[np.uint32]:
-    """Each code point's entry, as kernel/clean/sketcher.h describes it."""
-    import numpy as np
-
-    from tokenloom.unicode import CODE_POINTS, lowercase, members
-
-    entries = np.arange(CODE_POINTS, dtype=np.uint32)
-    lower = lowercase()
-    entries[list(lower)] = [ord(text[0]) for text in lower.values()]
-    # Capital sigma has two lower cases.
-    entries[ord("ς")] = ord("σ")
-    for multiplier in (0x9E3779B1, 0x85EBCA6B):
-        entries *= np.uint32(multiplier)
-        entries ^= entries >> 15
-    letters = members("L") | members("M") | members("N")
-    unspaced = functools.reduce(np.logical_or, map(members, _UNSPACED_SCRIPTS))
-    entries <<= 2
-    entries[letters | members("S")] |= 1
-    entries[letters & ~unspaced] |= 2
-    return entries

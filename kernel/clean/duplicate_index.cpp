@@ -10,6 +10,10 @@ constexpr u32 kMostPerBand = 4;
 // Beyond this, a table would have more slots than a key can name.
 constexpr size_t kMostKept = size_t{1} << 31;
 
+constexpr u32 kDigests = 1 << kBands;
+
+u32 bands_of(const MinHash* minhash) { return minhash && minhash->bands[0] ? kBands : 0; }
+
 }  // namespace
 
 void KeyTable::add(u32 key, u32 value) {
@@ -43,39 +47,58 @@ bool DuplicateIndex::similar(const Sketch& a, const Sketch& b) const {
   return differing <= most_differing_bins_;
 }
 
+u32 DuplicateIndex::copy_of(const Digest& digest) const {
+  u32 copy = kNone;
+  by_digest_.each(digest[0], [&](u32 other) {
+    if (kept_[other].digest == digest) copy = other;
+  });
+  return copy;
+}
+
 std::optional<DuplicateIndex::Repeat> DuplicateIndex::judge(const Digest& digest,
                                                             const MinHash* minhash) {
   const u64 number = judged_++;
-  const u32 bands = minhash && minhash->bands[0] ? kBands : 0;
+  const u32 bands = bands_of(minhash);
   for (u32 band = 0; band < bands; ++band) by_band_[band].prefetch(minhash->bands[band]);
 
-  u32 earliest = kNone;
-  by_digest_.each(digest[0], [&](u32 other) {
-    if (kept_[other].digest == digest) earliest = other;
-  });
+  u32 earliest = copy_of(digest), tables = kDigests;
   if (earliest != kNone) return Repeat{kept_[earliest].number, true};
 
-  std::array<u32, kBands> filed{};
   for (u32 band = 0; band < bands; ++band) {
+    u32 filed = 0;
     by_band_[band].each(minhash->bands[band], [&](u32 other) {
-      ++filed[band];
+      ++filed;
       if (other < earliest && similar(sketches_[other], minhash->sketch)) earliest = other;
     });
+    tables |= u32{filed < kMostPerBand} << band;
   }
   if (earliest != kNone) return Repeat{kept_[earliest].number, false};
+  keep(digest, minhash, number, tables);
+  return std::nullopt;
+}
 
+void DuplicateIndex::admit(const Digest& digest, const MinHash* minhash, u32 tables) {
+  u32 open = copy_of(digest) == kNone ? kDigests : 0;
+  for (u32 band = 0; band < bands_of(minhash); ++band) {
+    u32 filed = 0;
+    by_band_[band].each(minhash->bands[band], [&](u32) { ++filed; });
+    open |= u32{filed < kMostPerBand} << band;
+  }
+  keep(digest, minhash, judged_++, tables & open);
+}
+
+void DuplicateIndex::keep(const Digest& digest, const MinHash* minhash, u64 number, u32 tables) {
   if (kept_.size() == kMostKept) {
     throw InputError(
-        "Duplicates can be sought among 2,147,483,648 distinct documents at most. "
-        "Divide the corpus, for example by language.");
+        "Duplicates can be sought among 2,147,483,648 distinct documents at most in one reading. "
+        "Save the corpus to files, or divide it, for example by language.");
   }
-  by_digest_.add(digest[0], kept_.size());
-  for (u32 band = 0; band < bands; ++band) {
-    if (filed[band] < kMostPerBand) by_band_[band].add(minhash->bands[band], kept_.size());
+  if (tables & kDigests) by_digest_.add(digest[0], kept_.size());
+  for (u32 band = 0; band < kBands; ++band) {
+    if (tables >> band & 1) by_band_[band].add(minhash->bands[band], kept_.size());
   }
   if (minhash) sketches_.push(minhash->sketch);
   kept_.push({digest, number});
-  return std::nullopt;
 }
 
 }  // namespace tokenloom

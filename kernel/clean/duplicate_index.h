@@ -51,6 +51,17 @@ class DuplicateIndex {
   // Keeps the document unless it repeats a kept one. Without `minhash`, only exact copies count.
   std::optional<Repeat> judge(const Digest& digest, const MinHash* minhash);
 
+  // Keeps the document unjudged, in the tables whose bits are set: the bands', then the digests'.
+  void admit(const Digest& digest, const MinHash* minhash, u32 tables);
+
+  // Visits the number of each document that a table has under `key`.
+  template <class Visit>
+  void filed(u32 table, u32 key, Visit visit) const {
+    (table < kBands ? by_band_[table] : by_digest_).each(key, [&](u32 kept) {
+      visit(kept_[kept].number);
+    });
+  }
+
  private:
   struct Kept {
     Digest digest;
@@ -58,6 +69,8 @@ class DuplicateIndex {
   };
 
   bool similar(const Sketch& a, const Sketch& b) const;
+  u32 copy_of(const Digest& digest) const;
+  void keep(const Digest& digest, const MinHash* minhash, u64 number, u32 tables);
 
   u32 most_differing_bins_;
   u64 judged_ = 0;

@@ -228,6 +228,10 @@ class DuplicateIndex:
     def judge(
         self, signatures: NDArray[np.uint8], /
     ) -> tuple[NDArray[np.int64], NDArray[np.bool_]]: ...
+    def admit(self, signatures: NDArray[np.uint8], tables: NDArray[np.uint32], /) -> None: ...
+    def filed(
+        self, tables: NDArray[np.uint32], keys: NDArray[np.uint32], /
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64]]: ...
 
 class ClueScanner:
     def __init__(

@@ -11,7 +11,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import chain, islice, pairwise, starmap
 from typing import IO, Any, Generic, TypeVar
 
 from tokenloom.errors import TokenloomError
@@ -23,13 +23,33 @@ _USUAL_ROW_BYTES = 512
 _MOST_IN_MEMORY = 40_000
 
 
+class Spool:
+    """Bytes that can only be added. Any number of threads and forks may read them at once."""
+
+    def __init__(self) -> None:
+        self._file: IO[bytes] | None = None
+        self.size = 0
+
+    def add(self, data: bytes | memoryview) -> None:
+        with _reporting(OSError):
+            if self._file is None:
+                self._file = tempfile.TemporaryFile()  # noqa: SIM115
+                weakref.finalize(self, self._file.close)
+            self.size += self._file.write(data)
+            self._file.flush()
+
+    def read(self, start: int, end: int) -> bytes:
+        # pread leaves the file's position alone, which forks share.
+        return os.pread(self._file.fileno(), end - start, start) if self._file else b""
+
+
 class SpooledList(Generic[_Row]):
     """Rows can only be added. Any number of threads and forks may read them at once."""
 
     def __init__(self, rows: Iterable[_Row] = ()) -> None:
-        self._file: IO[bytes] | None = None
-        # Where each pickled chunk of rows ends in the file.
-        self._ends: list[int] = []
+        self._spool = Spool()
+        # Where each pickled chunk of rows starts and ends in the spool.
+        self._bounds = [0]
         self._latest: list[_Row] = []
         self._length = self._latest_bytes = 0
         self.extend(rows)
@@ -64,21 +84,11 @@ class SpooledList(Generic[_Row]):
             self._store(chunk)
 
     def _store(self, chunk: bytes) -> None:
-        with _reporting(OSError):
-            if self._file is None:
-                self._file = tempfile.TemporaryFile()  # noqa: SIM115
-                weakref.finalize(self, self._file.close)
-            self._file.write(chunk)
-            self._file.flush()
-        self._ends.append(self._file.tell())
+        self._spool.add(chunk)
+        self._bounds.append(self._spool.size)
 
     def _chunks(self) -> Iterator[bytes]:
-        start = 0
-        for end in self._ends:
-            assert self._file
-            # pread leaves the file's position alone, which forks share.
-            yield os.pread(self._file.fileno(), end - start, start)
-            start = end
+        return starmap(self._spool.read, pairwise(self._bounds))
 
 
 class SpooledDict(Generic[_Value]):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import msgspec
-from xxhash import xxh3_64
+from xxhash import xxh3_64, xxh3_128_digest
 
 from tokenloom.io import Location
 from tokenloom.io.spooling import SpooledList
@@ -45,7 +45,7 @@ class Checkpoints(Generic[_Result]):
     def exist(self) -> bool:
         return any(name.startswith(SECTION_PREFIX) for name in self.folder.names())
 
-    def save(self, section: Section, repeats: list[Repeats], done: SectionResult[_Result]) -> None:
+    def save(self, section: Section, repeats: bytes, done: SectionResult[_Result]) -> None:
         name, digest = self._name(section, repeats), xxh3_64()
         # One section may be a huge file, so its logs are never all in memory.
         with (self.folder / f"{name}.log").writing() as file:
@@ -55,7 +55,7 @@ class Checkpoints(Generic[_Result]):
         rest = done.value, digest.digest(), done.lines_before, done.last_line
         (self.folder / f"{name}.done").write_checked(msgspec.msgpack.encode(rest))
 
-    def load(self, section: Section, repeats: list[Repeats]) -> SectionResult[_Result] | None:
+    def load(self, section: Section, repeats: bytes) -> SectionResult[_Result] | None:
         name, digest, logs = self._name(section, repeats), xxh3_64(), SpooledList[Log]()
         stored: Any = tuple
         with suppress(FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
@@ -71,9 +71,14 @@ class Checkpoints(Generic[_Result]):
                 return SectionResult(value, logs, *lines)
         return None
 
-    def _name(self, section: Section, repeats: list[Repeats]) -> str:
+    def _name(self, section: Section, repeats: bytes) -> str:
         stamp = ascii((section.files, section.span))
         return task_name(SECTION_PREFIX.rstrip("-"), self.job, stamp, repeats)
+
+
+def with_repeats(stamp: bytes, repeats: Repeats) -> bytes:
+    """What stands for a section's duplicates, after one more batch's."""
+    return xxh3_128_digest(stamp + msgspec.msgpack.encode(repeats))
 
 
 def task_name(kind: str, *inputs: object) -> str:

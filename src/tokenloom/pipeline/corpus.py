@@ -7,8 +7,9 @@ import logging
 import os
 import tempfile
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from dataclasses import asdict, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
@@ -18,8 +19,8 @@ from tokenloom.io import shown
 from tokenloom.io.naming import PublicNames
 from tokenloom.io.spooling import SpooledList
 from tokenloom.pipeline.documents import TEXTS_IN_MEMORY, Batch, Document, without_surrogates
-from tokenloom.pipeline.duplicates import Duplicates, without_repeats
-from tokenloom.pipeline.executor import Progress
+from tokenloom.pipeline.duplicates import Duplicates, Earlier, without_repeats
+from tokenloom.pipeline.executor import Executor, Progress
 from tokenloom.pipeline.log import CleaningCounts, CleaningLog, Input, Log, Skips, contents_record
 from tokenloom.pipeline.readers.formats import chosen_format
 from tokenloom.pipeline.readers.options import Options
@@ -31,7 +32,10 @@ from tokenloom.pipeline.step import Step, apply_steps
 from tokenloom.pipeline.steps import steps_for
 from tokenloom.pipeline.steps.custom import CustomSteps
 from tokenloom.pipeline.steps.dedup import Deduplicate
+from tokenloom.pipeline.steps.dedup_lines import DeduplicateLines
 from tokenloom.pipeline.steps.redact import Redact
+from tokenloom.pipeline.surveys import Survey
+from tokenloom.tokenizer.engine.settings import thread_count
 
 if TYPE_CHECKING:
     from tokenloom.pipeline.redaction.quoting import Quoter
@@ -90,6 +94,7 @@ class Corpus:
         self.listing = Listing.of(_names(sources))
         self._texts: Iterable[str] | None = None
         self._is_snapshot = False
+        self.earlier: Earlier | None = None
         # In a snapshot, it changes with the code of the user's steps.
         self.steps_key: str | None = None
         self._sharing_options: list[Corpus] = []
@@ -180,23 +185,62 @@ class Corpus:
         mixed: bool = False,
         stage: str = "reading",
         progress: Progress | None = None,
+        steady: bool = False,
     ) -> Generator[Batch]:
-        """One pass, in the caller's thread and at its pace. A job uses `run_sink` instead."""
-        request = self.begin_pass(label=label, mixed=mixed, fields=fields)
-        duplicates = (dedup := self.step(Deduplicate)) and Duplicates(dedup.similarity)
-        done = 0
-        for section in self.sections(request, cut=False):
-            with closing(iter(reader := SectionReader(section, request, self.skipped))) as batches:
-                for raw in batches:
-                    batch, log = apply_steps(self.steps, raw)
-                    if batch and duplicates:
-                        batch = without_repeats(batch, duplicates.repeats_in(batch), log)
-                    yield from [batch] if batch else []
-                    self.add_log(log)
-                    if progress:
-                        progress(stage, done + reader.bytes_read, self.size)
-            done += reader.bytes_read
+        """One pass, in the caller's thread and at its pace. A job uses `run_sink` instead.
+
+        A `steady` one never pauses to survey the duplicates, and lets their index grow instead.
+        """
+        with self.open_to_surveys() as corpus:
+            request = corpus.begin_pass(label=label, mixed=mixed, fields=fields)
+            survey = corpus.survey(request, Executor(thread_count(None)), progress, cut=False)
+            steps = corpus.surveyed_steps(survey)
+            duplicates = corpus.duplicates(None if steady else survey, steps)
+            done = 0
+            for section in survey.sections():
+                reader = SectionReader(section, request, self.skipped)
+                with closing(iter(reader)) as batches:
+                    for raw in batches:
+                        batch, log = apply_steps(steps, raw)
+                        if batch and duplicates:
+                            batch = without_repeats(batch, duplicates.repeats_in(batch), log)
+                        yield from [batch] if batch else []
+                        self.add_log(log)
+                        if progress:
+                            progress(stage, done + reader.bytes_read, self.size)
+                done += reader.bytes_read
         self.end_pass()
+
+    def open_to_surveys(self) -> AbstractContextManager[Corpus]:
+        """A view that can be read twice, if its steps need that."""
+        if self.earlier or self.step(DeduplicateLines):
+            return self.replayable(tempfile.gettempdir())
+        return nullcontext(self)
+
+    def survey(
+        self, request: Request, executor: Executor, progress: Progress | None, *, cut: bool
+    ) -> Survey:
+        # A file is cut by the size that it has now, in every pass.
+        view = copy.copy(self)
+        if cut and not self._is_snapshot:
+            view.listing = self.listing.refreshed()
+        sections = partial(view.sections, request, cut=cut)
+        return Survey(sections, request, self.is_files, executor, progress, self.size)
+
+    def surveyed_steps(self, survey: Survey) -> tuple[Step, ...]:
+        key, steps = self._state.surveyed
+        if key is None or key != self.resume_key:
+            self._state.surveyed = _, steps = self.resume_key, survey.knowing_lines(self.steps)
+        return steps
+
+    def duplicates(self, survey: Survey | None, steps: tuple[Step, ...]) -> Duplicates | None:
+        if not (dedup := self.step(Deduplicate)):
+            return None
+        can_repeat = self.is_files or isinstance(self._texts, Collection)
+        # A user's step may remember what it has seen, or cost too much to run twice.
+        if not survey or not can_repeat or self.step(CustomSteps):
+            return Duplicates(dedup)
+        return Duplicates(dedup, lambda: survey.verdicts(steps, None)[0])
 
     def begin_pass(self, *, label: str | None, mixed: bool, fields: bool = False) -> Request:
         """Checks that the corpus can be read in this way, and forgets the last pass."""
@@ -223,9 +267,8 @@ class Corpus:
     def sections(self, request: Request, *, cut: bool) -> Iterator[Section]:
         if self._texts is not None:
             return iter([Section(texts=self._texts)])
-        # A file is cut by the size that it has now.
-        listing = self.listing.refreshed() if cut and not self._is_snapshot else self.listing
-        return plan_sections(listing.files(), request, cut=cut)
+        sections = plan_sections(self.listing.files(), request, cut=cut)
+        return (replace(section, number=number) for number, section in enumerate(sections))
 
     def add_log(self, log: Log) -> None:
         for skip in log.skipped:
@@ -319,6 +362,12 @@ class Corpus:
         view.listing = self.listing.without(out)
         return view
 
+    def following(self, earlier: Earlier) -> Corpus:
+        """A view in which a job's `dedup` drops what repeats these documents too."""
+        view = copy.copy(self)
+        view.earlier = earlier
+        return view
+
     def snapshot(self) -> Corpus:
         """A view of the files as they are now, for a job that must notice when one changes."""
         view = copy.copy(self)
@@ -360,6 +409,8 @@ class _State:
         self.is_spent = False
         # How many skips the user has been warned of.
         self.reported = 0
+        # A snapshot's key, and its steps with what they learned of it.
+        self.surveyed: tuple[str | None, tuple[Step, ...]] = None, ()
         self.clear(redacting=False)
 
     def clear(self, *, redacting: bool) -> None:

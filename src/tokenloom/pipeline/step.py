@@ -50,6 +50,11 @@ class Step(ABC):
         fields = dataclasses.fields(self)
         return {f.name: value for f in fields if (value := getattr(self, f.name)) != f.default}
 
+    @property
+    def learned(self) -> str:
+        """Stands for what it has learned of the whole corpus, on which its results depend."""
+        return ""
+
     def set_options(self, **options: Any) -> None:
         """For `__post_init__`, so that options which mean the same are stored the same."""
         vars(self).update(options)

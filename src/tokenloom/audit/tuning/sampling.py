@@ -182,7 +182,7 @@ class _Reading:
     def batches(self) -> Iterator[Batch]:
         corpus = self._corpus
         request = corpus.begin_pass(label=self._label, mixed=False)
-        duplicates = (dedup := corpus.step(Deduplicate)) and Duplicates(dedup.similarity)
+        duplicates = (dedup := corpus.step(Deduplicate)) and Duplicates(dedup)
         # What is left out is listed by its line, which is unknown in the middle of a file.
         lists_lines = corpus.options.skip_bad or any(step.drops for step in corpus.steps)
         sections = list(corpus.sections(request, cut=not lists_lines))

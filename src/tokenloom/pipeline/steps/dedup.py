@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Literal
@@ -21,6 +21,7 @@ from tokenloom.pipeline.step import Step, option, spooled
 from tokenloom.pipeline.words import word_characters
 
 _SIMILARITY = 0.8
+_DIGEST_BYTES = 16
 # The least chance that a pair right at the threshold shares a band, and so is compared.
 _CHANCE_OF_MEETING = 0.97
 
@@ -53,6 +54,10 @@ class Deduplicate(Step):
     def recorded(self) -> dict[str, Any]:
         threshold = {"similarity": self.similarity} if self.dedup == "near" else {}
         return super().recorded() | threshold
+
+    @property
+    def signature_bytes(self) -> int:
+        return _DIGEST_BYTES + _kernel.MINHASH_BYTES * (self.dedup == "near")
 
     def apply(self, batch: Batch, log: Log) -> Batch:
         contents: Iterable[bytes] = map(str.encode, batch.texts)
@@ -89,13 +94,33 @@ class Deduplicate(Step):
         return _kernel.Sketcher(word_characters(), _band_bins(self.similarity))
 
 
+@dataclass(frozen=True)
+class DeduplicateAsStored(Deduplicate):
+    """Signs what a text would be decoded to, to compare it with texts that were."""
+
+    as_stored: Callable[[list[str]], list[str]] = list
+
+    def apply(self, batch: Batch, log: Log) -> Batch:
+        stored = super().apply(replace(batch, texts=self.as_stored(batch.texts)), log)
+        return replace(batch, signatures=stored.signatures)
+
+    def apply_long(self, batch: Batch, chunks: Iterator[str], log: Log) -> Batch:
+        batch = batch.whole()
+        return replace(self.apply(batch, log), texts=[""], chunks=iter(batch.texts))
+
+
 def _signatures(
     digests: list[bytes], sketcher: _kernel.Sketcher | None, wordings: Iterable[str]
 ) -> list[bytes]:
     if sketcher is None or not digests:
         return digests
+    import numpy as np
+
     minhashes = sketcher.sketch(tuple(wordings), False).reshape(-1, _kernel.MINHASH_BYTES)
-    return [digest + row.tobytes() for digest, row in zip(digests, minhashes, strict=True)]
+    first = np.frombuffer(b"".join(digests), np.uint8).reshape(-1, _DIGEST_BYTES)
+    rows = np.hstack([first, minhashes])
+    signatures: list[bytes] = rows.view(f"V{rows.shape[1]}").ravel().tolist()
+    return signatures
 
 
 @functools.cache

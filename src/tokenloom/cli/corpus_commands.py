@@ -39,6 +39,7 @@ _ROWS = {
     "validation_tokens": ("Validation tokens", "{:,}"),
     "dropped": ("Dropped", "{}"),
     "redacted": ("Redacted", "{}"),
+    "removed_lines": ("Lines removed", "{:,}"),
     "vocab_size": ("Vocabulary", "{:,}"),
     "seconds": ("Time", "{:,.1f} s"),
     "megabytes_per_second": ("Speed", "{:,.1f} MB/s"),

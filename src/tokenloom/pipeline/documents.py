@@ -188,6 +188,8 @@ def utf8_size(text: str) -> int:
 
 def without_surrogates(text: str) -> str:
     """Join each pair of surrogates into its character, and turn lone ones into U+FFFD."""
+    if text.isascii():
+        return text
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 

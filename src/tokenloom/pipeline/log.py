@@ -82,6 +82,7 @@ class Log(msgspec.Struct, omit_defaults=True):
     dropped: list[Dropped] = []
     # Placeholders, by kind.
     redacted: dict[str, int] = {}
+    removed_lines: int = 0
     inputs: list[Input] = []
 
     @property
@@ -188,21 +189,24 @@ class Skips:
         return "\n  ".join([f"Skipped {' and '.join(counts)}:", *lines])
 
 
-class CleaningCounts(msgspec.Struct):
-    """Documents dropped, by reason, and replacements made, by kind."""
+class CleaningCounts(msgspec.Struct, omit_defaults=True):
+    """Documents dropped, by reason, replacements made, by kind, and repeated lines removed."""
 
-    dropped: dict[str, int] = {}
-    redacted: dict[str, int] = {}
+    dropped: dict[str, int]
+    redacted: dict[str, int]
+    removed_lines: int = 0
 
     def __bool__(self) -> bool:
-        return bool(self.dropped or self.redacted)
+        return bool(self.dropped or self.redacted or self.removed_lines)
 
     def summary(self) -> str:
-        """A line for what was dropped and one for what was redacted, where anything was."""
+        """A line for each of these that happened."""
+        lines = {"repeated_line" + "s" * (self.removed_lines > 1): self.removed_lines}
+        removed = "Removed", lines if self.removed_lines else {}
         return "\n".join(
             f"{verb}: "
             + ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items())
-            for verb, counts in (("Dropped", self.dropped), ("Redacted", self.redacted))
+            for verb, counts in (("Dropped", self.dropped), ("Redacted", self.redacted), removed)
             if counts
         )
 
@@ -214,16 +218,18 @@ class CleaningLog:
         self._rows: SpooledList[Dropped] = SpooledList()
         self._dropped: Counter[str] = Counter()
         self._redacted: Counter[str] = Counter()
+        self._removed_lines = 0
 
     def add(self, log: Log) -> None:
         self._rows.extend(log.dropped)
         self._dropped.update(row.reason for row in log.dropped)
         self._redacted.update(log.redacted)
+        self._removed_lines += log.removed_lines
 
     @property
     def counts(self) -> CleaningCounts:
-        counters = self._dropped, self._redacted
-        return CleaningCounts(*(dict(sorted(counter.items())) for counter in counters))
+        dropped, redacted = (dict(sorted(each.items())) for each in (self._dropped, self._redacted))
+        return CleaningCounts(dropped, redacted, self._removed_lines)
 
     def __iter__(self) -> Iterator[Dropped]:
         return iter(self._rows)

@@ -61,6 +61,7 @@ void Sketcher::start() {
   last_entry_ = open_word_ = run_ = words_taken_ = 0;
   std::fill_n(words_.begin(), kRunWords, 0);
   least_.fill(kEmpty);
+  filled_ = {};
 }
 
 template <class Unit>
@@ -99,6 +100,7 @@ void Sketcher::take_words(size_t count) {
     const u64 hash = scramble(run);
     u64& least = least_[hash % kBins];
     least = hash < least ? hash : least;
+    filled_[hash % kBins / 64] |= u64{1} << hash % 64;
   }
   std::memmove(words_.data(), words_.data() + count, kRunWords * sizeof(u64));
   run_ = run;
@@ -106,22 +108,16 @@ void Sketcher::take_words(size_t count) {
 }
 
 // Works from the filled bins, by vector, since a search from each empty one is slow when few are.
-void Sketcher::fill_empty_bins() {
-  std::array<u8, kBins> filled, earliest;
-  u32 count = 0;
-  for (u32 bin = 0; bin < kBins; ++bin) {
-    filled[count] = bin;
-    count += least_[bin] != kEmpty;
-  }
-  if (count == kBins) return;
+std::array<u8, kBins> Sketcher::turns_of_meeting() const {
+  std::array<u8, kBins> earliest;
+  if (std::ranges::all_of(filled_, [](u64 bits) { return bits == ~u64{0}; })) return {};
   earliest.fill(kBins - 1);
-  for (u32 i = 0; i < count; ++i) {
-    keep_lesser(earliest.data(), kSearch.turns.data() + kBins - filled[i]);
+  for (u32 i = 0; i < filled_.size(); ++i) {
+    for (u64 bits = filled_[i]; bits; bits &= bits - 1) {
+      keep_lesser(earliest.data(), kSearch.turns.data() + kBins - 64 * i - std::countr_zero(bits));
+    }
   }
-  // A filled bin meets itself first.
-  for (u32 bin = 0; bin < kBins; ++bin) {
-    least_[bin] = least_[static_cast<u8>(bin - kSearch.distances[earliest[bin]])];
-  }
+  return earliest;
 }
 
 MinHash Sketcher::finish() {
@@ -129,23 +125,30 @@ MinHash Sketcher::finish() {
   take_words(last_entry_ & kInWord);
   MinHash result{};
   if (words_taken_ >= kRunWords) {
-    fill_empty_bins();
     // Each bin has a multiplier of its own, or all copies of one hash would agree by one accident.
     static constexpr auto kMultipliers = [] {
       std::array<u64, kBins> multipliers{};
       for (u32 bin = 0; bin < kBins; ++bin) multipliers[bin] = scramble(kOdd + bin) | 1;
       return multipliers;
     }();
-    for (u32 bin = 0; bin < kBins; ++bin) least_[bin] *= kMultipliers[bin];
+    // A filled bin meets itself first.
+    const std::array<u8, kBins> turns = turns_of_meeting();
+    std::array<u64, kBins + 1> sums;
+    u64 sum = sums[0] = 0;
     for (u32 i = 0; i < result.sketch.size(); ++i) {
       u64 packed = 0;
-      for (u32 k = 0; k < 16; ++k) packed = packed << 4 | least_[16 * i + k] >> 60;
+#pragma GCC unroll 16
+      for (u32 k = 0; k < 16; ++k) {
+        const u32 bin = 16 * i + k;
+        const u64 hash =
+            least_[static_cast<u8>(bin - kSearch.distances[turns[bin]])] * kMultipliers[bin];
+        packed = packed << 4 | hash >> 60;
+        sums[bin + 1] = sum += hash;
+      }
       result.sketch[i] = packed;
     }
     for (u32 band = 0; band < kBands; ++band) {
-      u64 sum = 0;
-      for (u32 k = 0; k < band_bins_; ++k) sum += least_[band * band_bins_ + k];
-      result.bands[band] = scramble(sum) | 1;
+      result.bands[band] = scramble(sums[(band + 1) * band_bins_] - sums[band * band_bins_]) | 1;
     }
   }
   start();

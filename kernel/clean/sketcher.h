@@ -40,7 +40,7 @@ class Sketcher {
 
   void start();
   void take_words(size_t count);
-  void fill_empty_bins();
+  std::array<u8, kBins> turns_of_meeting() const;
 
   const u32* characters_;
   u32 band_bins_;
@@ -51,6 +51,8 @@ class Sketcher {
   // The last run's words, and then those of the slice in hand.
   std::array<u64, kRunWords + kSlice> words_;
   std::array<u64, kBins> least_;
+  // A bit for each bin.
+  std::array<u64, kBins / 64> filled_;
 };
 
 }  // namespace tokenloom

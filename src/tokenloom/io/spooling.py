@@ -14,6 +14,8 @@ from contextlib import contextmanager
 from itertools import chain, islice, pairwise, starmap
 from typing import IO, Any, Generic, TypeVar
 
+import msgspec
+
 from tokenloom.errors import TokenloomError
 
 _Row = TypeVar("_Row")
@@ -44,11 +46,14 @@ class Spool:
 
 
 class SpooledList(Generic[_Row]):
-    """Rows can only be added. Any number of threads and forks may read them at once."""
+    """Rows can only be added. Any number of threads and forks may read them at once.
 
-    def __init__(self, rows: Iterable[_Row] = ()) -> None:
-        self._spool = Spool()
-        # Where each pickled chunk of rows starts and ends in the spool.
+    Rows of a `kind` that msgspec knows are stored several times as fast as by pickle.
+    """
+
+    def __init__(self, rows: Iterable[_Row] = (), *, kind: type[_Row] | None = None) -> None:
+        self._spool, self._kind = Spool(), kind
+        # Where each chunk of rows starts and ends in the spool.
         self._bounds = [0]
         self._latest: list[_Row] = []
         self._length = self._latest_bytes = 0
@@ -60,7 +65,7 @@ class SpooledList(Generic[_Row]):
         self._length += 1
         self._latest_bytes += _USUAL_ROW_BYTES + text_bytes
         if self._latest_bytes >= _CHUNK_BYTES:
-            self._store(pickle.dumps(self._latest))
+            self._store((msgspec.msgpack.encode if self._kind else pickle.dumps)(self._latest))
             self._latest, self._latest_bytes = [], 0
 
     def extend(self, rows: Iterable[_Row]) -> None:
@@ -71,15 +76,17 @@ class SpooledList(Generic[_Row]):
         return self._length
 
     def __iter__(self) -> Iterator[_Row]:
-        return chain(chain.from_iterable(map(pickle.loads, self._chunks())), self._latest)
+        many: Any = list
+        load = msgspec.msgpack.Decoder(many[self._kind]).decode if self._kind else pickle.loads
+        return chain(chain.from_iterable(map(load, self._chunks())), self._latest)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """An open file does not pickle, and a corpus takes its lists to a DataLoader's workers."""
-        return SpooledList, (), ([*self._chunks(), pickle.dumps(self._latest)], self._length)
+        return SpooledList, (), ([*self._chunks()], self._latest, self._length, self._kind)
 
-    def __setstate__(self, state: tuple[list[bytes], int]) -> None:
-        *chunks, latest = state[0]
-        self._latest, self._length = pickle.loads(latest), state[1]
+    def __setstate__(self, state: tuple[list[bytes], list[_Row], int, Any]) -> None:
+        chunks, latest, self._length, self._kind = state
+        self._latest = list(latest)
         for chunk in chunks:
             self._store(chunk)
 

@@ -11,7 +11,7 @@ from xxhash import xxh3_64, xxh3_128_digest
 
 from tokenloom.io import Location
 from tokenloom.io.spooling import SpooledList
-from tokenloom.pipeline.duplicates import Repeats
+from tokenloom.pipeline.duplicates import Verdict
 from tokenloom.pipeline.log import Log
 from tokenloom.pipeline.sections import Section
 
@@ -56,7 +56,7 @@ class Checkpoints(Generic[_Result]):
         (self.folder / f"{name}.done").write_checked(msgspec.msgpack.encode(rest))
 
     def load(self, section: Section, repeats: bytes) -> SectionResult[_Result] | None:
-        name, digest, logs = self._name(section, repeats), xxh3_64(), SpooledList[Log]()
+        name, digest, logs = self._name(section, repeats), xxh3_64(), SpooledList(kind=Log)
         stored: Any = tuple
         with suppress(FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
             value, checksum, *lines = msgspec.msgpack.decode(
@@ -76,9 +76,9 @@ class Checkpoints(Generic[_Result]):
         return task_name(SECTION_PREFIX.rstrip("-"), self.job, stamp, repeats)
 
 
-def with_repeats(stamp: bytes, repeats: Repeats) -> bytes:
+def with_repeats(stamp: bytes, verdict: Verdict | None) -> bytes:
     """What stands for a section's duplicates, after one more batch's."""
-    return xxh3_128_digest(stamp + msgspec.msgpack.encode(repeats))
+    return xxh3_128_digest(stamp + msgspec.msgpack.encode(verdict and verdict.repeats))
 
 
 def task_name(kind: str, *inputs: object) -> str:

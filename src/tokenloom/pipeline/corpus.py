@@ -201,9 +201,10 @@ class Corpus:
                 reader = SectionReader(section, request, self.skipped)
                 with closing(iter(reader)) as batches:
                     for raw in batches:
-                        batch, log = apply_steps(steps, raw)
+                        needed = duplicates.needed(steps) if duplicates else steps
+                        batch, log = apply_steps(needed, raw)
                         if batch and duplicates:
-                            batch = without_repeats(batch, duplicates.repeats_in(batch), log)
+                            batch = without_repeats(batch, duplicates.verdict_on(batch), log)
                         yield from [batch] if batch else []
                         self.add_log(log)
                         if progress:
@@ -240,7 +241,7 @@ class Corpus:
         # A user's step may remember what it has seen, or cost too much to run twice.
         if not survey or not can_repeat or self.step(CustomSteps):
             return Duplicates(dedup)
-        return Duplicates(dedup, lambda: survey.verdicts(steps, None)[0])
+        return Duplicates(dedup, lambda: survey.verdicts(steps, None))
 
     def begin_pass(self, *, label: str | None, mixed: bool, fields: bool = False) -> Request:
         """Checks that the corpus can be read in this way, and forgets the last pass."""

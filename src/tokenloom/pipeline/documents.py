@@ -3,7 +3,8 @@
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from operator import iadd
+from itertools import filterfalse
+from operator import iadd, itemgetter
 from typing import Any, Literal
 
 from tokenloom import _kernel
@@ -64,7 +65,7 @@ class Origins:
         return len(self.lines)
 
     def select(self, indices: Sequence[int]) -> "Origins":
-        return Origins(*([column[i] for i in indices] for column in vars(self).values()))
+        return Origins(*(_taken(column, indices) for column in vars(self).values()))
 
 
 @dataclass(frozen=True)
@@ -153,11 +154,11 @@ class Batch:
         return len(self.texts)
 
     def without(self, rows: Collection[int]) -> "Batch":
-        return self.select([row for row in range(len(self)) if row not in rows]) if rows else self
+        return self.select([*filterfalse(rows.__contains__, range(len(self)))]) if rows else self
 
     def select(self, rows: Sequence[int]) -> "Batch":
         columns: dict[str, Any] = {
-            name: [column[row] for row in rows] if (column := getattr(self, name)) else []
+            name: _taken(column, rows) if (column := getattr(self, name)) else []
             for name in _COLUMNS
         }
         return Batch(origins=self.origins.select(rows), **columns)
@@ -174,6 +175,10 @@ class Batch:
 
 
 _COLUMNS = ("texts", "labels", "fields", "chats", "mixed", "signatures")
+
+
+def _taken(column: list[Any], rows: Sequence[int]) -> list[Any]:
+    return list(itemgetter(*rows)(column)) if len(rows) > 1 else [column[row] for row in rows]
 
 
 def _end_to_end(lists: Iterable[list[Any]]) -> list[Any]:

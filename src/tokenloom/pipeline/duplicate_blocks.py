@@ -21,6 +21,7 @@ from tokenloom.pipeline.partitions import HASH_BITS, Partitions
 _BLOCK_BITS = 27
 _BLOCK = (1 << _BLOCK_BITS) - 1
 _BANDS = _kernel.MINHASH_BANDS
+_FILTER_BITS = 24
 _EVERY_TABLE = 0xFFFFFFFF
 _LINK = np.dtype([("row", np.uint64), ("next", np.uint32)])
 
@@ -53,16 +54,18 @@ class Blocks:
         sent = np.dtype([("signature", np.uint8, self._width), ("number", "i8"), ("tables", "u4")])
         mail = Partitions(sent, blocks)
         for block in range(blocks):
-            index, own = _kernel.DuplicateIndex(similarity), self._block(block)
-            first = block * self._block_bytes // self._width
-            kept = min(max(unjudged - first, 0), len(own))
-            earlier = mail.read(block, block)
+            earlier, onward = mail.read(block, block), links.read(block, block)
             earlier = earlier[earlier["number"].argsort(kind="stable")]
+            own = self._block(block)
+            rows = _sharing(own, earlier["signature"].copy(), onward)
+            own, own_numbers = own[rows], block * self._block_bytes // self._width + rows
+            kept = int(own_numbers.searchsorted(unjudged))
+            index = _kernel.DuplicateIndex(similarity)
             index.admit(earlier["signature"].copy(), earlier["tables"].copy())
             index.admit(own[:kept], np.full(kept, _EVERY_TABLE, np.uint32))
             survivors, exact = index.judge(own[kept:])
-            numbers = np.concatenate([earlier["number"], first + np.arange(len(own))])
-            targets, rows, tables = _onward(index, links.read(block, block))
+            numbers = np.concatenate([earlier["number"], own_numbers])
+            targets, rows, tables = _onward(index, onward[onward["next"] != block])
             del index
             outgoing, is_own = np.empty(len(rows), sent), rows >= len(earlier)
             outgoing["signature"][is_own] = own[rows[is_own] - len(earlier)]
@@ -70,7 +73,7 @@ class Blocks:
             outgoing["number"], outgoing["tables"] = numbers[rows], tables
             mail.add(outgoing, targets)
             rows = np.flatnonzero(survivors >= 0)
-            columns = first + kept + rows, numbers[survivors[rows]], exact[rows]
+            columns = own_numbers[kept + rows], numbers[survivors[rows]], exact[rows]
             yield from zip(*(column.tolist() for column in columns), strict=True)
 
     def _block(self, block: int) -> NDArray[np.uint8]:
@@ -79,29 +82,36 @@ class Blocks:
         return np.frombuffer(data, np.uint8).reshape(-1, self._width)
 
     def _key_next_block(self) -> None:
-        words = self._block(self._keyed).view(np.uint32)
-        # A digest's key is its first word. A MinHash ends in its bands, all 0 if it has none.
-        keys = [_rows(words[:, :1], np.array([_BANDS]), self._keyed)]
-        if words.shape[1] > _BANDS:
-            bands = words[words[:, -1] != 0, -_BANDS:]
-            keys.append(_rows(bands, np.arange(_BANDS), self._keyed))
-        rows = np.concatenate(keys)
-        rows.sort()
-        # Or a band that boilerplate gives to every document would fill its partition.
-        rows = np.delete(rows, np.flatnonzero(rows[1:] == rows[:-1]))
+        keys, tables = _keys(self._block(self._keyed))
+        rows = keys.astype(np.uint64)
+        rows <<= 32
+        rows |= (tables << _BLOCK_BITS | self._keyed).astype(np.uint64)
+        (rows := rows.ravel()).sort()
+        # Two say enough, and a band that boilerplate gives to all would fill its partition.
+        rows = np.delete(rows, np.flatnonzero(rows[2:] == rows[:-2]))
         self._keys.add(rows, rows >> 64 - HASH_BITS)
         self._keyed += 1
 
 
-def _rows(keys: NDArray[np.uint32], tables: NDArray[np.int64], block: int) -> NDArray[np.uint64]:
-    rows = keys.astype(np.uint64)
-    rows <<= 32
-    rows |= (tables << _BLOCK_BITS | block).astype(np.uint64)
-    return rows.ravel()
+def _keys(signatures: NDArray[np.uint8]) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
+    """A row for each document, and the table of each column."""
+    words = signatures.view(np.uint32)
+    if words.shape[1] < _BANDS:
+        return words[:, :1], np.array([_BANDS])
+    # A MinHash ends in its bands. Where it has none they are 0, which nothing is filed under.
+    return np.hstack([words[:, -_BANDS:], words[:, :1]]), np.arange(_BANDS + 1)
+
+
+def _sharing(own: NDArray[np.uint8], earlier: NDArray[np.uint8], links: NDArray[Any]) -> Any:
+    """The rows that may share a key with another document. Most do not, and need no index."""
+    shared = np.zeros(1 << _FILTER_BITS, bool)
+    shared[links["row"] >> 64 - _FILTER_BITS] = True
+    shared[_keys(earlier)[0] >> 32 - _FILTER_BITS] = True
+    return np.flatnonzero(shared.take(_keys(own)[0] >> 32 - _FILTER_BITS).any(axis=1))
 
 
 def _links(rows: NDArray[np.uint64]) -> NDArray[Any]:
-    """Those whose key comes again, each with the block where it does, in the order of blocks."""
+    """Those whose key comes again, in their own block or a later one. Their blocks ascend."""
     rows = np.sort(rows)
     at = np.flatnonzero(rows[1:] ^ rows[:-1] <= _BLOCK)
     at = at[(rows[at] & _BLOCK).argsort()]

@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import accumulate, islice, pairwise
 from typing import NamedTuple
 
 import msgspec
@@ -11,17 +11,26 @@ import msgspec
 from tokenloom import _kernel
 from tokenloom.errors import InputError
 from tokenloom.io.spooling import Spool
-from tokenloom.pipeline.documents import Batch
+from tokenloom.pipeline.documents import Batch, without_surrogates
 from tokenloom.pipeline.executor import Executor
 from tokenloom.pipeline.log import Dropped, Log, Place, place_of
+from tokenloom.pipeline.step import Step
 from tokenloom.pipeline.steps.dedup import Deduplicate
 
 # How many documents one index takes: some 70 MB of them.
 BLOCK_DOCUMENTS = {"exact": 1 << 21, "near": 1 << 17}
 _PLACE = msgspec.json.Decoder(Place)
+_INDEXED_EVERY = 64
 
-# The duplicates in a batch, by row.
-Repeats = dict[int, Dropped]
+
+class Verdict(NamedTuple):
+    """On a batch."""
+
+    section: int
+    # Its documents and their characters, by which it is known again.
+    shape: tuple[int, int]
+    # By row, whether a duplicate is an exact one, and what it repeats.
+    repeats: dict[int, tuple[bool, Place]]
 
 
 @dataclass(frozen=True)
@@ -38,24 +47,18 @@ class Signed(NamedTuple):
     """All that it takes to judge a batch."""
 
     section: int
+    shape: tuple[int, int]
     signatures: bytes
     places: list[Place]
 
     @classmethod
     def of(cls, batch: Batch) -> "Signed":
         origins = batch.origins
-        places = list(map(Place, origins.files, origins.lines, origins.ids))
-        if not "".join(filter(None, origins.ids)).isascii():
-            places = [place_of(batch, row) for row in range(len(batch))]
-        return cls(batch.position[0], b"".join(batch.signatures), places)
-
-
-class Verdict(NamedTuple):
-    """On a batch."""
-
-    section: int
-    documents: int
-    repeats: Repeats
+        ids = origins.ids
+        if not "".join(filter(None, ids)).isascii():
+            ids = [name and without_surrogates(name) for name in ids]
+        places = list(map(Place, origins.files, origins.lines, ids))
+        return cls(batch.position[0], _shape(batch), b"".join(batch.signatures), places)
 
 
 class Duplicates:
@@ -73,27 +76,28 @@ class Duplicates:
         self._batches = 0
         self._verdicts: Iterator[Verdict] | None = None
 
-    def repeats_in(self, batch: Batch) -> Repeats:
+    def needed(self, steps: tuple[Step, ...]) -> tuple[Step, ...]:
+        """The last step signs documents, which after a survey is done with."""
+        return steps[:-1] if self._verdicts else steps
+
+    def verdict_on(self, batch: Batch) -> Verdict | None:
         import numpy as np
 
         if self._survey and self._room < len(batch):
             del self._index, self._places
             self._verdicts, self._survey = islice(self._survey(), self._batches, None), None
         if self._verdicts:
-            if not (verdict := next(self._verdicts, None)) or verdict.documents != len(batch):
-                raise _changed(batch.origins.files[0])
-            return verdict.repeats
-        _, signatures, places = Signed.of(batch)
+            return next(self._verdicts, None)
+        section, shape, signatures, places = Signed.of(batch)
         rows = np.frombuffer(signatures, np.uint8).reshape(len(places), -1)
         survivors, exact = self._index.judge(rows)
         self._places.extend(places)
-        repeats = {
-            row: _dropped(places[row], self._places[survivors[row]], exact[row])
-            for row in np.flatnonzero(survivors >= 0).tolist()
-        }
-        self._room -= len(batch) - len(repeats)
+        found = np.flatnonzero(survivors >= 0)
+        earlier = map(self._places.at, survivors[found].tolist())
+        repeats = zip(exact[found].tolist(), earlier, strict=True)
+        self._room -= len(batch) - len(found)
         self._batches += 1
-        return repeats
+        return Verdict(section, shape, dict(zip(found.tolist(), repeats, strict=True)))
 
 
 class SpilledDuplicates:
@@ -104,67 +108,63 @@ class SpilledDuplicates:
 
         self._blocks = Blocks(dedup.signature_bytes, BLOCK_DOCUMENTS[dedup.dedup or "exact"])
         self._similarity, self._places = dedup.similarity, _Places()
-        self._batches: list[tuple[int, int]] = []
+        self._batches: list[tuple[int, tuple[int, int]]] = []
         self._earlier = 0
 
     def add_earlier(self, signed: Signed) -> None:
-        self._blocks.add(signed.signatures)
-        self._places.extend(signed.places)
-        self._earlier += len(signed.places)
+        self.add(signed)
+        self._earlier += self._batches.pop()[1][0]
 
     def add(self, signed: Signed) -> None:
         self._blocks.add(signed.signatures)
         self._places.extend(signed.places)
-        self._batches.append((signed.section, len(signed.places)))
+        self._batches.append((signed.section, signed.shape))
 
     def verdicts(self, executor: Executor) -> Iterator[Verdict]:
-        places, first = self._places, self._earlier
         found = self._blocks.repeats(self._similarity, self._earlier, executor)
-        repeat = next(found, None)
-        for section, documents in self._batches:
-            repeats: Repeats = {}
-            while repeat and repeat[0] < first + documents:
+        first, repeat = self._earlier, next(found, None)
+        for section, shape in self._batches:
+            repeats = {}
+            while repeat and repeat[0] < first + shape[0]:
                 number, survivor, exact = repeat
-                repeats[number - first] = _dropped(places[number], places[survivor], exact)
+                repeats[number - first] = exact, self._places.at(survivor)
                 repeat = next(found, None)
-            first += documents
-            yield Verdict(section, documents, repeats)
+            first += shape[0]
+            yield Verdict(section, shape, repeats)
 
 
-def without_repeats(batch: Batch, repeats: Repeats, log: Log) -> Batch:
-    for row, repeat in repeats.items():
-        if row >= len(batch) or place_of(batch, row) != repeat.document:
-            raise _changed(repeat.document.file)
-    log.dropped += repeats.values()
-    return batch.without(repeats)
+def without_repeats(batch: Batch, verdict: Verdict | None, log: Log) -> Batch:
+    if verdict is None or verdict.shape != _shape(batch):
+        raise InputError(
+            f"{batch.origins.files[0]} gave other documents when it was read again. Let nothing "
+            "write to it, and let each step give the same result for the same document."
+        )
+    log.dropped += [
+        Dropped("exact_duplicate" if exact else "near_duplicate", place_of(batch, row), survivor)
+        for row, (exact, survivor) in verdict.repeats.items()
+    ]
+    return batch.without(verdict.repeats)
 
 
-def _dropped(place: Place, survivor: Place, exact: object) -> Dropped:
-    return Dropped("exact_duplicate" if exact else "near_duplicate", place, survivor)
-
-
-def _changed(file: str) -> InputError:
-    return InputError(
-        f"{file} gave other documents when it was read again. Let nothing write to it, and let "
-        "each step give the same result for the same document."
-    )
+def _shape(batch: Batch) -> tuple[int, int]:
+    return len(batch), sum(map(len, batch.texts))
 
 
 class _Places:
     """Every document's place by its number, on disk, where it adds nothing to the index."""
 
     def __init__(self) -> None:
-        self._records, self._bounds = Spool(), Spool()
-        self._bounds.add(bytes(8))
+        self._lines, self._starts, self._count = Spool(), array("q"), 0
 
     def extend(self, places: list[Place]) -> None:
-        import numpy as np
+        encode = msgspec.json.Encoder().encode_lines
+        firsts = range(-self._count % _INDEXED_EVERY, len(places), _INDEXED_EVERY)
+        pieces = [encode(places[a:b]) for a, b in pairwise([0, *firsts, len(places)])]
+        self._starts.extend(self._lines.size + end for end in accumulate(map(len, pieces[:-1])))
+        self._lines.add(b"".join(pieces))
+        self._count += len(places)
 
-        lines = msgspec.json.Encoder().encode_lines(places)
-        ends = np.flatnonzero(np.frombuffer(lines, np.uint8) == ord("\n")) + 1
-        self._bounds.add((ends + self._records.size).tobytes())
-        self._records.add(lines)
-
-    def __getitem__(self, number: int) -> Place:
-        start, end = array("q", self._bounds.read(8 * number, 8 * number + 16))
-        return _PLACE.decode(self._records.read(start, end))
+    def at(self, number: int) -> Place:
+        group, row = divmod(number, _INDEXED_EVERY)
+        start, end, *_ = *self._starts[group : group + 2], self._lines.size
+        return _PLACE.decode(self._lines.read(start, end).split(b"\n", row + 1)[row])

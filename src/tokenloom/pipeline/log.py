@@ -40,13 +40,13 @@ class Skip(msgspec.Struct, frozen=True, omit_defaults=True):
         return Skip(self.source, _QUOTATION.sub(" ...", self.reason), self.line)
 
 
-class Place(msgspec.Struct, frozen=True, omit_defaults=True):
+class Place(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     file: str
     line: int | None = None
     id: str | None = None
 
 
-class Dropped(msgspec.Struct, frozen=True, omit_defaults=True):
+class Dropped(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """A document that a step removed. No text is kept, since it may be what was to be redacted."""
 
     reason: str
@@ -215,7 +215,7 @@ class CleaningLog:
     """One pass's counts, and its `Dropped` rows, which move to disk once they are many."""
 
     def __init__(self) -> None:
-        self._rows: SpooledList[Dropped] = SpooledList()
+        self._rows = SpooledList(kind=Dropped)
         self._dropped: Counter[str] = Counter()
         self._redacted: Counter[str] = Counter()
         self._removed_lines = 0

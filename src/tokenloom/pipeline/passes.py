@@ -14,7 +14,7 @@ from tokenloom.io import is_url
 from tokenloom.io.spooling import SpooledList
 from tokenloom.pipeline.checkpoints import Checkpoints, SectionResult, with_repeats
 from tokenloom.pipeline.documents import Batch
-from tokenloom.pipeline.duplicates import Duplicates, Repeats, without_repeats
+from tokenloom.pipeline.duplicates import Duplicates, Verdict, without_repeats
 from tokenloom.pipeline.executor import Executor, Progress, WorkerPool, on_threads
 from tokenloom.pipeline.log import Log, Skips
 from tokenloom.pipeline.readers.spans import lines_in
@@ -30,8 +30,8 @@ _MOST_READERS = 4
 @dataclass(frozen=True)
 class Task:
     section: Section
-    # The duplicates in each of its batches, if an earlier pass found them.
-    repeats: list[Repeats] | None = None
+    # On the duplicates in each of its batches, if an earlier pass found them.
+    verdicts: list[Verdict] | None = None
 
 
 @dataclass(frozen=True)
@@ -65,21 +65,21 @@ class Pass(Generic[Result]):
     ) -> tuple[Section, SectionResult[Result]]:
         section, sink, checkpoints = task.section, self.sink, self.checkpoints
         if checkpoints and not duplicates:
-            stamp = reduce(with_repeats, task.repeats or [], b"")
+            stamp = reduce(with_repeats, task.verdicts or [], b"")
             if done := checkpoints.load(section, stamp):
                 return section, done
         skips = Skips(redacting=self.redacting)
-        reader, known = SectionReader(section, self.request, skips), iter(task.repeats or [])
+        reader, known = SectionReader(section, self.request, skips), iter(task.verdicts or [])
         stamp = b""
 
         def tasks(batches: Iterator[Batch]) -> Iterator[Callable[[], tuple[Result | None, Log]]]:
             nonlocal stamp
             documents = 0
-            for batch, log in self._cleaned(batches, pool):
+            for batch, log in self._cleaned(batches, pool, duplicates):
                 on_read(section, reader.bytes_read)
-                if batch and (duplicates or task.repeats):
-                    repeats = duplicates.repeats_in(batch) if duplicates else next(known, {})
-                    batch, stamp = without_repeats(batch, repeats, log), with_repeats(stamp, repeats)
+                if batch and (duplicates or task.verdicts is not None):
+                    verdict = duplicates.verdict_on(batch) if duplicates else next(known, None)
+                    batch, stamp = without_repeats(batch, verdict, log), with_repeats(stamp, verdict)
                 if sink.needs_position:
                     batch = replace(batch, position=(section.number, documents))
                     documents += len(batch)
@@ -93,7 +93,7 @@ class Pass(Generic[Result]):
                     yield partial(_with_log, piece, Log())
                 yield partial(_with_log, lambda: None, log)
 
-        value, logs = sink.empty(), SpooledList[Log]()
+        value, logs = sink.empty(), SpooledList(kind=Log)
         with closing(iter(reader)) as batches:
             for result, log in pool.run(tasks(batches)):
                 if log.skipped and not self.request.options.skip_bad:
@@ -110,8 +110,12 @@ class Pass(Generic[Result]):
             checkpoints.save(section, stamp, done)
         return section, done
 
-    def _cleaned(self, batches: Iterator[Batch], pool: WorkerPool) -> Iterator[tuple[Batch, Log]]:
-        clean = partial(apply_steps, self.steps)
+    def _cleaned(
+        self, batches: Iterator[Batch], pool: WorkerPool, duplicates: Duplicates | None
+    ) -> Iterator[tuple[Batch, Log]]:
+        def clean(batch: Batch) -> tuple[Batch, Log]:
+            return apply_steps(duplicates.needed(self.steps) if duplicates else self.steps, batch)
+
         # Users' functions need not be safe across threads.
         in_pool = self.steps and not self.has_own_steps
         # A long document must be taken before the reader goes on.
@@ -166,11 +170,10 @@ def _with_lines_counted(tasks: Iterable[Task]) -> Iterator[Task]:
     """For users' steps, which see each document's line."""
     lines = 0
     for task in tasks:
-        if (section := task.section).lines_before is None:
-            lines *= section.continues
-            task = replace(task, section=replace(section, lines_before=lines))
-            lines += lines_in(section.files[0], section.span) if section.span else 0
-        yield task
+        section = task.section
+        lines *= section.continues
+        yield replace(task, section=replace(section, lines_before=lines))
+        lines += lines_in(section.files[0], section.span) if section.span else 0
 
 
 def _require_same_files(section: Section) -> None:

@@ -45,7 +45,7 @@ def run_sink(
         is_apart = (executor.cluster and corpus.is_files) or (checkpoints and checkpoints.exist())
         if corpus.step(Deduplicate) and (is_apart or corpus.earlier):
             # The sections will not all be read here and in order, so it takes a pass to find them.
-            tasks = _with_repeats(survey.sections(), *survey.verdicts(steps, corpus.earlier))
+            tasks = _with_verdicts(survey.sections(), survey.verdicts(steps, corpus.earlier))
             steps = steps[:-1]
         else:
             duplicates = corpus.duplicates(survey, steps)
@@ -63,16 +63,14 @@ def run_sink(
     return total
 
 
-def _with_repeats(
-    sections: Iterable[Section], verdicts: Iterator[Verdict], lines_before: list[int]
-) -> Iterator[Task]:
+def _with_verdicts(sections: Iterable[Section], verdicts: Iterator[Verdict]) -> Iterator[Task]:
     verdict = next(verdicts, None)
-    for section, lines in zip(sections, lines_before, strict=True):
-        repeats = []
+    for section in sections:
+        own = []
         while verdict and verdict.section == section.number:
-            repeats.append(verdict.repeats)
+            own.append(verdict)
             verdict = next(verdicts, None)
-        yield Task(replace(section, lines_before=lines), repeats)
+        yield Task(section, own)
 
 
 def _give_back_freed_memory() -> None:

@@ -42,10 +42,8 @@ class Survey:
                 return *steps[:at], step.knowing(counts.repeated(self.executor)), *steps[at + 1 :]
         return steps
 
-    def verdicts(
-        self, steps: tuple[Step, ...], earlier: Earlier | None
-    ) -> tuple[Iterator[Verdict], list[int]]:
-        """On the duplicates in each batch; and how many lines lie before each section."""
+    def verdicts(self, steps: tuple[Step, ...], earlier: Earlier | None) -> Iterator[Verdict]:
+        """On the duplicates in each batch."""
         *cleaning, dedup = steps
         assert isinstance(dedup, Deduplicate)
         spilled = SpilledDuplicates(dedup)
@@ -55,8 +53,8 @@ class Survey:
                     spilled.add_earlier(signed)
             if earlier.as_stored:
                 dedup = DeduplicateAsStored(dedup.dedup, dedup.similarity, earlier.as_stored)
-        before = self._run("finding duplicates", (*cleaning, dedup), Signed.of, spilled.add, _moved)
-        return spilled.verdicts(self.executor), before
+        self._run("finding duplicates", (*cleaning, dedup), Signed.of, spilled.add, _moved)
+        return spilled.verdicts(self.executor)
 
     def _run(
         self,
@@ -65,19 +63,16 @@ class Survey:
         measure: Callable[[Batch], _Value],
         take: Callable[[_Value], None],
         moved: Callable[[_Value, int], _Value] = lambda value, lines: value,
-    ) -> list[int]:
+    ) -> None:
         """Gives `take` each batch's measure, in corpus order."""
         is_remote = self.executor.cluster and self.is_files
         sink = _Measures(measure, None if is_remote else take)
         job = Pass(sink, steps, replace(self.request, hashes=False), True, self.is_files)
         tasks, meter = map(Task, self.sections()), Meter(stage, self.progress, self.size)
-        lines_before = []
         with closing(results_of(job, tasks, None, self.executor, meter)) as results:
             for _, done, lines in results:
-                lines_before.append(done.lines_before + lines)
                 for value in done.value:
                     take(moved(value, lines))
-        return lines_before
 
 
 @dataclass(frozen=True)

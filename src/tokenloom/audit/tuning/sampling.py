@@ -200,7 +200,7 @@ class _Reading:
                 for raw in self.in_time(batches):
                     batch, log = apply_steps(corpus.steps, raw)
                     if batch and duplicates:
-                        batch = without_repeats(batch, duplicates.repeats_in(batch), log)
+                        batch = without_repeats(batch, duplicates.verdict_on(batch), log)
                     yield batch
                     corpus.add_log(log)
                     if self._progress:

@@ -105,8 +105,8 @@ class DeduplicateAsStored(Deduplicate):
         return replace(batch, signatures=stored.signatures)
 
     def apply_long(self, batch: Batch, chunks: Iterator[str], log: Log) -> Batch:
-        batch = batch.whole()
-        return replace(self.apply(batch, log), texts=[""], chunks=iter(batch.texts))
+        whole = self.apply(batch.whole(), log)
+        return replace(batch, signatures=whole.signatures, chunks=iter(whole.texts))
 
 
 def _signatures(

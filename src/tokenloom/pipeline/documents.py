@@ -14,7 +14,7 @@ BY_SOURCE = "source"
 TEXTS_IN_MEMORY = "texts in memory"
 BATCH_BYTES = 8 << 20
 # Tiny documents cost memory by their number rather than by their size.
-BATCH_DOCUMENTS = 100_000
+BATCH_DOCUMENTS = 20_000
 # An image or a sound takes long to encode however small its file, so it counts as at least this.
 _LEAST_MEDIA_BYTES = 64 << 10
 

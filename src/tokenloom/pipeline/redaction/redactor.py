@@ -44,16 +44,17 @@ class Redactor:
         """The redacted texts, and the number of placeholders of each kind."""
         counter: Counter[str] = Counter()
         redacted = list(texts)
-        found = scan([text if len(text) <= WINDOW else "" for text in texts], self.kinds)
-        for number, text in enumerate(texts):
+        all_short = max(map(len, texts), default=0) <= WINDOW
+        found = scan(texts if all_short else [t * (len(t) <= WINDOW) for t in texts], self.kinds)
+        for number in found if all_short and not self._patterns else range(len(texts)):
+            text, findings = texts[number], found.get(number, [])
             if len(text) > WINDOW:
                 redacted[number] = "".join(self.redact_chunks([text], counter))
-            elif self._patterns or number in found:
-                findings = found.get(number, [])
-                for pattern in self._patterns:
-                    spans = pattern.spans(text, 0, len(text), ends=True)
-                    findings += [(start, end, pattern.name) for start, end in spans]
-                redacted[number] = "".join(self._replaced([(0, text, findings)], counter))
+                continue
+            for pattern in self._patterns:
+                spans = pattern.spans(text, 0, len(text), ends=True)
+                findings += [(start, end, pattern.name) for start, end in spans]
+            redacted[number] = "".join(self._replaced([(0, text, findings)], counter))
         return redacted, counter
 
     def redact_chunks(self, chunks: Iterable[str], counter: Counter[str]) -> Iterator[str]:
@@ -99,7 +100,7 @@ def placeholder(kind: str) -> str:
 def merged(findings: Iterable[Finding], ranks: Sequence[str] = KINDS) -> list[Finding]:
     """In order. Those that overlap become one, which the first of them names."""
     ordered = sorted(findings)
-    if all(map(le, map(_END, ordered), map(_START, ordered[1:]))):
+    if len(ordered) < 2 or all(map(le, map(_END, ordered), map(_START, ordered[1:]))):
         return ordered
     apart: list[Finding] = []
     for start, end, kind in sorted(

@@ -52,7 +52,11 @@ class Redact(Step):
             return fresh
 
         def cells(column: list[str | None]) -> list[str | None]:
-            fresh = iter(redacted([without_surrogates(cell) for cell in column if cell]))
+            filled = [*filter(None, column)]
+            valid = filled if "".join(filled).isascii() else [*map(without_surrogates, filled)]
+            if (changed := redacted(valid)) == filled:
+                return column
+            fresh = iter(changed)
             return [cell and next(fresh) for cell in column]
 
         if batch.chats:

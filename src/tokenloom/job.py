@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, fields, replace
@@ -16,6 +16,7 @@ from tokenloom.datasets import Dataset, open_dataset
 from tokenloom.datasets.assembling import claims
 from tokenloom.datasets.building import TRAINED_PREFIX, BuildJob, identity_of
 from tokenloom.datasets.chats import ChatOptions
+from tokenloom.datasets.mixing import Mix
 from tokenloom.datasets.options import SHARD_TOKENS, Writing
 from tokenloom.datasets.sampling import sampling_for
 from tokenloom.datasets.separators import frame_for
@@ -79,6 +80,9 @@ def run(
     shuffle: int | None = None,
     validation: float = 0.0,
     pack: int | None = None,
+    mix: Mapping[str, float] | None = None,
+    tokens: int | None = None,
+    mix_by: str | None = None,
     dropout: float | None = None,
     seed: int | None = None,
     allowed_special: Iterable[str] = (),
@@ -116,7 +120,7 @@ def run(
             "Leave out one or the other."
         )
     learning = training_options(shape)
-    writing = Writing(shard_tokens, layout, shuffle, validation, pack)
+    writing = Writing(shard_tokens, layout, shuffle, validation, pack, Mix.of(mix, tokens, mix_by))
     flags: tuple[tuple[str, str], ...] = ()
     name, unseen = os.path.join(shown(out), TOKENIZER_FOLDER), _Unseen()
     if not isinstance(tokenizer, Tokenizer | Given | None):

@@ -71,6 +71,10 @@ def build(corpus, tokenizer, out, cleaning=None, **options):
     return tl.build(tl.Corpus(corpus, **cleaning or {}), tl.load(tokenizer), out, **options)
 
 
+def remove(data, documents):
+    return tl.remove(data, documents, data, overwrite=True)
+
+
 def stop_after_encoding(stage, done, total):
     if stage == "encoding" and done == total:
         raise KeyboardInterrupt

@@ -71,6 +71,23 @@ def test_mixed_records_give_the_same_bytes_on_workers(client, tokenizer, tmp_pat
     assert (len(data), [skip.line for skip in corpus.skipped]) == (9, [4, 8, 12])
     assert files(tmp_path / "cluster") == files(tmp_path / "local")
 
+    # An append knows the stored records by their ids.
+    more = [*rows[:3], {"parts": ["New", {"image": "pictures/1.png"}]}]
+    (tmp_path / "b.jsonl").write_text("".join(json.dumps(row) + "\n" for row in more))
+    corpus = tl.Corpus(tmp_path / "b.jsonl", mixed=True, dedup="exact")
+    tl.build(corpus, tok, data.path, append=True, scheduler=client.scheduler.address)
+    assert (len(tl.open_dataset(data.path)), tl.verify(data.path).faults) == (10, ())
+
+
+def test_a_mix_an_append_and_a_removal_give_the_same_bytes(client, corpus, tokenizer, tmp_path):
+    (tmp_path / "d.jsonl").write_bytes(jobs.records(4, 50))
+    for name, scheduler in (("local", None), ("cluster", client.scheduler.address)):
+        out, options = tmp_path / name, {"tokens": 90_000, "shard_tokens": 30_000, "pack": 128}
+        build(corpus / "a.jsonl", tokenizer, out, {"dedup": "near"}, scheduler=scheduler, **options)
+        build(tmp_path / "d.jsonl", tokenizer, out, append=True, scheduler=scheduler)
+        tl.remove(out, [9], out, record_id="4-1", overwrite=True, scheduler=scheduler)
+    assert files(tmp_path / "cluster") == files(tmp_path / "local")
+
 
 def odd_lines(document):
     return f"{document.line}: {document.text}" if (document.line or 1) % 2 else None

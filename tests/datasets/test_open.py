@@ -45,7 +45,7 @@ def test_fields_that_a_later_release_adds_are_ignored(folder):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda manifest: manifest.update(version=3), "version 3.*Upgrade"),
+        (lambda manifest: manifest.update(version=99), "version 99.*Upgrade"),
         (lambda manifest: manifest.update(format="other"), "not tokenloom's"),
         (lambda manifest: manifest.update(dtype="int32"), "do not add up"),
         (lambda manifest: manifest.pop("shards"), "damaged.*shards"),

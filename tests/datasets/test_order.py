@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
+import published
 import pyarrow.parquet as pq
 import pytest
 
@@ -138,10 +139,50 @@ def test_packing_in_many_windows_ignores_the_buckets(gpt2, corpus, records, tmp_
     assert sorted(texts_of(first, gpt2)) == sorted(record["text"] for record in records)
 
 
-def test_a_document_longer_than_a_row_is_refused_by_name(gpt2, corpus, tmp_path):
-    with pytest.raises(tl.TokenloomError, match=r"row of 50 tokens.*\(doc-\d+ in .*--pack"):
-        tl.build(corpus, gpt2, tmp_path / "out", pack=50)
-    assert not (tmp_path / "out").exists()
+def whole_documents(data):
+    """Each one's ids and origin, put together from its pieces."""
+    found = {}
+    for n, (first, ids) in enumerate(zip(data.first_pieces.tolist(), data, strict=True)):
+        found.setdefault((first, data.origin(n)), []).append(ids.tolist())
+    assert all(len(ids) == data.manifest.pack for each in found.values() for ids in each[:-1])
+    return Counter((origin, sum(map(tuple, each), ())) for (_, origin), each in found.items())
+
+
+@pytest.mark.parametrize(
+    ("layout", "pack"), [("megatron", 2), ("megatron", 31), ("flat", 50), ("parquet", 50)]
+)
+def test_long_documents_are_cut_into_full_rows_and_a_rest(
+    gpt2, corpus, tmp_path, monkeypatch, layout, pack
+):
+    monkeypatch.setattr(packing, "WINDOW_TOKENS", 1)
+    options = {"shuffle": 1, "validation": 0.3, "layout": layout, "shard_tokens": 1000}
+    plain = tl.build(corpus[1], gpt2, tmp_path / "plain", **options)
+    data = tl.build(corpus[1], gpt2, tmp_path / "packed", pack=pack, **options)
+    for cut, whole in ((data, plain), (data.validation, plain.validation)):
+        assert whole_documents(cut) == whole_documents(whole)
+        rows = np.add.reduceat(cut.lengths, cut.packs[:-1])
+        assert rows.max() == pack < 1.05 * rows.mean()
+        for name in ("counts", "sources", "languages", "profile"):
+            assert getattr(cut.manifest, name) == getattr(whole.manifest, name)
+    assert (data.manifest.version, tl.verify(data).faults) == (3, ())
+
+
+def test_a_cut_may_fall_inside_the_frame(tmp_path):
+    tok, texts = tl.load(published.path("roberta")), tl.Corpus.from_texts(["", "a", "a b"])
+    for pack in (1, 2, 3):
+        data = tl.build(texts, tok, tmp_path / str(pack), separator="<pad>", pack=pack)
+        assert (data.tokens, data.manifest.counts.empty_documents) == (12, 1)
+        assert tl.verify(data).faults == ()
+
+
+def test_a_streamed_document_is_cut_as_any_other(gpt2, tmp_path):
+    text = "A rather long line of it. " * 400_000
+    (tmp_path / "long.txt").write_text(text)
+    data = tl.build(tmp_path / "long.txt", gpt2, tmp_path / "a", pack=5000, shard_tokens=10**6)
+    assert data.lengths.tolist() == [5000] * 560 + [2]
+    assert np.array_equal(data.span(0, data.tokens - 1), gpt2.encode_batch([text])[0])
+    assert (data.first_pieces.max(), data.text_bytes) == (0, len(text))
+    assert tl.verify(data).faults == ()
 
 
 def test_a_repeated_streamed_document_is_dropped_whole(gpt2, tmp_path):

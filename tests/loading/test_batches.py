@@ -188,6 +188,24 @@ def test_positions_restart_in_packed_rows(build, chat_corpus, chats, tok):
         tl.batches(packed, 1, max_length=9)
 
 
+@pytest.mark.parametrize("window", [1, 37, 1500])
+def test_positions_restart_in_windows(build, texts, tok, listed, window):
+    # Documents run on across these shards, and their text holds the separator.
+    data = build(texts[:20], shard_tokens=40, separator="1")
+    batches = tl.batches(data, 4, window=window, boundaries=True)
+    assert set(batches[0]) == {"input_ids", "position_ids", "labels"}
+    ids, positions, labels = (
+        np.concatenate([batch[name] for batch in batches]).ravel()[: data.tokens]
+        for name in ("input_ids", "position_ids", "labels")
+    )
+    own = np.concatenate([np.arange(length) for length in data.lengths])
+    assert np.array_equal(ids, data.span(0, data.tokens))
+    assert np.array_equal(positions, np.minimum(own, np.arange(data.tokens) % window))
+    assert np.array_equal(labels, np.where(positions, ids, -100))
+    options = {"window": window, "boundaries": True, "tokenizer": tok, "separator": "1"}
+    assert listed(tl.batches(tl.Corpus.from_texts(texts[:20]), 4, **options)) == listed(batches)
+
+
 def test_windows_do_not_cut_chats(build, chat_corpus, tok):
     for source, options in ((build(chat_corpus), {}), (chat_corpus, {"tokenizer": tok})):
         with pytest.raises(tl.TokenloomError, match="holds chats"):

@@ -20,6 +20,7 @@ def test_a_corpus_gives_its_datasets_batches(corpus, data, tok, listed, seed):
     options |= pick([{}, {"drop_last": True}, {"steps": 140}])
     options |= {"shuffle": pick([None, seed]), "epoch": pick([0, 3]), "start": pick([0, 5])}
     size = pick([1, 4])
+    options |= {"boundaries": seed % 2 == 0}
     stream = pickle.loads(pickle.dumps(tl.batches(corpus, size, tokenizer=tok, **options)))
     assert listed(stream) == listed(tl.batches(data, size, **options))
 

@@ -50,6 +50,18 @@ def test_the_whole_chain_is_found_from_either_end(registry, made, tmp_path):
     assert {link.version for link in last.upstream} == {None, "chat@1"}
 
 
+def test_a_dataset_leads_back_through_its_removals_and_appends(registry, made, tmp_path):
+    tok, data = made
+    fewer = tl.remove(data, 0, "later")
+    tl.build(write_corpus(tmp_path / "more.jsonl", ["Owls"]), tok, "later", append=True)
+    registry.record_dataset("later")
+    links = registry.lineage("later").upstream
+    assert [(link.relation, link.source.id) for link in links if link.source.kind == "dataset"] == [
+        ("appended to", fewer.id),
+        ("reduced from", data.id),
+    ]
+
+
 def test_things_are_known_by_content_and_by_name(registry, made, tmp_path):
     tok, data = made
     tok.save("saved")

@@ -72,6 +72,16 @@ def test_a_dataset_of_packed_chats_with_a_validation_split():
     assert tl.verify(data).ok
 
 
+def test_a_dataset_with_documents_that_packing_cut():
+    data, expected = tl.open_dataset(STORED / "dataset-3-cut"), TOKENIZERS["tokenizer-1-bpe"]
+    documents = {}
+    for n, first in enumerate(data.first_pieces):
+        documents.setdefault(first, []).extend(data[n].tolist())
+    assert sorted(documents.values()) == sorted([*ids, 0] for ids in expected["ids"])
+    assert (data.manifest.version, data.manifest.counts.documents) == (3, len(DOCUMENTS))
+    assert tl.verify(data).ok
+
+
 def test_a_profile():
     profile, expected = tl.profile(STORED / "profile-1.json"), TOKENIZERS["tokenizer-1-bpe"]
     counts = Counter(id_ for ids in expected["ids"] for id_ in ids)

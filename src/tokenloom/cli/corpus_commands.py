@@ -14,7 +14,7 @@ from tokenloom.cli.options import BuildOptions, TokenizerOptions, given, option
 from tokenloom.cli.progress import progress_bars
 from tokenloom.cli.report_command import loading_flags
 from tokenloom.cli.saving import staged_output, tokenizer_facts
-from tokenloom.cli.terminal import print_json, print_line, print_rows
+from tokenloom.cli.terminal import print_json, print_line, print_rows, printable
 from tokenloom.cli.training_options import TrainingOptions
 from tokenloom.cli.training_report import MergeLog
 from tokenloom.errors import InputError
@@ -22,9 +22,11 @@ from tokenloom.io import Location, shown
 from tokenloom.io.records import REPORT_JSON, REPORT_PAGE, TOKENIZER_FOLDER, TOKENS_FOLDER
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
     from pathlib import Path
 
     from tokenloom.datasets import Dataset
+    from tokenloom.datasets.manifest import Share
     from tokenloom.tokenizer import Tokenizer
     from tokenloom.training.sizes import SizeResult
 
@@ -37,6 +39,8 @@ _ROWS = {
     "held_out_bytes_per_token": ("Held-out bytes per token", "{:.2f}"),
     "validation_documents": ("Validation documents", "{:,}"),
     "validation_tokens": ("Validation tokens", "{:,}"),
+    "added_documents": ("Added documents", "{:,}"),
+    "added_tokens": ("Added tokens", "{:,}"),
     "dropped": ("Dropped", "{}"),
     "redacted": ("Redacted", "{}"),
     "removed_lines": ("Lines removed", "{:,}"),
@@ -49,7 +53,8 @@ _ROWS = {
     "report_note": ("Report's text", "{}"),
 }
 _MIX_NOTE = (
-    "The mix shapes only the tokenizer. The shards hold every document once, whatever its weight."
+    "The mix shapes only the tokenizer. The shards hold every document once, whatever its weight, "
+    "unless you give --mix."
 )
 
 
@@ -105,7 +110,7 @@ def run(
         facts["report"] = os.path.join(shown(out), REPORT_PAGE)
         facts |= _report_facts(out)
     if tokenizer is None:
-        if "mix" in result.tokenizer.provenance["trained"]:
+        if "mix" in result.tokenizer.provenance["trained"] and "mix" not in facts:
             facts["mix_note"] = _MIX_NOTE
         _summarise_training(
             facts, result.tokenizer, merges if train_options.trace else None, as_json
@@ -172,6 +177,9 @@ def build(
     source: MixedCorpusOptions,
     building: BuildOptions,
     chats: options.ChatOptions,
+    append: Annotated[
+        bool, option("--append", help="Add to the dataset in FOLDER, with its own options.")
+    ] = False,
     threads: options.Threads = None,
     overwrite: options.Overwrite = False,
     as_json: options.AsJson = False,
@@ -184,6 +192,11 @@ def build(
 
     start = time.perf_counter()
     corpus, tok = source.open(), loader.load()
+    before = None
+    if append:
+        from tokenloom.datasets.appending import dataset_at
+
+        before = dataset_at(out, overwrite)
     with progress_bars() as progress:
         dataset = datasets.build(
             corpus,
@@ -191,11 +204,13 @@ def build(
             out,
             **building.keywords(),
             **chats.keywords(),
+            append=append,
             threads=threads,
             overwrite=overwrite,
             progress=progress,
         )
-    _summarise(_dataset_facts(dataset, shown(out), start), as_json)
+    facts = _dataset_facts(dataset, shown(out), start)
+    _summarise(facts if before is None else facts | _append_facts(before, dataset, facts), as_json)
 
 
 def count(
@@ -241,12 +256,13 @@ def _size_facts(documents: int, text_bytes: int, tokens: int) -> dict[str, Any]:
 def _dataset_facts(dataset: Dataset, folder: str, start: float) -> dict[str, Any]:
     seconds = time.perf_counter() - start
     counts, held_out = dataset.manifest.counts, dataset.manifest.validation
-    facts = _size_facts(len(dataset), dataset.text_bytes, dataset.tokens)
+    facts = _size_facts(dataset.manifest.counts.documents, dataset.text_bytes, dataset.tokens)
     if held_out:
         facts["validation_documents"] = held_out.counts.documents
         facts["validation_tokens"] = held_out.counts.tokens
     return {
         **facts,
+        **given(mix=_mix_facts(dataset, dataset.manifest.mix or ()) or None),
         **dataset.manifest.cleaning,
         "seconds": seconds,
         "megabytes_per_second": dataset.text_bytes / seconds / 1e6,
@@ -256,6 +272,26 @@ def _dataset_facts(dataset: Dataset, folder: str, start: float) -> dict[str, Any
         "dataset_id": dataset.id,
         "dataset": folder,
     }
+
+
+def _append_facts(before: Dataset, after: Dataset, facts: dict[str, Any]) -> dict[str, Any]:
+    """Cleaning, the mix and speed are those of this run, and not of the whole dataset."""
+    speed = (after.text_bytes - before.text_bytes) / facts["seconds"] / 1e6
+    own: dict[str, Any] = {name: {} for name in after.manifest.cleaning}
+    own |= {"added_documents": 0, "added_tokens": 0, "mix": [], "megabytes_per_second": speed}
+    for change in (after.manifest.history or ())[len(before.manifest.history or ()) :]:
+        own |= change.cleaning | {"mix": _mix_facts(after, change.mix)}
+        own |= {"added_documents": change.documents, "added_tokens": change.tokens}
+    return own
+
+
+def _mix_facts(dataset: Dataset, mix: Iterable[Share]) -> list[dict[str, Any]]:
+    names = dataset.manifest.source_names
+    return [
+        msgspec.structs.asdict(share)
+        | {"of": names[share.of] if isinstance(share.of, int) else share.of}
+        for share in mix
+    ]
 
 
 def _report_facts(out: str) -> dict[str, Any]:
@@ -284,6 +320,11 @@ def _rows(facts: dict[str, Any]) -> dict[str, str]:
         label: training_report.tally(value) if isinstance(value, dict) else form.format(value)
         for label, form, value in rows
         if value not in (None, {})
+    } | {
+        f"Mix: {printable(share['of'])}": "{share:.1%}, {tokens:,} tokens, {epochs:.2f} epochs".format(
+            **share
+        )
+        for share in facts.get("mix", ())
     }
 
 

@@ -5,6 +5,7 @@ import functools
 import inspect
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -153,14 +154,29 @@ class BuildOptions:
         float | None, option(takes="SHARE", help="Hold out this share of documents, as in 0.01.")
     ] = None
     pack: Annotated[
-        int | None, option(takes="N", help="Group whole documents into rows of at most N ids.")
+        int | None, option(takes="N", help="Fill rows of N ids. Longer documents are cut.")
+    ] = None
+    mix: Annotated[
+        list[str] | None,
+        option(
+            takes="NAME=WEIGHT",
+            help="A source's share of the tokens in the shards; * names all others. "
+            "Repeat for more.",
+        ),
+    ] = None
+    tokens: Annotated[
+        int | None,
+        option(takes="N", help="The size of the mix. Default: the most that repeats nothing."),
+    ] = None
+    mix_by: Annotated[
+        str | None, option(takes="source|lang|domain", help="What --mix names. Default: source.")
     ] = None
     dropout: Dropout = None
     seed: Seed = None
     scheduler: Scheduler = None
 
     def keywords(self) -> dict[str, Any]:
-        return given(**vars(self))
+        return given(**vars(self) | {"mix": weights_in("--mix", self.mix)})
 
 
 @dataclass(frozen=True)
@@ -212,6 +228,17 @@ def named_values(
             raise InputError(f"{flag} names {name!r} twice. Name it once.")
         values[name] = value
     return values
+
+
+def weights_in(flag: str, options: list[str] | None) -> dict[str, object] | None:
+    def parse(option: str) -> tuple[str, float]:
+        name, equals, number = option.rpartition("=")
+        with suppress(ValueError):
+            if equals:
+                return name, float(number)
+        raise InputError(f"{flag} {option!r} is not NAME=NUMBER. Write it as in en=0.5.")
+
+    return named_values(flag, options, parse) if options else None
 
 
 def given(**options: object) -> dict[str, Any]:

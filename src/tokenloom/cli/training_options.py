@@ -1,7 +1,6 @@
 """The options of `train`, most of which `run` has too."""
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -16,6 +15,7 @@ from tokenloom.cli.options import (
     option,
     template_in,
     terms_in,
+    weights_in,
 )
 from tokenloom.errors import InputError
 
@@ -126,7 +126,7 @@ class TrainingOptions:
         parsed = {
             "chat_template": template if template == "chatml" else template_in(template),
             "roles": self.roles and named_values("--role", self.roles, _role_and_token),
-            "weights": self.weights and named_values("--weight", self.weights, _name_and_weight),
+            "weights": weights_in("--weight", self.weights),
             "terms": terms_in(self.terms, self.term_files) or None,
             "parallel": source.open_alike(self.parallel),
             "term_files": None,
@@ -142,14 +142,6 @@ def _role_and_token(option: str) -> tuple[str, str]:
     if not role or not token:
         raise InputError(f"--role {option!r} is not ROLE=TOKEN. Write it as in bos='<s>'.")
     return role, token
-
-
-def _name_and_weight(option: str) -> tuple[str, float]:
-    name, equals, number = option.rpartition("=")
-    with suppress(ValueError):
-        if equals:
-            return name, float(number)
-    raise InputError(f"--weight {option!r} is not NAME=NUMBER. Write it as in en=0.5.")
 
 
 def sizes_in(options: list[str]) -> list[int]:

@@ -6,7 +6,7 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import Any, cast
@@ -26,14 +26,15 @@ from tokenloom.datasets.manifest import (
     Manifest,
     Separators,
     Shard,
+    Share,
     Split,
     StoredFile,
     TokenizerIdentity,
-    dataset_id,
     write_manifest,
 )
+from tokenloom.datasets.mixing import mixed
 from tokenloom.datasets.options import Writing
-from tokenloom.datasets.packing import check_fit, packed
+from tokenloom.datasets.packing import packed
 from tokenloom.datasets.parts import PartInfo, write_part
 from tokenloom.datasets.planning import Choice, Planner, ShardPlan, units
 from tokenloom.datasets.profiling import (
@@ -51,7 +52,7 @@ from tokenloom.pipeline.checkpoints import once, task_name
 from tokenloom.pipeline.executor import RunTasks
 from tokenloom.profiles.counts import Counts as TokenCounts
 
-_SUFFIXES = ("bin", "idx", "mask", "rows", "origins", "places", "sums")
+_SUFFIXES = ("bin", "idx", "mask", "rows", "origins", "places", "sums", "pieces")
 _NUMBERED = re.compile(rf"(shard|val|train|validation)-\d{{5,}}\.({'|'.join(_SUFFIXES)}|parquet)")
 _TASK_TOKENS = 16_000_000
 
@@ -70,6 +71,7 @@ class Contents:
     token_counts: tuple[TokenCounts, ...]
     # For each shard of either, the file that says where its documents came from.
     places: tuple[StoredFile, ...]
+    mix: tuple[Share, ...]
 
 
 def claims(layout: str) -> list[str]:
@@ -102,17 +104,15 @@ def assemble(
             "This tokenizer's ids do not fit 16 bits, so train.bin holds 32-bit ids. nanoGPT would "
             "misread them: change its np.uint16 to np.int32, or use at most 65,536 tokens."
         )
-    if writing.pack:
-        check_fit(work, choices, writing.pack)
     write = partial(
         _write_split, work, target, writing, profiler, public, names, run_tasks, head_start
     )
     if not writing.validation:
-        training, counted, places = write(choices, held_out=False)
-        return Contents(writing, dtype, masked, names, training, None, (counted,), places)
+        training, counted, places, mix = write(choices, held_out=False)
+        return Contents(writing, dtype, masked, names, training, None, (counted,), places, mix)
     kept, held = _sides(work, choices, writing.validation, run_tasks)
-    training, counted, places = write(kept, held_out=False)
-    validation, counted_held, places_held = write(held, held_out=True)
+    training, counted, places, mix = write(kept, held_out=False)
+    validation, counted_held, places_held, _ = write(held, held_out=True)
     for side, split in (("training", training), ("validation", validation)):
         if not split.shards:
             _log.warning(
@@ -122,7 +122,7 @@ def assemble(
             )
     counts = counted, counted_held
     return Contents(
-        writing, dtype, masked, names, training, validation, counts, places + places_held
+        writing, dtype, masked, names, training, validation, counts, places + places_held, mix
     )
 
 
@@ -149,6 +149,8 @@ def finish(
     is_plain = writing.layout == "megatron" and not (
         contents.masked or writing.pack or writing.validation
     )
+    splits = filter(None, (training, contents.validation))
+    is_cut = any(shard.pieces for split in splits for shard in split.shards)
     profiles = (
         store_profiles(target, tokenizer.fingerprint, contents.token_counts)
         if profiled
@@ -157,7 +159,7 @@ def finish(
     read = store_inputs(target, inputs)
     logs = (measured(target, name) for name in LOG_FILES if (target / name).exists())
     manifest = Manifest(
-        version=1 if is_plain else 2,
+        version=3 if is_cut else 1 if is_plain else 2,
         created_by=f"tokenloom {__version__}",
         layout=cast(Layout, writing.layout),
         dtype=contents.dtype,
@@ -165,7 +167,7 @@ def finish(
         separators=separators,
         masked=contents.masked,
         pack=writing.pack,
-        options=msgspec.json.decode(msgspec.json.encode({**options, **asdict(writing)})),
+        options=msgspec.json.decode(msgspec.json.encode(options)),
         cleaning=dict(cleaning or {}),
         counts=replace(
             training.counts, skipped_records=skipped_records, skipped_files=skipped_files
@@ -179,13 +181,12 @@ def finish(
         inputs=read.first,
         all_inputs=read.summary,
         logs=(*logs, *read.files, *contents.places),
+        mix=contents.mix or msgspec.UNSET,
     )
-    manifest = replace(manifest, id=dataset_id(msgspec.json.decode(msgspec.json.encode(manifest))))
     # An interrupted run over a larger corpus may have left more shards than this one has.
     for name in {*filter(_NUMBERED.fullmatch, target.names())} - {f.name for f in manifest.files}:
         (target / name).remove_tree()
-    write_manifest(target, manifest)
-    return manifest
+    return write_manifest(target, manifest)
 
 
 def _sides(
@@ -228,9 +229,15 @@ def _write_split(
     choices: list[Choice],
     *,
     held_out: bool,
-) -> tuple[Split, TokenCounts, tuple[StoredFile, ...]]:
+) -> tuple[Split, TokenCounts, tuple[StoredFile, ...], tuple[Share, ...]]:
+    mix: tuple[Share, ...] = ()
+    numbers = {name: number for number, name in enumerate(source_names, writing.first_source)}
     if writing.shuffle is not None:
         choices = shuffled(work, choices, writing.shuffle, run_tasks)
+    if writing.mix and not held_out:
+        choices, mix = mixed(work, choices, writing.mix, writing.shuffle or 0, numbers, run_tasks)
+    # The profile is of whole documents.
+    counting = counting_tasks(profiler, choices)
     if writing.pack:
         choices = packed(work, choices, writing.pack, run_tasks)
     frame = profiler.separators.before + profiler.separators.after
@@ -238,10 +245,9 @@ def _write_split(
     plans = {writing.stem(n, held_out=held_out): p for n, p in enumerate(planner.plan(choices))}
     begun = set(islice(plans, head_start.stop()))
     prefix = ("validation" if held_out else "train") if writing.layout == "parquet" else None
-    numbers = {name: number for number, name in enumerate(source_names)}
     tasks: list[ShardTask | CountingTask] = []
-    tasks += _shard_tasks(plans, prefix, writing.pack is not None, numbers, begun)
-    tasks += counting_tasks(profiler, choices)
+    tasks += shard_tasks(plans, prefix, writing.pack is not None, numbers, begun)
+    tasks += counting
 
     files: dict[str, dict[str, StoredFile]] = defaultdict(dict)
     tallies, token_counts = Tallies(), TokenCounts()
@@ -255,16 +261,20 @@ def _write_split(
     for stem, stored in head_start.files().items():
         files[stem] |= stored
     places = tuple(files[stem].pop("places") for stem in plans)
-    shards = tuple(Shard(p.sequences, p.tokens, p.continues, **files[s]) for s, p in plans.items())
+    shards = tuple(
+        Shard(p.sequences, p.tokens, p.continues, later_pieces=p.later_pieces, **files[stem])
+        for stem, p in plans.items()
+    )
     counts = Counts(
-        documents=sum(shard.sequences - shard.continues for shard in shards),
+        documents=sum(shard.documents for shard in shards),
         empty_documents=planner.empty_documents,
         tokens=sum(shard.tokens for shard in shards),
         text_bytes=planner.text_bytes,
         skipped_records=0,
         skipped_files=0,
     )
-    return Split(counts, shards, *tallies.recorded(len(source_names))), token_counts, places
+    split = Split(counts, shards, *tallies.recorded(writing.first_source + len(source_names)))
+    return split, token_counts, places, mix
 
 
 def _run(
@@ -275,7 +285,7 @@ def _run(
     return write_shards(work, target, public, task)
 
 
-def _shard_tasks(
+def shard_tasks(
     plans: dict[str, ShardPlan],
     prefix: str | None,
     is_packed: bool,

@@ -2,10 +2,10 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -18,8 +18,9 @@ from tokenloom.datasets.dataset import Dataset, open_dataset
 from tokenloom.datasets.encoding import Alongside, IdSink, PartWriter
 from tokenloom.datasets.head_start import HeadStart
 from tokenloom.datasets.inputs import each_once, publicly_named
-from tokenloom.datasets.manifest import TokenizerIdentity
-from tokenloom.datasets.options import SHARD_TOKENS, Writing
+from tokenloom.datasets.manifest import Manifest, TokenizerIdentity
+from tokenloom.datasets.mixing import Mix
+from tokenloom.datasets.options import Writing
 from tokenloom.datasets.parts import DamagedPartError, PartInfo, are_intact, read_table
 from tokenloom.datasets.profiling import profiler_for
 from tokenloom.datasets.sampling import sampling_for
@@ -46,17 +47,24 @@ TRAINED_PREFIX = "trained-"
 _SEED_FILE = "seed"
 
 
+class NothingToBuildError(InputError):
+    pass
+
+
 def build(
     corpus: CorpusLike,
     tok: Tokenizer,
     out: str | os.PathLike[str],
     *,
     separator: str | None = None,
-    shard_tokens: int = SHARD_TOKENS,
-    layout: str = "megatron",
+    shard_tokens: int | None = None,
+    layout: str | None = None,
     shuffle: int | None = None,
-    validation: float = 0.0,
+    validation: float | None = None,
     pack: int | None = None,
+    mix: Mapping[str, float] | None = None,
+    tokens: int | None = None,
+    mix_by: str | None = None,
     dropout: float | None = None,
     seed: int | None = None,
     chat_template: str | None = None,
@@ -65,6 +73,7 @@ def build(
     special_as_text: Iterable[str] = (),
     scheduler: str | None = None,
     threads: int | None = None,
+    append: bool = False,
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Dataset:
@@ -75,27 +84,54 @@ def build(
     `scheduler` a Dask cluster's address. The same call resumes a build that was cut short.
     With `dropout`, each document is encoded as a random sample, which `seed` fixes.
 
+    `mix` gives each source, or each value of `mix_by`, its share of `tokens` ids. With `append`,
+    the corpus is added to the dataset at `out`, whose options apply unless others are given.
+
     For chats, `chat_template` stands in for the tokenizer's. A special token in a reply is that
     token if it is in `allowed_in_replies` or `allowed_special`, and text if in `special_as_text`.
     """
     require_tokenizer("tok", tok)
-    writing = Writing(shard_tokens, layout, shuffle, validation, pack)
-    source = as_corpus(corpus).apart_from(out).snapshot()
-    chats = ChatOptions.of(
-        source, chat_template, allowed_special, allowed_in_replies, special_as_text
-    )
+    arranging: dict[str, Any] = {
+        "shard_tokens": shard_tokens,
+        "layout": layout,
+        "shuffle": shuffle,
+        "validation": validation,
+        "pack": pack,
+    }
+    encoding: dict[str, Any] = {"separator": separator, "dropout": dropout, "seed": seed}
+    special: dict[str, Any] = {
+        "allowed_special": allowed_special,
+        "allowed_in_replies": allowed_in_replies,
+        "special_as_text": special_as_text,
+    }
+    source = as_corpus(corpus).apart_from(out)
+    if append:
+        from tokenloom.datasets import appending
+
+        data = appending.dataset_at(out, overwrite)
+        source = appending.cleaned_alike(source, data)
+        appending.require_same_kind(source, data)
+        arranging, encoding, special = (
+            appending.inherited(data, options) for options in (arranging, encoding, special)
+        )
+    separator, dropout, seed = encoding.values()
+    given = {name: value for name, value in arranging.items() if value is not None}
+    writing = Writing(**given, mix=Mix.of(mix, tokens, mix_by))
+    source = source.snapshot()
+    chats = ChatOptions.of(source, chat_template, **special)
     tok = chats.applied_to(tok)
     frame_for(tok, separator, source)
     sampling = sampling_for(source, tok.spec, dropout, seed)
     job = BuildJob(source, separator, writing, chats, progress, sampling, seed is not None)
-    output = Output(out, overwrite=overwrite, claims=claims(layout))
-    with (
-        open_executor(threads, scheduler) as executor,
-        work_folder(output, job.options() | identity_of(tok), source.resume_key) as work,
-    ):
-        if not work.published:
-            job.write(tok, executor, work, work.output)
-            work.publish()
+    with open_executor(threads, scheduler) as executor:
+        if append:
+            appending.append(data, job, tok, executor)
+            return open_dataset(out)
+        output = Output(out, overwrite=overwrite, claims=claims(writing.layout))
+        with work_folder(output, job.options() | identity_of(tok), source.resume_key) as work:
+            if not work.published:
+                job.write(tok, executor, work, work.output)
+                work.publish()
     return open_dataset(out)
 
 
@@ -118,7 +154,7 @@ class BuildJob:
 
     def options(self) -> dict[str, Any]:
         """Those that shape the output, with the corpus's own."""
-        own = asdict(self.writing) | {"separator": self.separator}
+        own = self.writing.recorded(self.corpus.source_names) | {"separator": self.separator}
         if sampling := self.sampling:
             own |= {"dropout": sampling.dropout, "seed": sampling.seed if self.is_seeded else None}
         return self.corpus.recorded_options() | own | self.chats.recorded()
@@ -131,7 +167,7 @@ class BuildJob:
         target: Location,
         also: IdSink[Result] | None = None,
         then: Callable[[Result], None] = lambda result: None,
-    ) -> None:
+    ) -> Manifest:
         """Fill `target` with shards and their manifest, keeping what is done already.
 
         `also` sees the same pass, and `then` takes its result while the shards are put together.
@@ -173,7 +209,7 @@ class BuildJob:
                 if not (parts if corpus.options.mixed else any(has_text)):
                     head_start.close()
                     folder.remove_tree()
-                    raise corpus.empty_error()
+                    raise NothingToBuildError(*corpus.empty_error().args)
                 if corpus.options.mixed:
                     # A changed media file leaves the job's name alone, and may make fewer shards.
                     target.remove_tree()
@@ -204,7 +240,7 @@ class BuildJob:
         for log in (corpus.skipped, corpus.dropped):
             log.keep_in(target, public)
         inputs = each_once(corpus.inputs) if corpus.options.mixed else corpus.inputs
-        finish(
+        return finish(
             target,
             replace(contents, source_names=tuple(map(public, contents.source_names))),
             inputs=publicly_named(inputs, corpus.listing.names),

@@ -8,6 +8,7 @@ import io
 import os
 import weakref
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from typing import Any, BinaryIO, NamedTuple
 
@@ -31,7 +32,7 @@ Sums = SumsAt | bytes | None
 Mend = Callable[[Sums], Sums]
 
 
-class _OpenFile:
+class OpenFile:
     """Has no position, so threads and forks can share it. It closes with its last user."""
 
     def __init__(self, path: str, attempt: int) -> None:
@@ -51,19 +52,28 @@ class _OpenFile:
         return self._opening[start : start + size]
 
 
-Opener = Callable[[str, int], _OpenFile]
+Opener = Callable[[str, int], OpenFile]
 
 
-def opener() -> Opener:
+def opener(kind: type[OpenFile] = OpenFile) -> Opener:
     """Keeps the latest files open. Another `attempt` opens a path afresh."""
-    return lru_cache(_OPEN_FILES)(_OpenFile)
+    return lru_cache(_OPEN_FILES)(kind)
 
 
 class CheckedFile:
+    """`lock` is held from finding the file missing or damaged until it is mended and open."""
+
     def __init__(
-        self, opened: Opener, path: str, size: int, identity: str, sums: Sums, mend: Mend
+        self,
+        opened: Opener,
+        path: str,
+        size: int,
+        identity: str,
+        sums: Sums,
+        mend: Mend,
+        lock: Callable[[str], AbstractContextManager[object]] = nullcontext,
     ) -> None:
-        self.path, self.size = path, size
+        self.path, self.size, self._lock = path, size, lock
         self._opened, self._key, self._sums, self._mend = opened, key_for(identity), sums, mend
         self._attempt = 0
 
@@ -72,7 +82,8 @@ class CheckedFile:
         end = min(stop + -stop % SUMMED_BYTES, self.size)
         try:
             if (blocks := self._checked(first, end)) is None:
-                blocks = self._recovered(first, end)
+                with self._lock(self.path):
+                    blocks = self._recovered(first, end)
         except OSError as error:
             raise TokenloomError(
                 f"Cannot read {error.filename or self.path}: {error.strerror}. "

@@ -45,12 +45,16 @@ class Origin(NamedTuple):
 
 
 class Dataset:
-    """Documents as read-only arrays of ids, separators included. `open_dataset` makes one."""
+    """Documents as read-only arrays of ids, separators included. `open_dataset` makes one.
+
+    Each piece of a document that `pack` cut has a number of its own: see `first_pieces`.
+    """
 
     def __init__(self, path: Path | str, manifest: Manifest) -> None:
         self.path = path
         self.manifest = manifest
         self.reader = ShardReader(Location(path), manifest)
+        self._count = manifest.counts.documents + sum(s.later_pieces for s in manifest.shards)
 
     @property
     def tokens(self) -> int:
@@ -96,6 +100,14 @@ class Dataset:
         """If packed, row `n` holds the documents from `packs[n]` to before `packs[n + 1]`."""
         return None if self.manifest.pack is None else self.reader.packs()
 
+    @cached_property
+    def first_pieces(self) -> NDArray[np.int64]:
+        """For each `i`, where its document begins: at `i`, unless `pack` cut it into pieces.
+
+        Pieces lie in order, so those of one document are `np.flatnonzero(first_pieces == first)`.
+        """
+        return self.reader.first_pieces()
+
     def span(self, start: int, stop: int) -> NDArray[Any]:
         """A range of all the ids, laid end to end."""
         start = whole_number("start", start, 0, self.tokens, flag=False)
@@ -109,17 +121,17 @@ class Dataset:
 
     def origin(self, index: SupportsIndex) -> Origin:
         """A document's id, language and domain, its corpus argument, and its file and line."""
-        (id_, lang, domain, number), place = self.reader.origin(self._number(index))
+        (id_, lang, domain, number), (file, line) = self.reader.origin(self._number(index))
         names = self.manifest.source_names
         source = names[number] if number < len(names) else None
-        return Origin(id_, lang, domain, source, *place or (None, None))
+        return Origin(id_, lang, domain, source, file or None, line)
 
     def windows(self, length: int) -> Windows:
         """The ids laid end to end, as arrays of one length."""
         return Windows(self, length)
 
     def __len__(self) -> int:
-        return self.manifest.counts.documents
+        return self._count
 
     def __getitem__(self, index: SupportsIndex) -> NDArray[Any]:
         return self.reader.ids(*self.reader.place(self._number(index)))
@@ -128,7 +140,8 @@ class Dataset:
         return self.reader.documents()
 
     def __repr__(self) -> str:
-        return f"<Dataset {shown(self.path)!r}: {len(self):,} documents, {self.tokens:,} tokens>"
+        documents = self.manifest.counts.documents
+        return f"<Dataset {shown(self.path)!r}: {documents:,} documents, {self.tokens:,} tokens>"
 
     def __reduce__(self) -> tuple[Callable[..., Dataset], tuple[Path | str, Manifest]]:
         return Dataset, (self.path, self.manifest)

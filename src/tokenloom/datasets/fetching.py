@@ -2,10 +2,10 @@
 
 import hashlib
 import logging
-import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cache, partial
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,22 @@ import numpy as np
 from tokenloom.datasets.checked import CheckedFile, Sums, SumsAt, opener, stream_of
 from tokenloom.datasets.files import BLOCK_BYTES, are_whole, blocks_of
 from tokenloom.datasets.manifest import DamagedError, Shard, StoredFile, damaged, read_manifest
+from tokenloom.datasets.shard_cache import (
+    LIMIT_VARIABLE,
+    SUMS_SUFFIX,
+    OpenCopy,
+    Trimmer,
+    chosen_limit,
+    folder_for,
+    locked,
+)
 from tokenloom.datasets.sums import Summer, sums_size
 from tokenloom.errors import InputError, TokenloomError
 from tokenloom.io import Location
-from tokenloom.io.disk import cache_folder
 
 WRONG_CHECKSUM = "its checksum is not the manifest's"
+# How many times one file is fetched before that is worth a warning.
+_TOO_OFTEN = 3
 
 _log = logging.getLogger("tokenloom")
 
@@ -28,6 +38,7 @@ class Fetcher:
 
     def __init__(self, folder: Location) -> None:
         self._folder, self._opened = folder, opener()
+        self._copies, self._trimmer = opener(OpenCopy), Trimmer()
 
     def file(self, shard: Shard, file: StoredFile) -> CheckedFile:
         folder = self._folder
@@ -54,18 +65,32 @@ class Fetcher:
         self, source: StoredFile, name: str, size: int, content: Callable[[], Iterable[Any]]
     ) -> CheckedFile:
         """A file in the cache, which is made again whenever it is missing or damaged."""
-        cache, identity = _cache_for(source), f"{source.sha256} {name}"
-        path, sums = cache / name, cache / f"{name}.sums"
+        home, identity = folder_for(source), f"{source.sha256} {name}"
+        path, sums = home / name, home / (name + SUMS_SUFFIX)
+        times = count(1)
 
         def make(failed: Sums) -> Sums:
-            summer = Summer()
+            summer, limit = Summer(), chosen_limit()
             with path.writing() as copy:
                 for block in summer.passing(content()):
                     copy.write(block)
-            sums.write(summer.sums(identity))
+                sums.write(summer.sums(identity))
+            if (next(times), self._trimmer.added(size, limit)) == (_TOO_OFTEN, True):
+                _warn_of_churn(str(self._folder))
             return SumsAt(sums.address)
 
-        return CheckedFile(self._opened, path.address, size, identity, SumsAt(sums.address), make)
+        first = SumsAt(sums.address)
+        return CheckedFile(self._copies, path.address, size, identity, first, make, locked)
+
+
+@cache
+def _warn_of_churn(folder: str) -> None:
+    _log.warning(
+        "The shards of %s are fetched again and again, as their cache is full. "
+        "Read a few at a time with shuffle_shards=, or raise %s.",
+        folder,
+        LIMIT_VARIABLE,
+    )
 
 
 def check_size(folder: Location, file: StoredFile) -> None:
@@ -123,7 +148,7 @@ def _learn_sums(folder: Location, file: StoredFile, failed: Sums) -> Sums:
 
 def _kept_sums(file: StoredFile) -> SumsAt | None:
     """Where the sums that were learned lie. A small file is as quickly hashed again."""
-    return SumsAt((_cache_for(file) / "sums").address) if file.size > BLOCK_BYTES else None
+    return SumsAt((folder_for(file) / "sums").address) if file.size > BLOCK_BYTES else None
 
 
 def _unpacked(
@@ -158,9 +183,3 @@ def _require_listed(folder: Location, file: StoredFile) -> None:
             f"{folder} was built again after it was opened, and now holds another dataset. "
             "Open it again with open_dataset."
         )
-
-
-def _cache_for(file: StoredFile) -> Location:
-    root = os.environ.get("TOKENLOOM_SHARDS_DIR") or cache_folder("shards")
-    # Hashed again, so that no text from a manifest becomes a path.
-    return Location(root) / hashlib.sha256(file.sha256.encode()).hexdigest()[:32]

@@ -11,18 +11,20 @@ from contextlib import contextmanager
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta, Struct
+import numpy as np
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from tokenloom.datasets import megatron
 from tokenloom.datasets.megatron import DType as DType
 from tokenloom.errors import InputError, UnsupportedError
 from tokenloom.io import Location
-from tokenloom.io.records import DATASET_FORMAT, TOKENS_FOLDER
+from tokenloom.io.records import DATASET_FORMAT, OUTGOING, TOKENS_FOLDER
 from tokenloom.io.records import MANIFEST_FILE as MANIFEST_FILE
 
 FORMAT = DATASET_FORMAT
-# Version 2 is written only for what a reader of version 1 would misread or overlook.
-VERSION = 2
+# A version is written only for what a reader of the one before would misread or overlook. That of
+# version 2 takes the pieces of a document for documents that have lost their separators.
+VERSION = 3
 
 Layout = Literal["megatron", "flat", "parquet"]
 _Count = Annotated[int, Meta(ge=0)]
@@ -30,6 +32,10 @@ _Count = Annotated[int, Meta(ge=0)]
 OriginRow = tuple[str | None, str | None, str | None, _Count]
 # A line of a .places file: the file and the line that a sequence was read from.
 PlaceRow = tuple[str, int | None]
+# A record of a .pieces file: a label that a document's pieces share, and how many of them come
+# before and after this one. All are 0 for a whole document. Pieces are stored in order, and a label
+# is used again only after its last piece, so records stay true as other documents come and go.
+PIECE = np.dtype([("label", "<u4"), ("before", "<u4"), ("after", "<u4")])
 
 
 class StoredFile(Struct, frozen=True):
@@ -52,16 +58,26 @@ class Shard(Struct, frozen=True, omit_defaults=True):
     origins: StoredFile | None = None
     # Those of the blocks of `bin`, and then of `mask`. Not for Parquet, which is read whole.
     sums: StoredFile | None = None
+    # If packing cut any of its documents, a `PIECE` for each sequence.
+    pieces: StoredFile | None = None
+    # How many of the sequences are pieces other than their document's first.
+    later_pieces: _Count = 0
+
+    @property
+    def documents(self) -> int:
+        """Those that begin in it."""
+        return self.sequences - self.continues - self.later_pieces
 
     @property
     def files(self) -> list[StoredFile]:
         """Those that it cannot be read without."""
-        return [file for file in (self.bin, self.idx, self.mask, self.rows, self.origins) if file]
+        files = self.bin, self.idx, self.mask, self.rows, self.origins, self.pieces
+        return [file for file in files if file]
 
     @property
     def places_name(self) -> str:
         """That of its file among the manifest's `logs`, if it has one."""
-        return self.idx.name.removesuffix("idx") + "places"
+        return self.idx.name.replace(".idx", ".places")
 
 
 class TokenizerIdentity(Struct, frozen=True):
@@ -115,6 +131,33 @@ class Split(Struct, frozen=True):
     profile: StoredFile | None = None
 
 
+class Share(Struct, frozen=True):
+    """What a mix took of one source, or of one language or domain."""
+
+    # A source goes by its place in `source_names`, since the id must depend on no path.
+    of: int | str
+    # Of the tokens, as was asked for.
+    share: float
+    tokens: _Count
+    epochs: float
+
+
+class Change(Struct, frozen=True, omit_defaults=True):
+    """A removal or an append, with how much it took or added in both splits."""
+
+    operation: str
+    # The dataset's id before it.
+    parent: str
+    documents: _Count
+    tokens: _Count
+    # The kinds of selector that a removal had. Their values may be private.
+    by: tuple[str, ...] = ()
+    # Of an append, as a manifest has them.
+    options: dict[str, Any] = {}
+    cleaning: dict[str, Any] = {}
+    mix: tuple[Share, ...] = ()
+
+
 class Manifest(Struct, frozen=True, kw_only=True):
     format: str = FORMAT
     version: int = 1
@@ -141,6 +184,13 @@ class Manifest(Struct, frozen=True, kw_only=True):
     # The lists that name the corpus's files, and so are no part of the id: what was read, skipped
     # and dropped, and each shard's places.
     logs: tuple[StoredFile, ...] = ()
+    # Neither is written unless there is one.
+    mix: tuple[Share, ...] | UnsetType = UNSET
+    history: tuple[Change, ...] | UnsetType = UNSET
+
+    def log(self, name: str) -> StoredFile | None:
+        """By its usual name, which it gives up while a revision is published."""
+        return next((file for file in self.logs if file.name in (name, name + OUTGOING)), None)
 
     @property
     def splits(self) -> list[Split]:
@@ -172,11 +222,16 @@ def dataset_id(fields: Mapping[str, Any]) -> str:
     unbound = ("id", "created_by", "source_names", "logs")
     bound = {name: value for name, value in fields.items() if value and name not in unbound}
     bound["inputs"] = [{**entry, "name": None} for entry in fields.get("inputs", ())]
-    return hashlib.sha256(json.dumps(bound, sort_keys=True).encode()).hexdigest()
+    text = json.dumps(bound, sort_keys=True).replace(f'{OUTGOING}"', '"')
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
-def write_manifest(folder: Location, manifest: Manifest) -> None:
+def write_manifest(folder: Location, manifest: Manifest) -> Manifest:
+    """Gives it as it was written, with its id."""
+    fields = msgspec.json.decode(msgspec.json.encode(manifest))
+    manifest = msgspec.structs.replace(manifest, id=dataset_id(fields))
     (folder / MANIFEST_FILE).write(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+    return manifest
 
 
 def read_manifest(folder: Location) -> Manifest:
@@ -230,7 +285,7 @@ def misfits(manifest: Manifest) -> Iterator[str]:
         if (
             any(shard.continues for shard in shards[:1])
             or counts.tokens != sum(shard.tokens for shard in shards)
-            or counts.documents != sum(shard.sequences - shard.continues for shard in shards)
+            or counts.documents != sum(shard.documents for shard in shards)
         ):
             yield "its counts do not match its shards"
         for shard in shards:
@@ -248,6 +303,8 @@ def sizes_add_up(manifest: Manifest, shard: Shard) -> bool:
         == (shard.tokens if is_bare and manifest.masked else None)
         and (shard.rows is None) == (manifest.pack is None)
         and not (shard.rows and shard.rows.size % 8)
+        and (shard.pieces is None or shard.pieces.size == shard.sequences * PIECE.itemsize)
+        and shard.later_pieces <= (shard.sequences if shard.pieces else 0)
     )
 
 

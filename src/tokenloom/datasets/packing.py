@@ -1,9 +1,15 @@
-"""Putting whole documents side by side in rows of bounded length, with little room to spare."""
+"""Putting documents side by side in rows of bounded length, with little room to spare.
+
+A longer document is cut into pieces: full rows, and a rest that is packed as a short document is.
+No id is added, so only the first piece has the opening frame, and only the last the separator.
+Each piece is a sequence of its own, with its document's origin and a `PIECE`. Packing comes after
+the validation split and the shuffle, so both move whole documents.
+"""
 
 from __future__ import annotations
 
 from bisect import bisect_left, insort
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -12,12 +18,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tokenloom.datasets.parts import Part, PartInfo, joined, read_origins, read_table, write_part
+from tokenloom.datasets.manifest import PIECE
+from tokenloom.datasets.parts import Part, PartInfo, joined, write_part
 from tokenloom.datasets.planning import Choice, Planner, ShardPlan, units
-from tokenloom.errors import InputError
 from tokenloom.io import Location
 from tokenloom.pipeline.checkpoints import once, task_name
-from tokenloom.pipeline.documents import Origins
 from tokenloom.pipeline.executor import RunTasks
 
 # Documents share a row only with those in the same window of the dataset.
@@ -25,46 +30,89 @@ WINDOW_TOKENS = 4_000_000
 _LEAST_ROWS_IN_A_WINDOW = 64
 
 
-def check_fit(work: Location, choices: Sequence[Choice], pack: int) -> None:
-    count = longest = 0
-    place = ""
-    for unit in units(choices):
-        lengths = sum(choice.table(work)["length"] for choice in unit)
-        assert isinstance(lengths, np.ndarray)
-        count += int((lengths > pack).sum())
-        if lengths.max(initial=0) > max(pack, longest):
-            longest = int(lengths.max())
-            row = unit[0].rows(read_table(work, unit[0].part))[lengths.argmax()]
-            place = _place(read_origins(work, unit[0].part), int(row))
-    if count:
-        raise InputError(
-            f"{count:,} of the documents would not fit in a row of {pack:,} tokens, and packing "
-            f"cuts none. The longest{place} has {longest:,}. Raise pack (--pack), or leave long "
-            "ones out with max_chars (--max-chars)."
+class _Cut(Choice, frozen=True):
+    """A choice with its long documents in pieces. No id moves, so nothing need be written."""
+
+    pack: int = 1
+    # The number of its first document in the split.
+    first: int = 0
+
+    def table(self, work: Location) -> NDArray[Any]:
+        return self._pieces(super().table(work))[1]
+
+    def read(self, work: Location) -> Part:
+        part = super().read(work)
+        documents, table = self._pieces(super().table(work))
+        return replace(
+            part,
+            lengths=table["length"],
+            text_bytes=table["text_bytes"],
+            origins=part.origins.select(documents.tolist()),
+            keys=table["key"],
+            opens_row=table["opens_row"],
+            pieces=table["piece"],
         )
 
-
-def _place(origins: Origins, row: int) -> str:
-    known = [name for name in (origins.ids[row], origins.files[row]) if name]
-    return f" ({' in '.join(known):.300})" if known else ""
+    def _pieces(self, whole: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[Any]]:
+        """Each piece's document, and the table of the pieces."""
+        counts = -(-whole["length"] // self.pack)
+        documents = np.repeat(np.arange(len(whole)), counts)
+        table, before = whole[documents], position_ids(counts)
+        table["length"] = (table["length"] - before * self.pack).clip(max=self.pack)
+        table["text_bytes"] *= before == 0
+        table["piece"] = _records(self.first + documents, before, counts[documents])
+        return documents, table
 
 
 def packed(
     work: Location, choices: Sequence[Choice], pack: int, run_tasks: RunTasks
 ) -> list[Choice]:
-    whole = [
-        _in_one_part(work, unit) if unit[0].part.streamed else unit[0] for unit in units(choices)
-    ]
-    windows = Planner(work, max(WINDOW_TOKENS, pack * _LEAST_ROWS_IN_A_WINDOW)).plan(whole)
+    cut: list[Choice] = []
+    number = 0
+    for unit in units(choices):
+        if (choice := unit[0]).part.streamed:
+            cut += _cut_streamed(work, unit, pack, number)
+            number += 1
+        else:
+            lengths = choice.table(work)["length"]
+            pieces = _Cut(choice.part, choice.side, choice.threshold, pack, number)
+            cut.append(pieces if lengths.max(initial=0) > pack else choice)
+            number += len(lengths)
+    windows = Planner(work, max(WINDOW_TOKENS, pack * _LEAST_ROWS_IN_A_WINDOW)).plan(cut)
     return list(map(Choice, run_tasks(partial(_pack_window, work, pack), windows)))
 
 
-def _in_one_part(work: Location, unit: list[Choice]) -> Choice:
-    parts = [choice.read(work) for choice in unit]
-    whole = joined(parts)
-    lengths, sizes = whole.lengths.sum(keepdims=True), whole.text_bytes.sum(keepdims=True)
-    part = Part(whole.ids, lengths, sizes, parts[0].origins, mask=whole.mask)
-    return Choice(write_part(work, task_name("whole", unit), part))
+def were_cut(pieces: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.asarray((pieces["before"] | pieces["after"]) != 0)
+
+
+def _records(number: Any, before: NDArray[Any], count: Any) -> NDArray[Any]:
+    """`number` is that of each piece's document, and `count` how many pieces that has."""
+    pieces = np.zeros(len(before), PIECE)
+    pieces["label"] = np.where(count > 1, number, 0).astype(np.uint32)
+    pieces["before"], pieces["after"] = before, count - 1 - before
+    return pieces
+
+
+def _cut_streamed(work: Location, unit: list[Choice], pack: int, number: int) -> Iterator[Choice]:
+    """A streamed document's parts again, each ending with a piece. One is in memory at a time."""
+    count = -(-sum(choice.part.tokens for choice in unit) // pack)
+    text_bytes = sum(int(choice.table(work)["text_bytes"][0]) for choice in unit)
+    held: list[NDArray[Any]] = []
+    done = 0
+    for choice in unit:
+        part = choice.read(work)
+        ids = np.concatenate([*held, part.ids])
+        end = len(ids) - len(ids) % pack if part.unfinished else len(ids)
+        held = [ids[end:]]
+        if end:
+            lengths = np.diff(np.r_[0:end:pack, end])
+            before = done + np.arange(len(lengths))
+            origins = part.origins.select([0] * len(lengths))
+            pieces = _records(number, before, count)
+            cut = Part(ids[:end], lengths, text_bytes * (before == 0), origins, pieces=pieces)
+            yield Choice(write_part(work, "cut-", cut))
+            done += len(lengths)
 
 
 def _pack_window(work: Location, pack: int, window: ShardPlan) -> PartInfo:
@@ -76,7 +124,8 @@ def _pack_window(work: Location, pack: int, window: ShardPlan) -> PartInfo:
             part = stretch.choice.read(work)
             parts.append(part.select(np.arange(len(part.lengths))[stretch.cut(part.lengths)[0]]))
         whole = joined(parts)
-        rows = best_fit(whole.lengths, pack)
+        assert whole.pieces is not None
+        rows = _in_order(best_fit(whole.lengths, pack), whole.pieces["before"].tolist())
         opens = np.zeros(len(whole.lengths), np.bool_)
         opens[np.cumsum([0, *map(len, rows[:-1])])] = True
         ordered = whole.select(np.fromiter(chain.from_iterable(rows), np.intp))
@@ -104,8 +153,19 @@ def best_fit(lengths: NDArray[Any], pack: int) -> list[list[int]]:
         if room - length not in with_room:
             insort(rooms, room - length)
         with_room.setdefault(room - length, []).append(row)
-    # A row takes the place of its longest document, or else training would meet long ones first.
-    return [sorted(row) for row in sorted(rows, key=lambda row: row[0])]
+    return rows
+
+
+def _in_order(rows: list[list[int]], pieces_before: list[int]) -> list[list[int]]:
+    """A row takes the place of its longest document, or else training would meet long ones first.
+
+    One with rests takes that of the last of them, so that each comes after its full rows.
+    """
+
+    def place(row: list[int]) -> int:
+        return max(filter(pieces_before.__getitem__, row), default=row[0])
+
+    return [sorted(row) for row in sorted(rows, key=place)]
 
 
 def position_ids(lengths: NDArray[Any]) -> NDArray[np.int64]:

@@ -15,12 +15,14 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
 
 from tokenloom.datasets import megatron
-from tokenloom.datasets.manifest import DType
+from tokenloom.datasets.manifest import PIECE, DType
 from tokenloom.errors import TokenloomError
 from tokenloom.io import Location
 from tokenloom.pipeline.documents import Origins, without_surrogates
 
-TABLE = np.dtype([("length", "<i8"), ("text_bytes", "<i8"), ("key", "<u8"), ("opens_row", "?")])
+TABLE = np.dtype(
+    [("length", "<i8"), ("text_bytes", "<i8"), ("key", "<u8"), ("opens_row", "?"), ("piece", PIECE)]
+)
 _TABLE, _LABELS, _LINES, _IDS, _MASK = range(5)
 # Up to this mean length, an index for every id is quicker than a slice for every document.
 _SHORT_DOCUMENT = 48
@@ -48,6 +50,8 @@ class Part:
     unfinished: bool = False
     # Which documents are the first of a packed row.
     opens_row: NDArray[np.bool_] | None = None
+    # Once packing has cut documents, each piece stands for one, and has its `PIECE` here.
+    pieces: NDArray[Any] | None = None
 
     def select(self, rows: NDArray[Any]) -> Part:
         """These documents, in this order."""
@@ -61,6 +65,7 @@ class Part:
             origins=self.origins.select(rows.tolist()),
             keys=None if self.keys is None else self.keys[rows],
             opens_row=None if self.opens_row is None else self.opens_row[rows],
+            pieces=None if self.pieces is None else self.pieces[rows],
         )
 
 
@@ -93,6 +98,8 @@ def write_part(folder: Location, prefix: str, part: Part) -> PartInfo:
     table["length"], table["text_bytes"] = part.lengths, part.text_bytes
     table["key"] = 0 if part.keys is None else part.keys
     table["opens_row"] = True if part.opens_row is None else part.opens_row
+    if part.pieces is not None:
+        table["piece"] = part.pieces
     # Most columns repeat one value, which is then kept once.
     origins = {
         column: values[:1] if is_uniform(values) else values
@@ -149,6 +156,7 @@ def read_part(folder: Location, info: PartInfo) -> Part:
         continues=info.continues,
         unfinished=info.unfinished,
         opens_row=table["opens_row"],
+        pieces=table["piece"],
     )
 
 
@@ -217,7 +225,7 @@ def joined(parts: Sequence[Part]) -> Part:
         return None if arrays[0] is None else np.concatenate(arrays)
 
     origins = Origins.joined(part.origins for part in parts)
-    names = ("ids", "lengths", "text_bytes", "keys", "mask", "opens_row")
+    names = ("ids", "lengths", "text_bytes", "keys", "mask", "opens_row", "pieces")
     return Part(origins=origins, **{name: column(name) for name in names})
 
 

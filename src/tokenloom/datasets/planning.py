@@ -24,6 +24,9 @@ from tokenloom.datasets.parts import (
 )
 from tokenloom.io import Location
 
+# For a `Planner` that is to make one shard.
+NO_LIMIT = 2**62
+
 
 class Choice(Struct, frozen=True, array_like=True, gc=False):
     """Some of a part's documents: all, or those on one side of a split."""
@@ -99,6 +102,9 @@ class StretchReader:
     def opens_row(self, stretch: Stretch) -> NDArray[np.bool_]:
         return np.asarray(self._chosen(stretch.choice)["opens_row"][self._cut(stretch)[0]])
 
+    def pieces(self, stretch: Stretch) -> NDArray[Any]:
+        return np.asarray(self._chosen(stretch.choice)["piece"][self._cut(stretch)[0]])
+
     def origins(self, stretch: Stretch) -> list[list[Any]]:
         """The columns of its `OriginRow`s."""
         found, rows = self._labels(stretch.choice), self._cut(stretch)[0]
@@ -136,6 +142,7 @@ class ShardPlan(Struct):
     stretches: list[Stretch] = []
     sequences: int = 0
     tokens: int = 0
+    later_pieces: int = 0
 
     @property
     def continues(self) -> bool:
@@ -176,6 +183,7 @@ class Planner:
         else:
             # Media have ids and no text. So has the template of a chat that says nothing.
             is_bare = choice.part.masked | (table["length"] <= self._separator_ids)
+            is_bare &= table["piece"]["before"] == 0
             self.empty_documents += int(((table["text_bytes"] == 0) & is_bare).sum())
             self._add_whole(choice, table)
 
@@ -189,6 +197,8 @@ class Planner:
             if end > done:
                 stretch = Stretch(choice, start, int(bounds[end]), continues=False)
                 plan.add(stretch, int(rows[end] - rows[done]))
+                pieces = table["piece"][rows[done] : rows[end]]
+                plan.later_pieces += int(np.count_nonzero(pieces["before"]))
                 done = end
             elif plan.tokens:
                 self.plans.append(ShardPlan())

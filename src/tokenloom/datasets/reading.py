@@ -4,23 +4,23 @@ import struct
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cache, lru_cache, partial
-from itertools import accumulate, pairwise
-from typing import Any, Literal
+from itertools import accumulate, chain, islice, pairwise, repeat
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from tokenloom.datasets import megatron
-from tokenloom.datasets.checked import CheckedFile
+from tokenloom.datasets.checked import CheckedFile, stream_of
 from tokenloom.datasets.fetching import Fetcher
 from tokenloom.datasets.files import BLOCK_BYTES
-from tokenloom.datasets.manifest import Manifest, OriginRow, PlaceRow, damaged
+from tokenloom.datasets.manifest import PIECE, Manifest, OriginRow, PlaceRow, damaged
 from tokenloom.datasets.sums import SUMMED_BYTES
 from tokenloom.io import Location
 
 # A field of `Shard`, or "places".
-_Kind = Literal["bin", "mask", "idx", "rows", "origins", "places"]
+_Kind = Literal["bin", "mask", "idx", "rows", "origins", "pieces", "places"]
 _RECENT_BLOCKS = 128
 _RECENT_ORIGINS = 64
 # A document that is kept holds on to all the ids that were read with it.
@@ -28,6 +28,22 @@ _IDS_AHEAD = 1 << 14
 _STARTS_AHEAD = 1 << 12
 _BOOL = np.dtype(np.bool_)
 _TWO_STARTS = struct.Struct("<2q")
+_NO_ORIGIN: OriginRow = None, None, None, 0
+# A dataset from 0.1.0 has no places.
+_NO_PLACE: PlaceRow = "", None
+
+
+class Entry(NamedTuple):
+    """All that is stored of a document, or of a piece of one, but its ids."""
+
+    number: int
+    start: int
+    stop: int
+    origin: OriginRow
+    place: PlaceRow
+    opens_row: bool
+    # A `PIECE`.
+    piece: tuple[int, int, int]
 
 
 class ShardReader:
@@ -76,6 +92,33 @@ class ShardReader:
                         held, at = self.ids(start, max(stop, ahead)), start
                     yield held[start - at : stop - at]
 
+    def extent(self, number: int) -> tuple[range, range]:
+        """The documents of which a shard holds anything, and the places of its ids."""
+        first, end = self._first_documents[number : number + 2]
+        places = range(*self._first_tokens[number : number + 2])
+        return range(first - self._shards[number].continues, end), places
+
+    def entries(self, start: int) -> Iterator[Entry]:
+        """From this document on, far more quickly than by asking for each."""
+        for number, (first, end) in enumerate(pairwise(self._first_documents)):
+            if not (numbers := range(max(start, first), end)):
+                continue
+            shard = self._shards[number]
+            rows = range(shard.sequences)[-len(numbers) :]
+            steps = ((n, min(n + _STARTS_AHEAD, end)) for n in numbers[::_STARTS_AHEAD])
+            spans = chain.from_iterable(pairwise(self._bounds(*step)) for step in steps)
+            origins = self._rows(number, "origins", rows) if shard.origins else repeat(_NO_ORIGIN)
+            has_places = shard.places_name in self._logs
+            places = self._rows(number, "places", rows) if has_places else repeat(_NO_PLACE)
+            opens: Any = repeat(True)
+            if shard.rows:
+                opens = np.isin(rows, np.frombuffer(self._whole(number, "rows"), "<i8")).tolist()
+            pieces: Any = repeat((0, 0, 0))
+            if shard.pieces:
+                pieces = np.frombuffer(self._whole(number, "pieces"), PIECE)[rows.start :].tolist()
+            columns = zip(numbers, spans, origins, places, opens, pieces, strict=False)
+            yield from (Entry(document, *span, *rest) for document, span, *rest in columns)
+
     def lengths(self) -> NDArray[np.int64]:
         lengths = np.zeros(self._first_documents[-1], np.int64)
         for number, shard in enumerate(self._shards):
@@ -97,14 +140,49 @@ class ShardReader:
             starts.append(rows + first)
         return _read_only(np.concatenate([*starts, self._first_documents[-1:]]))
 
-    def origin(self, document: int) -> tuple[OriginRow, PlaceRow | None]:
+    def first_pieces(self) -> NDArray[np.int64]:
+        """For each number, that of its document's first piece, which is its own if it is whole."""
+        firsts = np.arange(self._first_documents[-1], dtype=np.int64)
+        numbers, records = [firsts[:0]], [np.empty(0, PIECE)]
+        for number, shard in enumerate(self._shards):
+            if shard.pieces:
+                found = np.frombuffer(self._whole(number, "pieces"), PIECE)
+                cut = np.flatnonzero(found["before"] | found["after"])
+                numbers.append(self._first_documents[number] + cut)
+                records.append(found[cut])
+        pieces = np.concatenate(records)
+        order = np.argsort(pieces["label"], kind="stable")
+        ordered, pieces = np.concatenate(numbers)[order], pieces[order]
+        heads = np.arange(len(pieces)) - pieces["before"]
+        # Each piece must be followed by the next of its document, unless it is the last.
+        expected = np.where(pieces["after"], pieces["before"] + 1, 0)
+        if not np.array_equal(np.append(pieces["before"], 0), np.append(0, expected)):
+            raise damaged(self._folder, "a document lacks some of its pieces")
+        firsts[ordered] = ordered[heads]
+        return _read_only(firsts)
+
+    def origin(self, document: int) -> tuple[OriginRow, PlaceRow]:
         number, sequence = self._locate(document)
-        origin: OriginRow = None, None, None, 0
+        origin = _NO_ORIGIN
         if self._shards[number].origins:
             origin = self._row(self._file(number, "origins"), sequence, OriginRow)
         if self._shards[number].places_name not in self._logs:
-            return origin, None
+            return origin, _NO_PLACE
         return origin, self._row(self._file(number, "places"), sequence, PlaceRow)
+
+    def _whole(self, number: int, kind: _Kind) -> bytes:
+        file = self._file(number, kind)
+        return b"".join(_pieces(file, 0, file.size))
+
+    def _rows(self, number: int, kind: _Kind, sequences: range) -> Iterator[Any]:
+        file = self._file(number, kind)
+        decode = msgspec.json.Decoder(OriginRow if kind == "origins" else PlaceRow).decode
+        # A missing line is then one that does not decode.
+        lines = chain(stream_of(file), repeat(b""))
+        try:
+            yield from map(decode, islice(lines, sequences.start, sequences.stop))
+        except (UnicodeError, RecursionError, msgspec.DecodeError) as error:
+            raise damaged(file.path, "a line is not a sequence's origin") from error
 
     def _row(self, file: CheckedFile, sequence: int, kind: Any) -> Any:
         bounds = self._line_bounds(file)[sequence : sequence + 2].tolist()

@@ -16,6 +16,7 @@ from tokenloom.datasets import megatron
 from tokenloom.datasets.fetching import WRONG_CHECKSUM, check_size
 from tokenloom.datasets.files import blocks_of, measured
 from tokenloom.datasets.manifest import (
+    PIECE,
     DamagedError,
     Manifest,
     OriginRow,
@@ -93,8 +94,10 @@ class ShardChecker(Checker):
         present = {file for file in shard.files if self.check_file(file)}
         if self._places and self.check_file(self._places):
             self._check_places(self._places)
-        if not sizes_add_up(self._manifest, shard):
+        if not sizes_add_up(self._manifest, shard) or shard.pieces not in {None, *present}:
             return self
+        if np.count_nonzero(self._pieces()["before"]) != shard.later_pieces:
+            self.fault(shard.bin.name, "its number of pieces is not the manifest's")
         lengths = self._check_index() if shard.idx in present else None
         rows = None
         if shard.rows in present and lengths is not None:
@@ -120,6 +123,11 @@ class ShardChecker(Checker):
         if self.folder.local_path and file.size:
             return np.asarray(np.memmap(self.folder.local_path / file.name, np.uint8, mode="r"))
         return np.frombuffer((self.folder / file.name).read(), np.uint8)
+
+    def _pieces(self) -> NDArray[Any]:
+        if file := self._shard.pieces:
+            return self._whole(file).view(PIECE)
+        return np.broadcast_to(np.zeros((), PIECE), self._shard.sequences)
 
     def _bare(self, file: StoredFile, dtype: np.dtype[Any]) -> Iterator[NDArray[Any]]:
         summer = Summer()
@@ -193,11 +201,14 @@ class ShardChecker(Checker):
         starts = ends - lengths
         starts[0] -= self.earlier or 0
         ends[-1] += self.later or 0
+        starts, ends = starts[self.earlier is None :], ends[: len(ends) - (self.later is None)]
         separators = self._manifest.separators
+        # A cut may fall inside a frame of several ids.
+        pieces = self._pieces() if self._shard.pieces else None
         for offset, id_ in enumerate(separators.before):
-            yield starts[self.earlier is None :], offset, id_
+            yield _framed(starts, pieces, "before", lengths, offset + 1), offset, id_
         for offset, id_ in enumerate(separators.after, -len(separators.after)):
-            yield ends[: len(ends) - (self.later is None)], offset, id_
+            yield _framed(ends, pieces, "after", lengths, -offset), offset, id_
 
     def _check_mask(self, file: StoredFile, blocks: Iterable[NDArray[Any]]) -> None:
         wrong, start = _Places(), 0
@@ -234,18 +245,19 @@ class ShardChecker(Checker):
     def _check_origins(self, lengths: NDArray[np.int32]) -> None:
         shard, tallies = self._shard, Tallies()
         if shard.origins is None:
-            tallies.add_unlabelled(shard.sequences - shard.continues, shard.tokens)
+            tallies.add_unlabelled(shard.documents, shard.tokens)
             self.tallies = tallies
             return
         decode: Callable[[bytes], OriginRow] = msgspec.json.Decoder(OriginRow).decode
         try:
             with (self.folder / shard.origins.name).open() as lines:
-                for number, run in enumerate(_runs(lengths)):
+                runs = zip(_runs(lengths), _runs(self._pieces()), strict=True)
+                for number, (run, pieces) in enumerate(runs):
                     rows = list(map(decode, islice(lines, len(run))))
                     if len(rows) < len(run):
                         raise ValueError("it has fewer lines than the shard has sequences")
                     langs, sources = [row[1] for row in rows], [row[3] for row in rows]
-                    tallies.add(sources, langs, run, shard.continues and not number)
+                    tallies.add(sources, langs, run, shard.continues and not number, pieces)
                 if lines.read(1):
                     raise ValueError("it has more lines than the shard has sequences")
         except (ValueError, msgspec.DecodeError) as error:
@@ -276,6 +288,15 @@ class _Places:
     def __str__(self) -> str:
         more = f", and in {self.count - 1:,} more" if self.count > 1 else ""
         return f"in place {self._first:,}{more}"
+
+
+def _framed(
+    edges: NDArray[Any], pieces: NDArray[Any] | None, side: str, lengths: NDArray[Any], least: int
+) -> NDArray[Any]:
+    """The edges that are a document's own, of the pieces that have at least `least` ids."""
+    if pieces is None or len(edges) != len(pieces):
+        return edges
+    return np.asarray(edges[(pieces[side] == 0) & (lengths >= least)])
 
 
 def _runs(values: NDArray[Any]) -> Iterator[NDArray[Any]]:

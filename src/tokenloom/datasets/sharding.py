@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from tokenloom.datasets import megatron
 from tokenloom.datasets.files import are_whole, store
 from tokenloom.datasets.manifest import DType, StoredFile, Tally
+from tokenloom.datasets.packing import were_cut
 from tokenloom.datasets.parts import is_uniform
 from tokenloom.datasets.planning import ShardPlan, Stretch, StretchReader
 from tokenloom.datasets.sums import Summer
@@ -48,8 +49,15 @@ class Tallies(Struct):
     language_tokens: dict[str, int] = msgspec.field(default_factory=Counter)
 
     def add(
-        self, sources: list[int], langs: list[str | None], lengths: NDArray[Any], continues: bool
+        self,
+        sources: list[int],
+        langs: list[str | None],
+        lengths: NDArray[Any],
+        continues: bool,
+        pieces: NDArray[Any] | None = None,
     ) -> None:
+        begins = np.ones(len(lengths), np.bool_) if pieces is None else pieces["before"] == 0
+        begins[:continues] = False
         columns: Any = (
             (sources, self.source_documents, self.source_tokens),
             (langs, self.language_documents, self.language_tokens),
@@ -60,7 +68,7 @@ class Tallies(Struct):
             else:
                 codes = {label: code for code, label in enumerate(set(labels))}
                 coded = np.fromiter(map(codes.__getitem__, labels), np.intp, len(labels))
-            begun = np.bincount(coded[continues:], minlength=len(codes))
+            begun = np.bincount(coded[begins], minlength=len(codes))
             sums = np.zeros(len(codes), np.int64)
             np.add.at(sums, coded, lengths.astype(np.int64))
             for label, count, total in zip(codes, begun.tolist(), sums.tolist(), strict=True):
@@ -152,12 +160,15 @@ def _write_index(
     files = {"idx": store(target, f"{stem}.idx", index)}
     if task.packed:
         files["rows"] = store(target, f"{stem}.rows", _row_starts(plan, reader))
+        if any(were_cut(reader.pieces(stretch)).any() for stretch in plan.stretches):
+            records = (reader.pieces(stretch).tobytes() for stretch in plan.stretches)
+            files["pieces"] = store(target, f"{stem}.pieces", records)
     lines = _origin_lines(plan, reader, tallies)
     # Documents of the first source, with no id, language or domain, need no file.
     if any(_is_labelled(reader.origins(stretch)) for stretch in plan.stretches):
         files["origins"] = store(target, f"{stem}.origins", lines)
     else:
-        tallies.add_unlabelled(plan.sequences - plan.continues, plan.tokens)
+        tallies.add_unlabelled(plan.sequences - plan.continues - plan.later_pieces, plan.tokens)
     return files
 
 
@@ -197,7 +208,9 @@ def _row_starts(plan: ShardPlan, reader: StretchReader) -> Iterable[bytes]:
 def _origin_lines(plan: ShardPlan, reader: StretchReader, tallies: Tallies) -> Iterator[bytes]:
     for number, stretch in enumerate(plan.stretches):
         _, langs, _, sources = columns = reader.origins(stretch)
-        tallies.add(sources, langs, reader.lengths(stretch), stretch.continues)
+        tallies.add(
+            sources, langs, reader.lengths(stretch), stretch.continues, reader.pieces(stretch)
+        )
         yield _json_rows(columns, number > 0 and stretch.continues)
 
 

@@ -81,6 +81,31 @@ def shuffled(
         else:
             piles.append(_Pile(unit[0], number))
             number += len(unit[0].table(work))
+    return _in_order(work, piles, streamed, seed, run_tasks)
+
+
+def in_key_order(
+    work: Location,
+    parts: Sequence[PartInfo],
+    streamed: list[tuple[int, list[Choice]]],
+    run_tasks: RunTasks,
+) -> list[Choice]:
+    """Of documents that have their keys already, which must differ. This uses `parts` up."""
+    return _in_order(work, [_Pile(Choice(part)) for part in parts], streamed, 0, run_tasks)
+
+
+def copies_at_once(part: PartInfo) -> int:
+    """How many times over its documents fit in a bucket."""
+    return max(1, BUCKET_BYTES // _memory(_Pile(Choice(part))))
+
+
+def _in_order(
+    work: Location,
+    piles: list[_Pile],
+    streamed: list[tuple[int, list[Choice]]],
+    seed: int,
+    run_tasks: RunTasks,
+) -> list[Choice]:
     streamed.sort(key=lambda entry: entry[0])
     stops = np.array([key for key, _ in streamed], np.uint64)
 

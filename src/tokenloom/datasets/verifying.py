@@ -186,11 +186,12 @@ def _measure_overhangs(split: Split, shards: list[ShardChecker]) -> None:
 
 def _check_logs(checker: Checker, manifest: Manifest) -> None:
     skips = manifest.counts.skipped_records + manifest.counts.skipped_files
-    if skips and all(file.name != SKIPPED_FILE for file in manifest.logs):
+    skipped = manifest.log(SKIPPED_FILE)
+    if skips and not skipped:
         checker.fault(MANIFEST_FILE, f"it counts skips, but lists no {SKIPPED_FILE}")
     checked = {shard.places_name for split in manifest.splits for shard in split.shards}
     for file in manifest.logs:
-        if file.name not in checked and checker.check_file(file) and file.name == SKIPPED_FILE:
+        if file.name not in checked and checker.check_file(file) and file is skipped:
             lines = sum(block.count(b"\n") for block in blocks_of(checker.folder, file.name))
             if lines != skips:
                 checker.fault(file.name, f"it lists {lines:,} skips, and the manifest {skips:,}")

@@ -183,6 +183,21 @@ class Location:
             os.makedirs(goal.parent.address, exist_ok=True)
             os.rename(self.address, goal.address)
 
+    def copy_to(self, goal: Location) -> None:
+        """For a file that nobody changes in place, since one on the same disk is only linked."""
+        import shutil
+
+        if not (self.is_remote or goal.is_remote):
+            goal.unlink()
+            os.makedirs(goal.parent.address, exist_ok=True)
+            # Another disk, or one without links.
+            with suppress(OSError):
+                return os.link(os.path.realpath(self.address), goal.address)
+        elif self.is_remote and _stores().copy(self.address, goal.address):
+            return None
+        with self.open(seekable=False) as source, goal.writing() as copy, self.explained():
+            return shutil.copyfileobj(source, copy, 1 << 22)
+
     def unlink(self) -> None:
         """Remove a file, if it is there."""
         with suppress(FileNotFoundError):

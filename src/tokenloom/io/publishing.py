@@ -2,10 +2,16 @@
 
 A new local folder takes one rename. Any other takes a move for each file, so a journal is written
 first, from which the next run completes what a kill cut short.
+
+A revision replaces only some files of a dataset, which must open at every moment. So those first
+get second names, and a manifest that reads them there. The new files then take the first names,
+and the new manifest ends it.
 """
 
+import hashlib
 import os
 from contextlib import suppress
+from functools import partial
 
 import msgspec
 
@@ -13,6 +19,7 @@ from tokenloom.errors import InputError
 from tokenloom.io.disk import sync
 from tokenloom.io.location import Location
 from tokenloom.io.outputs import Output
+from tokenloom.io.records import MANIFEST_FILE, OUTGOING, dataset_files, with_outgoing
 
 # In the work folder: the journal, the new output, and the earlier output once it has made way.
 JOURNAL = "publishing"
@@ -26,16 +33,25 @@ class _Journal(msgspec.Struct, frozen=True):
     incoming: list[str]
     # With their sizes. Noted here because the manifest that lists them is the first to go.
     outgoing: dict[str, int]
+    # Of a revision: the hashes of the manifest before, during and after it.
+    manifests: tuple[str, ...] = ()
 
 
-def publish(work: Location, out: Output, job: str) -> None:
+def publish(work: Location, out: Output, job: str, *, revises: bool = False) -> None:
+    """With `revises`, the files that the new manifest lists and `work` lacks are in `out`."""
     (work / NEW).sweep()
     incoming = (work / NEW).files()
     # Another program may have taken the place since the job began.
-    outgoing = {name: _size(out.folder / name) for name in out.outgoing(incoming)}
-    journal = _Journal(job, incoming, outgoing)
+    leaving = out.outgoing(incoming)
+    manifests: tuple[str, ...] = ()
+    if revises:
+        staying = dataset_files(work / NEW).keys() - incoming
+        leaving = [name for name in leaving if name != MANIFEST_FILE and name not in staying]
+        old, new = ((folder / MANIFEST_FILE).read() for folder in (out.folder, work / NEW))
+        manifests = tuple(map(_hash, (old, with_outgoing(old, {*leaving} & {*incoming}), new)))
+    journal = _Journal(job, incoming, {n: _size(out.folder / n) for n in leaving}, manifests)
     (work / JOURNAL).write_checked(msgspec.json.encode(journal))
-    _carry_out(work, out.folder, journal)
+    (_revise if revises else _carry_out)(work, out.folder, journal)
 
 
 def finish_publishing(work: Location, out: Output) -> str | None:
@@ -44,6 +60,8 @@ def finish_publishing(work: Location, out: Output) -> str | None:
     if (content := (work / JOURNAL).read_checked()) is None:
         return None
     journal = msgspec.json.decode(content, type=_Journal)
+    if journal.manifests:
+        return journal.job if _revise(work, out.folder, journal) else None
     _carry_out(work, out.folder, journal)
     # The user may have removed the output since.
     return journal.job if set(journal.incoming) <= set(out.folder.files()) else None
@@ -80,6 +98,43 @@ def _carry_out(work: Location, folder: Location, journal: _Journal) -> None:
             os.rmdir((folder / parent).address)
     for parent in {folder.parent.address, *(goal.parent.address for _, goal in arriving)}:
         sync(parent)
+
+
+def _revise(work: Location, folder: Location, journal: _Journal) -> bool:
+    """Goes on from what the manifest shows. False if the user has put another dataset there."""
+    manifest, new = folder / MANIFEST_FILE, work / NEW
+    found = manifest.read() if manifest.is_file() else b""
+    before, during, after = (_hash(found) == each for each in journal.manifests)
+    replaced, left = journal.outgoing.keys() & journal.incoming, new.files()
+    if before and left == journal.incoming:
+        for name in sorted(replaced):
+            (folder / name).copy_to(folder / (name + OUTGOING))
+        (work / MANIFEST_FILE).write(with_outgoing(found, replaced))
+        _move_for_good(work / MANIFEST_FILE, manifest)
+    elif not (after or (during and MANIFEST_FILE in left)):
+        return False
+    if not after:
+        # All leave first, or another program might read new ids by an old index.
+        for name in sorted(replaced) if left == journal.incoming else ():
+            (folder / name).unlink()
+        for name in sorted({*left} - {MANIFEST_FILE}):
+            (new / name).move_to(folder / name)
+        _move_for_good(new / MANIFEST_FILE, manifest)
+    for name in journal.outgoing:
+        (folder / (name + OUTGOING * (name in replaced))).unlink()
+    return True
+
+
+def _move_for_good(source: Location, goal: Location) -> None:
+    """After a power cut too, it comes after all earlier changes to the folder, and before later."""
+    settle = (lambda: None) if goal.is_remote else partial(sync, goal.parent.address)
+    settle()
+    source.move_to(goal)
+    settle()
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def _arrival(name: str) -> tuple[int, str]:

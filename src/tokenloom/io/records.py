@@ -5,7 +5,7 @@ Only these may be replaced, and none of them is a document of a corpus.
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -18,6 +18,8 @@ DATASET_FORMAT = "tokenloom-dataset"
 TOKENIZER_RECORD = "tokenloom.json"
 SKIPPED_FILE = "skipped.jsonl"
 DROPPED_FILE = "dropped.jsonl"
+# Ends the name of a dataset's file while another takes its place.
+OUTGOING = ".tokenloom-outgoing"
 
 TOKENIZER_FOLDER = "tokenizer"
 TOKENS_FOLDER = "tokens"
@@ -100,6 +102,17 @@ def dataset_files(folder: Location) -> dict[str, str | None]:
         return {}
     # An input has the fields of a stored file too, and is the user's.
     return dict.fromkeys([MANIFEST_FILE, *_stored_names(manifest | {"inputs": None})])
+
+
+def with_outgoing(manifest: bytes, names: Collection[str]) -> bytes:
+    """The same dataset's manifest, for when these files of it have `OUTGOING` after their names."""
+    import json
+
+    def renamed(fields: dict[str, Any]) -> dict[str, Any]:
+        is_named = fields.keys() == {"name", "size", "sha256"} and fields["name"] in names
+        return fields | {"name": fields["name"] + OUTGOING} if is_named else fields
+
+    return json.dumps(json.loads(manifest, object_hook=renamed), indent=2).encode()
 
 
 def _stored_names(manifest: dict[str, Any]) -> Iterator[str]:

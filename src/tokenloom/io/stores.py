@@ -234,6 +234,15 @@ def move(url: str, goal: str) -> None:
             _rename(store, path, new_path)
 
 
+def copy(url: str, goal: str) -> bool:
+    """False unless the store can copy it by itself."""
+    if not _holds_objects(url) or url.split("/")[:3] != goal.split("/")[:3]:
+        return False
+    with reaching(url) as (store, path), reaching(goal) as (_, new_path):
+        store.cp_file(path, new_path)
+    return True
+
+
 def remove_tree(url: str) -> None:
     with reaching(url) as (store, path):
         if store.info(path)["type"] != "directory":

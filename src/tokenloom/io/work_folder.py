@@ -56,9 +56,9 @@ class WorkFolder:
         """For what is to be published. It is emptied when the inputs change."""
         return self.folder / publishing.NEW
 
-    def publish(self) -> None:
+    def publish(self, *, revises: bool = False) -> None:
         self._check_lock()
-        publishing.publish(self.folder, self._out, self._job)
+        publishing.publish(self.folder, self._out, self._job, revises=revises)
 
 
 def key_of(*values: object) -> str:

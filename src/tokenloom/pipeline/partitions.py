@@ -25,7 +25,9 @@ class Partitions:
     def add(self, rows: NDArray[Any], partitions: NDArray[Any]) -> None:
         """`partitions` has a number for each row, and ascends."""
         if len(rows):
-            bounds = partitions.searchsorted(np.arange(len(self._sizes) + 1, dtype=partitions.dtype))
+            bounds = partitions.searchsorted(
+                np.arange(len(self._sizes) + 1, dtype=partitions.dtype)
+            )
             self._sizes += np.diff(bounds) * self._dtype.itemsize
             self._runs.append((self._spool.size, bounds.astype(np.uint32)))
             self._spool.add(rows.view(np.uint8).data)

@@ -79,7 +79,10 @@ class Pass(Generic[Result]):
                 on_read(section, reader.bytes_read)
                 if batch and (duplicates or task.verdicts is not None):
                     verdict = duplicates.verdict_on(batch) if duplicates else next(known, None)
-                    batch, stamp = without_repeats(batch, verdict, log), with_repeats(stamp, verdict)
+                    batch, stamp = (
+                        without_repeats(batch, verdict, log),
+                        with_repeats(stamp, verdict),
+                    )
                 if sink.needs_position:
                     batch = replace(batch, position=(section.number, documents))
                     documents += len(batch)

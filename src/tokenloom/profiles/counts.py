@@ -45,6 +45,16 @@ class Counts(Struct, frozen=True):
             dict(sorted((Counter(self.scripts) + Counter(other.scripts)).items())),
         )
 
+    def __sub__(self, other: Counts) -> Counts:
+        """`other` counts some of the same documents."""
+        rows = self.rows.copy()
+        rows[np.searchsorted(rows[:, 0], other.rows[:, 0]), 1:] -= other.rows[:, 1:]
+        return Counts(
+            packed(rows[rows[:, 1] > 0]),
+            dict(Counter(self.lengths) - Counter(other.lengths)),
+            dict(Counter(self.scripts) - Counter(other.scripts)),
+        )
+
 
 def packed(rows: NDArray[Any]) -> bytes:
     return rows.astype("<i8", copy=False).tobytes()

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 Node = tuple[Kind, str]
 _Ranges = Annotated[tuple[tuple[int, int, str], ...], msgspec.Meta(min_length=1)]
 _ROWS_AT_ONCE = 1000
+_CHANGES = {"append": "appended to", "remove": "reduced from"}
 _CORPUS_RELATIONS = {"trained": "trained on", "extended": "extended on", "pruned": "pruned on"}
 
 
@@ -65,6 +66,13 @@ def add_dataset(connection: Connection, data: Dataset) -> Node:
     node: Node = ("dataset", data.id)
     label(connection, node, [place_of(data.path)])
     link(connection, ("tokenizer", data.fingerprint), "encoded with", node)
+    product = node
+    for change in reversed(data.manifest.history or ()):
+        # A dataset from before there were ids has none to be known by.
+        if change.parent:
+            parent: Node = ("dataset", change.parent)
+            link(connection, parent, _CHANGES.get(change.operation, "made from"), product)
+            product = parent
     if inputs := read_inputs(Location(data.path), data.manifest):
         # As training names a corpus, so that the same whole files are one corpus for both.
         identity = hashlib.sha256()

@@ -26,7 +26,7 @@ def mixed(
         power = 1 / (options.temperature or 1)
         weights = {name: (size / max(sizes.values())) ** power for name, size in sizes.items()}
     else:
-        weights = _spread(options.weights, sizes, options.label)
+        weights = spread_weights(options.weights, sizes, options.label)
     factors = {name: factor for name in weights if (factor := weights[name] / sizes[name])}
     scale = min(_LEAST_FACTOR / min(factors.values()), _MOST_BYTES / sum(weights.values()))
     words, phrases = _kernel.WordCounts(), _kernel.WordCounts()
@@ -51,16 +51,18 @@ def mixed(
     )
 
 
-def _spread(weights: Mapping[str, float], sizes: Mapping[str, int], label: str) -> dict[str, float]:
+def spread_weights(
+    weights: Mapping[str, float], sizes: Mapping[str, int], label: str, option: str = "weights"
+) -> dict[str, float]:
     others = {name: size for name, size in sizes.items() if name not in weights}
     if missing := [name for name in weights if name not in sizes and name != OTHERS]:
         raise InputError(
-            f"weights names the {label} {missing[0]!r:.80}, but the corpus has no text of it. "
+            f"{option} names the {label} {missing[0]!r:.80}, but the corpus has no text of it. "
             f"It has {listing(sizes)}."
         )
     if others and OTHERS not in weights:
         raise InputError(
-            f"weights says nothing of the {label} {listing(others)}. Give each a weight, or give "
+            f"{option} says nothing of the {label} {listing(others)}. Give each a weight, or give "
             f"{OTHERS!r} one for them to share. A weight of 0 leaves text out."
         )
     used = {name: weight for name, weight in weights.items() if name in sizes or others}
@@ -70,7 +72,7 @@ def _spread(weights: Mapping[str, float], sizes: Mapping[str, int], label: str) 
     spread = {name: used[name] for name in sizes if name in used}
     spread |= {name: used[OTHERS] * size / sum(others.values()) for name, size in others.items()}
     if not any(spread.values()):
-        raise InputError(f"weights gives 0 to every {label} in the corpus. Give one more than 0.")
+        raise InputError(f"{option} gives 0 to every {label} in the corpus. Give one more than 0.")
     return spread
 
 

@@ -58,6 +58,14 @@ def test_workers_change_nothing(data, corpus, tok, method, encoded):
     assert listed(loader) == expected
 
 
+def test_workers_follow_phases_and_shards(data, tok, tmp_path):
+    other = tl.build(tl.Corpus.from_texts(TEXTS[:9]), tok, tmp_path)
+    options = {"window": 16, "boundaries": True, "shuffle_shards": 2, "rank": 1, "world_size": 2}
+    batches = tl.batches([(5, data), (6, {data: 1, other: 2})], 3, start=2, **options)
+    loader = DataLoader(batches, batch_size=None, num_workers=2, multiprocessing_context="fork")
+    assert listed(loader) == listed(batches)
+
+
 def test_workers_hand_out_no_damaged_ids(corpus, tok, tmp_path):
     data = tl.build(corpus, tok, tmp_path, layout="flat")
     loader = DataLoader(tl.batches(data, 3), None, num_workers=1, multiprocessing_context="fork")
@@ -96,6 +104,32 @@ def test_a_rank_with_no_row_left_adds_no_gradient(data, llama):
     batch = tl.batches(data, 1, rank=1, world_size=2)[-1]
     llama(**{name: torch.from_numpy(array) for name, array in batch.items()}).loss.backward()
     assert all((parameter.grad == 0).all() for parameter in llama.parameters())
+
+
+@pytest.mark.parametrize("shape", ["window", "corpus", "pack"])
+def test_each_document_of_a_row_has_the_logits_that_it_has_alone(
+    corpus, data, tok, llama, tmp_path, shape
+):
+    def gap(batches):
+        (batch,) = DataLoader(batches, batch_size=None)
+        gaps = []
+        for ids, logits in zip(batch["input_ids"], llama(**batch).logits, strict=True):
+            ends = ((ids[:-1] == data[0][-1]).nonzero().ravel() + 1).tolist()
+            alone = [llama(part[None]).logits[0] for part in ids.tensor_split(ends)]
+            # Padding is the separator again and again, and has no logits to compare.
+            is_text = torch.cat([torch.tensor([True]), ids[1:] != data[0][-1]])
+            gaps.append((torch.cat(alone) - logits)[is_text].abs().max().item())
+        return max(gaps)
+
+    windows = {"window": 64, "shuffle": 0, "steps": 1}
+    if shape == "pack":
+        packed = tl.build(corpus, tok, tmp_path, pack=24)
+        assert len(packed) > len(data)
+        assert gap(tl.batches(packed, len(packed))) < 1e-5
+    else:
+        source = {"source": data} if shape == "window" else {"source": corpus, "tokenizer": tok}
+        assert gap(tl.batches(batch_size=6, boundaries=True, **source, **windows)) < 1e-5
+        assert gap(tl.batches(batch_size=6, **source, **windows)) > 1e-2
 
 
 def test_packed_chats_have_the_loss_of_the_same_chats_apart(tok, llama, tmp_path):

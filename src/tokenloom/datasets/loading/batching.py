@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
+from typing import cast
 
 from tokenloom.arguments import whole_number
 from tokenloom.datasets.chats import ChatOptions
-from tokenloom.datasets.dataset import Dataset
+from tokenloom.datasets.loading.phases import Weights, phases_of
 from tokenloom.datasets.loading.plan import BatchPlan
 from tokenloom.datasets.loading.stored import Batches
 from tokenloom.datasets.loading.streaming import BUFFER_TOKENS, BatchStream
@@ -21,13 +22,15 @@ from tokenloom.tokenizer import Tokenizer, require_tokenizer
 
 
 def batches(
-    source: Dataset | Mapping[Dataset, float] | CorpusLike,
+    source: Weights | Sequence[tuple[int, Weights]] | CorpusLike,
     batch_size: int,
     *,
     window: int | None = None,
     max_length: int | None = None,
     bucket: bool = False,
+    boundaries: bool = False,
     shuffle: int | None = None,
+    shuffle_shards: int | None = None,
     epoch: int = 0,
     steps: int | None = None,
     start: int = 0,
@@ -46,19 +49,23 @@ def batches(
     buffer_tokens: int | None = None,
     threads: int | None = None,
 ) -> Batches | BatchStream:
-    """One rank's batches of a dataset, of datasets mixed by weight, or of a corpus.
+    """One rank's batches of a dataset, of a mix by weight, of `(steps, mix)` phases or of a corpus.
 
-    A row is `window` ids, or else a document or a packed row. `shuffle` is a seed. There is one
-    epoch, unless `steps` sets the length; `start` is the step to resume at. A corpus needs a
-    `tokenizer`, and is shuffled `buffer_tokens` at a time. With `dropout`, each of its epochs
-    is a fresh sample, which `seed` fixes. See docs/loading.md.
+    A row is `window` ids, or else a document or a packed row. With `boundaries`, position ids
+    restart at each document. `shuffle` is a seed, and `shuffle_shards` gives each rank shards of
+    its own, that many at a time. There is one epoch, unless `steps` or phases set the length;
+    `start` is the step to resume at. A corpus needs a `tokenizer`, and is shuffled `buffer_tokens`
+    at a time. With `dropout`, each of its epochs is a fresh sample, which `seed` fixes.
+    See docs/loading.md.
     """
     plan = BatchPlan(
         batch_size=batch_size,
         window=window,
         max_length=max_length,
         bucket=bucket,
+        boundaries=boundaries,
         shuffle=shuffle,
+        shuffle_shards=shuffle_shards,
         epoch=epoch,
         steps=steps,
         start=start,
@@ -68,16 +75,15 @@ def batches(
         pad_id=pad_id,
     )
     lists = allowed_special, allowed_in_replies, special_as_text
-    if isinstance(source, Dataset | Mapping):
+    if phases := phases_of(source, plan.steps):
         for_corpus = tokenizer, separator, buffer_tokens, threads, chat_template, dropout, seed
         if any(option is not None for option in for_corpus) or any(lists):
             raise InputError(
                 "A dataset is encoded already. Leave out tokenizer, separator, buffer_tokens, "
                 "threads, dropout, seed and the options for chats, which are for a corpus."
             )
-        return Batches({source: 1} if isinstance(source, Dataset) else source, plan)
-    if isinstance(source, list | tuple | set) and any(isinstance(s, Dataset) for s in source):
-        raise InputError("A mix maps datasets to weights. Give one such as {web: 1, code: 1}.")
+        return Batches(phases, plan)
+    source = cast(CorpusLike, source)
     _refuse_dataset_folder(source)
     if tokenizer is None:
         raise InputError(

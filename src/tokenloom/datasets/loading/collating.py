@@ -1,6 +1,7 @@
 """From rows of ids to the arrays that a model takes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,8 +29,14 @@ class Example(NamedTuple):
         return Example(self.ids[:length].copy(), mask)
 
 
-# Several examples if it is packed, and otherwise one.
+# Several examples if it is packed or a window with boundaries, and otherwise one.
 Row = Sequence[Example]
+
+
+def split_at(window: NDArray[Any], start: int, edges: Iterable[int]) -> Row:
+    """A window that begins at `start`, as an example for each document that it touches."""
+    inside = [edge - start for edge in edges if start < edge < start + len(window)]
+    return [Example(window[a:b]) for a, b in pairwise([0, *inside, len(window)])]
 
 
 def row_length(row: Row) -> int:

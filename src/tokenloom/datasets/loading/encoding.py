@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from itertools import accumulate, pairwise
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from tokenloom.datasets.chats import ChatOptions
 from tokenloom.datasets.encoding import chat_part
-from tokenloom.datasets.loading.collating import Example
+from tokenloom.datasets.loading.collating import Example, Row, split_at
 from tokenloom.datasets.manifest import Separators
 from tokenloom.datasets.mixed import encode_records
 from tokenloom.datasets.sampling import own_ids
@@ -76,19 +77,25 @@ def documents(stream: Iterable[Piece], max_length: int | None) -> Iterator[Examp
             held = []
 
 
-def windows(stream: Iterable[Piece], length: int) -> Iterator[Example]:
+def windows(stream: Iterable[Piece], length: int, boundaries: bool) -> Iterator[Row]:
     """The last one may be short."""
     held: list[NDArray[Any]] = []
+    # Where documents end among the held ids, if that is asked for.
+    ends: list[int] = []
     size = 0
-    for piece, _ in stream:
+    for piece, last in stream:
         held.append(piece.ids)
         size += len(piece.ids)
+        if boundaries and last:
+            ends.append(size)
         if size >= length:
             ids, end = np.concatenate(held), size - size % length
-            yield from map(Example, ids[:end].reshape(-1, length))
-            held, size = [ids[end:]], size - end
+            for start in range(0, end, length):
+                yield split_at(ids[start : start + length], start, ends)
+                del ends[: bisect_right(ends, start + length)]
+            held, size, ends = [ids[end:]], size - end, [each - end for each in ends]
     if size:
-        yield Example(np.concatenate(held))
+        yield split_at(np.concatenate(held), 0, ends)
 
 
 def _chats(

@@ -11,7 +11,14 @@ from tokenloom.errors import InputError
 # Rows are sorted by length among this many steps: more would pad less, and mix less.
 POOL_STEPS = 64
 _LEAST = {"batch_size": 1, "world_size": 1, "rank": 0, "epoch": 0, "start": 0}
-_LEAST_IF_GIVEN = {"window": 1, "max_length": 1, "shuffle": 0, "steps": 1, "pad_id": 0}
+_LEAST_IF_GIVEN = {
+    "window": 1,
+    "max_length": 1,
+    "shuffle": 0,
+    "steps": 1,
+    "pad_id": 0,
+    "shuffle_shards": 1,
+}
 _Row = TypeVar("_Row")
 
 
@@ -21,7 +28,9 @@ class BatchPlan:
     window: int | None
     max_length: int | None
     bucket: bool
+    boundaries: bool
     shuffle: int | None
+    shuffle_shards: int | None
     epoch: int
     steps: int | None
     start: int
@@ -38,6 +47,8 @@ class BatchPlan:
                 # As a plain int, so that a NumPy seed gives the same order.
                 object.__setattr__(self, name, whole_number(name, value, least, flag=False))
         whole_number("rank", self.rank, 0, self.world_size - 1, flag=False)
+        if self.shuffle_shards and self.shuffle is None:
+            object.__setattr__(self, "shuffle", 0)
         if self.window and (self.max_length or self.bucket):
             other = "max_length" if self.max_length else "bucket"
             raise InputError(
@@ -52,7 +63,11 @@ class BatchPlan:
 
     @property
     def pool_rows(self) -> int:
-        return self.step_rows * (POOL_STEPS if self.bucket else 1)
+        return self.step_rows * self.pool_steps
+
+    @property
+    def pool_steps(self) -> int:
+        return POOL_STEPS if self.bucket else 1
 
     def kept(self, rows: int) -> int:
         return rows - rows % self.step_rows if self.drop_last else rows

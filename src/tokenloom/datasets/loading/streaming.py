@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, NoReturn
 
 from tokenloom.datasets.chats import ChatOptions
 from tokenloom.datasets.loading import encoding
-from tokenloom.datasets.loading.collating import Arrays, Example, collate, padding_id
+from tokenloom.datasets.loading.collating import Arrays, Row, collate, padding_id, row_length
 from tokenloom.datasets.loading.plan import BatchPlan
+from tokenloom.datasets.loading.rows import windows_of_chats
 from tokenloom.datasets.loading.shuffling import row_order
-from tokenloom.datasets.loading.stored import windows_of_chats
 from tokenloom.datasets.separators import frame_for
 from tokenloom.errors import InputError, TokenloomError
 from tokenloom.pipeline import Corpus
@@ -48,6 +48,11 @@ class BatchStream:
     ) -> None:
         if plan.window and corpus.chat:
             raise windows_of_chats(corpus)
+        if plan.shuffle_shards:
+            raise InputError(
+                "shuffle_shards is for datasets, and a corpus has no shards. Leave it out, and "
+                "shuffle with shuffle= and buffer_tokens=."
+            )
         tok = chats.applied_to(tok)
         self._corpus, self._tok, self._plan, self._chats = corpus, tok, plan, chats
         self._separators = frame_for(tok, separator, corpus)
@@ -62,9 +67,8 @@ class BatchStream:
         pad_id = padding_id(plan.pad_id, self._separators)
         with closing(self._steps()) as steps:
             # A DataLoader asks its workers in turn, which puts the steps back in order.
-            for examples in itertools.islice(steps, plan.start + worker, None, workers):
-                rows = [[example] for example in examples]
-                yield collate(rows, pad_id, width=plan.window, packed=False)
+            for rows in itertools.islice(steps, plan.start + worker, None, workers):
+                yield collate(rows, pad_id, width=plan.window, packed=plan.boundaries)
 
     def __bool__(self) -> bool:
         return True
@@ -90,7 +94,7 @@ class BatchStream:
             )
         return info.id, info.num_workers
 
-    def _steps(self) -> Generator[Sequence[Example]]:
+    def _steps(self) -> Generator[Sequence[Row]]:
         plan = self._plan
         steps = total = 0
         with closing(self._rows()) as endless:
@@ -98,12 +102,12 @@ class BatchStream:
             for number in itertools.count():
                 if not (pool := list(itertools.islice(rows, plan.pool_rows))):
                     break
-                dealt = plan.deal(pool[: plan.kept(len(pool))], number, lambda row: len(row.ids))
+                dealt = plan.deal(pool[: plan.kept(len(pool))], number, row_length)
                 steps, total = steps + len(dealt), total + len(pool)
                 yield from dealt
         plan.check_steps(steps, total)
 
-    def _rows(self) -> Generator[Example]:
+    def _rows(self) -> Generator[Row]:
         plan = self._plan
         for epoch in itertools.count(plan.epoch) if plan.steps else [plan.epoch]:
             sampling = self._sampling and self._sampling.branch(epoch)
@@ -112,22 +116,22 @@ class BatchStream:
             )
             with closing(stream):
                 if plan.window:
-                    rows = encoding.windows(stream, plan.window)
+                    rows = encoding.windows(stream, plan.window, plan.boundaries)
                 else:
-                    rows = encoding.documents(stream, plan.max_length)
+                    rows = ([each] for each in encoding.documents(stream, plan.max_length))
                 if (first := next(rows, None)) is None:
                     raise self._corpus.empty_error()
                 rows = itertools.chain([first], rows)
                 yield from rows if plan.shuffle is None else self._shuffled(rows, epoch)
 
-    def _shuffled(self, rows: Iterator[Example], epoch: int) -> Iterator[Example]:
+    def _shuffled(self, rows: Iterator[Row], epoch: int) -> Iterator[Row]:
         """A buffer at a time, so that a corpus that fits in one has its dataset's order."""
         for number in itertools.count():
-            block: list[Example] = []
+            block: list[Row] = []
             size = 0
             while size < self._buffer_tokens and (row := next(rows, None)):
                 block.append(row)
-                size += max(len(row.ids), _LEAST_ROW_TOKENS)
+                size += max(row_length(row), _LEAST_ROW_TOKENS)
             if not block:
                 return
             order = row_order(len(block), self._plan.shuffle, epoch, block=number)

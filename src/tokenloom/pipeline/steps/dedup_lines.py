@@ -116,7 +116,9 @@ def _without(text: str, repeated: set[int]) -> tuple[str, int]:
     for is_shared, numbers in groupby(filled, shared.__contains__):
         first, *others = run = list(numbers)
         at_edge = first in (filled[0], filled[-1])
-        if is_shared and (others or at_edge or len(lines[first].strip().encode()) >= _TELLING_BYTES):
+        if is_shared and (
+            others or at_edge or len(lines[first].strip().encode()) >= _TELLING_BYTES
+        ):
             going.update(run)
     kept: list[str] = []
     after_gap = False

@@ -2,10 +2,8 @@
 
 import bz2
 import gzip
-import io
 import json
 import os
-import tarfile
 
 import pyarrow
 import pytest
@@ -87,7 +85,7 @@ def test_prose_and_source_stay_one_document(corpus, tmp_path):
 
 
 DUMPS = {
-    "web archive": "WARC/1.0\r\nWARC-Type: conversion\r\nContent-Length: 1\r\n\r\na\r\n\r\n",
+    "web archive": "WARC/1.0\r\nWARC-Type: response\r\nContent-Length: 1\r\n\r\na\r\n\r\n",
     "MediaWiki dump": '<mediawiki xml:lang="en">\n<page><title>Kite</title></page></mediawiki>',
     "WikiExtractor": '<doc id="1" url="?curid=1" title="Kite">\nKite\n\nIt flies.\n</doc>\n',
     "cirrus": '{"index": {"_id": "1"}}\n{"title": "Kite", "text": "It flies."}\n',
@@ -108,10 +106,8 @@ def test_a_dump_is_refused_by_name(corpus, tmp_path, name, cause):
 
 
 def test_shards_that_are_packed_in_another_way_are_refused(corpus, tmp_path):
-    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w:gz") as archive:
-        archive.addfile(tarfile.TarInfo("a.txt"))
-    with pytest.raises(tl.TokenloomError, match="a tar archive"):
-        list(corpus("a.tgz", packed.getvalue()))
+    with pytest.raises(tl.TokenloomError, match="a 7z or RAR archive"):
+        list(corpus("a.7z", b"7z\xbc\xaf\x27\x1c\0\4"))
     assert list(tl.Corpus(tmp_path)) == []
     for suffix, codec, cause in (("lz4", "lz4", "LZ4"), ("br", "brotli", "compressed in a way")):
         corpus(f"a.jsonl.{suffix}", pyarrow.compress(LINES.encode(), codec, asbytes=True))

@@ -6,7 +6,6 @@ import json
 import random
 import subprocess
 import sys
-import zipfile
 
 import pyarrow
 import pyarrow.feather
@@ -209,14 +208,6 @@ def test_a_wrapper_with_records_beside_it_does_not_lose_them(tmp_path):
     (tmp_path / "a.json").write_text(json.dumps({"data": ROWS, "test": ROWS}))
     with pytest.raises(tl.TokenloomError, match="both 'data' and 'test'"):
         list(tl.Corpus(tmp_path / "a.json"))
-
-
-@pytest.mark.parametrize("name", ["a.zip", "a.xlsx", "a.csv"])
-def test_an_archive_or_a_workbook_is_called_one(tmp_path, name):
-    with zipfile.ZipFile(tmp_path / name, "w") as archive:
-        archive.writestr("a.txt", "text")
-    with pytest.raises(tl.TokenloomError, match=r"zip archive.*save the sheet as CSV"):
-        list(tl.Corpus(tmp_path / name))
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n"])

@@ -23,7 +23,7 @@ class _ReadingOptions:
         list[str] | None,
         Argument(
             metavar="CORPUS",
-            help="Files, folders, globs or URLs. Default: standard input, which is also '-'.",
+            help="Files, folders, archives, globs or URLs. Default: standard input, or '-'.",
             show_default=False,
         ),
     ] = None
@@ -31,7 +31,7 @@ class _ReadingOptions:
         str | None,
         option(
             takes="NAME",
-            help="text, jsonl, json, csv, tsv, parquet or arrow. Default: told from each file.",
+            help="text, jsonl, json, csv, tsv, parquet, arrow or wet. Default: told by each file.",
         ),
     ] = None
     text_field: Annotated[
@@ -60,6 +60,13 @@ class _ReadingOptions:
     ] = None
     chat: Annotated[
         bool, option("--chat", help="The records are chats, in any of the usual shapes.")
+    ] = False
+    exclude: Annotated[
+        list[str] | None,
+        option(takes="GLOB", help="Leave out such files and folders. Repeat for more."),
+    ] = None
+    gitignore: Annotated[
+        bool, option("--gitignore", help="Leave out what .gitignore files name.")
     ] = False
 
 

@@ -6,7 +6,7 @@ There may be a hundred million, so the manifest lists only the first, and a side
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, groupby, islice
@@ -295,9 +295,9 @@ def _path(url: str) -> str:
 
 
 def check_named(
-    names: Iterable[str], inputs: Iterable[Input], run_tasks: RunTasks
+    names: Iterable[str], inputs: Iterable[Input], run_tasks: RunTasks, options: Collection[str]
 ) -> InputFindings:
-    """Match the files that `names` lead to with the inputs, by content."""
+    """Match the files that `names` lead to with the inputs of a build that had these `options`."""
     if not (files := SpooledList(by_file(inputs))):
         raise InputError("This dataset has no record of its inputs. Leave out inputs (--input).")
     if (listing := Listing.of(names)).is_piped:
@@ -310,8 +310,8 @@ def check_named(
         matches = [key for key in keys if key in is_found]
         for key in matches:
             is_found[key] = True
-        # A folder may hold files that the build passed over.
-        if not matches and not source.in_folder:
+        # A folder may hold files that the build passed over, and a glob those that it excluded.
+        if not (matches or source.in_folder or "exclude" in options or "gitignore" in options):
             found.add_fault(f"{source.name} is not an input of this dataset, or has changed.")
     for file in files:
         if not is_found.get(content_key(file.ranges)):

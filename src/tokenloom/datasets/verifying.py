@@ -134,7 +134,7 @@ def _check_inputs(
     if named is None:
         return check_in_place(checker.folder, inputs, run_tasks)
     names = [named] if isinstance(named, str | os.PathLike) else named
-    return check_named([os.fspath(name) for name in names], inputs, run_tasks)
+    return check_named([os.fspath(name) for name in names], inputs, run_tasks, manifest.options)
 
 
 def _check_split(checker: Checker, manifest: Manifest, split: Split, run_tasks: RunTasks) -> None:

@@ -11,7 +11,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, BinaryIO, NamedTuple, cast
 
@@ -32,6 +32,10 @@ _BLOCK = 8 << 20
 # How long a web server may send nothing.
 _SILENT_SECONDS = 120.0
 _Info = dict[str, Any]
+
+
+Wanted = Callable[[str, str, bool], bool]
+_Enters = Callable[[str, _Info], bool]
 
 
 class Found(NamedTuple):
@@ -150,26 +154,39 @@ def names(url: str) -> list[str]:
         return [entry.rpartition("/")[2] for entry in listed - {path.rstrip("/")}]
 
 
-def find(url: str) -> Iterator[Found]:
-    """A file, the files under a folder, or a glob's matches, in the order of a local walk."""
+def find(url: str, wanted: Wanted = lambda root, path, is_folder: True) -> Iterator[Found]:
+    """A file, the files under a folder, or a glob's matches, in the order of a local walk.
+
+    `wanted` is asked about each file and folder, by its path below the URL of the folder that is
+    searched. The path is empty for what `url` itself names. An unwanted folder is not listed.
+    """
     with reaching(url) as (store, path):
         if urls.is_web(url):
-            info = store.info(path)
-            yield Found(url, info["size"], _version(info), "", _has_ranges(store, path, info))
+            if wanted(url, "", False):
+                info = store.info(path)
+                yield Found(url, info["size"], _version(info), "", _has_ranges(store, path, info))
             return
         base, rest = urls.split(url)
         base, root = urls.trimmed(base), path.rstrip("/")
+
+        def is_wanted(name: str, info: _Info) -> bool:
+            return wanted(base + rest, name.removeprefix(root).strip("/"), _is_folder(info))
+
         if glob.has_magic(path) and not store.exists(path):
             while glob.has_magic(root):
                 root, _, last = root.rpartition("/")
                 base = urls.trimmed(base.removesuffix(last))
-            matches = _matches(store, root, path.rstrip("/"))
+            matches = _matches(store, root, path.rstrip("/"), is_wanted)
         else:
             matches = iter([(path, store.info(path))])
         name = None
         for match, info in matches:
-            for name, file in _walk(store, match) if _is_folder(info) else [(match, info)]:
-                if not _is_folder(file):
+            if not is_wanted(match, info):
+                name = match
+                continue
+            inside = _walk(store, match, is_wanted) if _is_folder(info) else [(match, info)]
+            for name, file in inside:
+                if not _is_folder(file) and is_wanted(name, file):
                     below = name.removeprefix(match.rstrip("/")).lstrip("/")
                     # Made from the URL, since a store's own paths lack its host and login.
                     own = urls.joined(base + rest, name.removeprefix(root).lstrip("/"))
@@ -180,11 +197,11 @@ def find(url: str) -> Iterator[Found]:
         )
 
 
-def _matches(store: Any, root: str, pattern: str) -> Iterator[tuple[str, _Info]]:
+def _matches(store: Any, root: str, pattern: str, enters: _Enters) -> Iterator[tuple[str, _Info]]:
     """As `store.glob`, which would hold all that is under `root` at once."""
     is_deep, matcher = "**" in pattern, re.compile(glob_translate(pattern))
     depth = math.inf if is_deep else pattern.removeprefix(root).lstrip("/").count("/")
-    for name, info in _walk(store, root, depth):
+    for name, info in _walk(store, root, enters, depth):
         # As in a shell, a wildcard does not match a hidden name.
         is_match = matcher.match(name) and name.count("/.") <= pattern.count("/.")
         # With **, a folder's files are matches in their own right.
@@ -192,7 +209,9 @@ def _matches(store: Any, root: str, pattern: str) -> Iterator[tuple[str, _Info]]
             yield name, info
 
 
-def _walk(store: Any, folder: str, depth: float = math.inf) -> Iterator[tuple[str, _Info]]:
+def _walk(
+    store: Any, folder: str, enters: _Enters, depth: float = math.inf
+) -> Iterator[tuple[str, _Info]]:
     """Files and folders, depth first by name. It holds one folder's listing for each level."""
     try:
         listed = store.ls(folder, detail=True)
@@ -203,8 +222,8 @@ def _walk(store: Any, folder: str, depth: float = math.inf) -> Iterator[tuple[st
         # Consoles make an empty object to stand for a folder, which then lists itself.
         if (name := info["name"].rstrip("/")) != folder.rstrip("/"):
             yield name, info
-            if _is_folder(info) and depth:
-                yield from _walk(store, name, depth - 1)
+            if _is_folder(info) and depth and enters(name, info):
+                yield from _walk(store, name, enters, depth - 1)
 
 
 def _is_folder(info: _Info) -> bool:

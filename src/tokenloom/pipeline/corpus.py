@@ -20,6 +20,7 @@ from tokenloom.io.naming import PublicNames
 from tokenloom.io.spooling import SpooledList
 from tokenloom.pipeline.documents import TEXTS_IN_MEMORY, Batch, Document, without_surrogates
 from tokenloom.pipeline.duplicates import Duplicates, Earlier, without_repeats
+from tokenloom.pipeline.exclusion import checked_patterns, public_pattern
 from tokenloom.pipeline.executor import Executor, Progress
 from tokenloom.pipeline.log import CleaningCounts, CleaningLog, Input, Log, Skips, contents_record
 from tokenloom.pipeline.readers.formats import chosen_format
@@ -53,6 +54,9 @@ class Corpus:
     files that have no byte-order mark. A bad record is an error, or with `skip_bad` an entry in
     `skipped`. With `mixed`, a record is a list of parts: text, images and audio.
 
+    The pages of a WET file are records, and a tar or zip archive is read as a folder is. `exclude`
+    takes globs of files and folders to leave out, and `gitignore` obeys .gitignore files.
+
     The other options clean the documents: `steps`, `min_chars`, `max_chars`, `redact`,
     `redact_patterns`, `dedup` and `similarity`. `cleaned` counts what they did, and `dropped`
     lists what they removed.
@@ -73,6 +77,8 @@ class Corpus:
         header_line: int | None = None,
         chat: bool = False,
         mixed: bool = False,
+        exclude: _Path | Iterable[_Path] | None = None,
+        gitignore: bool = False,
         **cleaning: Any,
     ) -> None:
         self.options = Options(
@@ -87,11 +93,13 @@ class Corpus:
             header_line=header_line,
             chat=chat,
             mixed=mixed,
+            exclude=() if exclude is None else checked_patterns(exclude),
+            gitignore=bool(gitignore),
         )
         chosen_format(self.options)
         self.steps = steps_for(cleaning)
         # Listed once, so that every pass reads the same files.
-        self.listing = Listing.of(_names(sources))
+        self.listing = Listing.of(_names(sources), self.options.rules)
         self._texts: Iterable[str] | None = None
         self._is_snapshot = False
         self.earlier: Earlier | None = None
@@ -305,9 +313,11 @@ class Corpus:
     def recorded_options(self) -> dict[str, Any]:
         """How the corpus is read and cleaned, as JSON holds it."""
         options = asdict(self.options)
-        # Options go into a dataset's id, and other corpora keep the ids that they had without it.
-        if not options["mixed"]:
-            del options["mixed"]
+        options["exclude"] = [public_pattern(pattern) for pattern in self.options.exclude]
+        # Options go into a dataset's id, and other corpora keep the ids that they had without them.
+        for name in ("mixed", "exclude", "gitignore"):
+            if not options[name]:
+                del options[name]
         return options | self.recorded_steps()
 
     def recorded_contents(self) -> dict[str, Any]:

@@ -125,13 +125,13 @@ class SectionReader:
         section, request, span = self._section, self._request, self._section.span
         for file in section.files:
             self._digest = digest = FileDigest(hashes=request.hashes)
-            reading, left_out = request.reading(file, self._skips), self._skips.files
+            reading = request.reading(file, self._skips)
             reading.lines, reading.lines_before = section.lines_before or 0, section.uncounted_lines
             if span:
                 yield from read_span(reading, span, digest)
             else:
                 yield from read_file(reading, digest, request.left_to_pipes)
-            if request.hashes and self._skips.files == left_out:
+            if request.hashes and not reading.is_left_out:
                 name = without_surrogates(file.name if file.piped else shown(file.path))
                 start = span.start if span else 0
                 self.inputs.append(Input(name, start, digest.size, digest.hexdigest()))

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain, groupby, islice, pairwise
 from operator import itemgetter
 from typing import IO
@@ -24,6 +24,7 @@ from tokenloom.io import Location, is_url, is_web, shown
 from tokenloom.io.disk import ASIDE
 from tokenloom.io.records import TELLTALE, Written
 from tokenloom.io.spooling import SpooledDict, SpooledList, spooled_sorted
+from tokenloom.pipeline.exclusion import Exclusion, Rules, ignore_file_in
 from tokenloom.pipeline.log import Skip
 
 STANDARD_INPUT = "-"
@@ -33,6 +34,12 @@ _COMPANION = re.compile(
     r"dataset_(?:infos?|dict)\.json|state\.json|cache-[0-9a-f]{16}\w*\.arrow|README\.md|LICENSE"
     r"|_SUCCESS|_(?:common_)?metadata|_(?:started|committed)_\d+"
 )
+COMPANION_REASON = "kept beside a dataset, and no part of it"
+ARCHIVE_NAME = re.compile(r"\.(?:zip|tar(?:\.(?:gz|bz2|xz|zstd?))?|tgz|tbz2|txz|tzst)$", re.I)
+_BESIDE_ARCHIVES = re.compile(
+    r"(?:readme|licen[cs]e|(?:md5|sha\d+|check)sums?)(?:\.(?:md|rst|txt))?|.*\.(?:md5|sha\d+)", re.I
+)
+_NO_RULES = Rules()
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,12 @@ class Source:
     inode: str = field(default="", repr=False, compare=False)
     # What a pipe held, in a file without a name, of which a killed process leaves nothing.
     copy: IO[bytes] | None = field(default=None, repr=False, compare=False)
+    # How many archives it lies in.
+    depth: int = field(default=0, repr=False)
+
+    @property
+    def can_reopen(self) -> bool:
+        return self.size is not None and not self.depth
 
 
 _Entries = SpooledList[Source | Skip]
@@ -74,20 +87,22 @@ class _Totals:
 class Listing:
     """A corpus's files as they were at one moment, and those among them that are left out."""
 
-    def __init__(self, entries: Iterable[Source | Skip], names: Sequence[str] = ()) -> None:
-        self.names = tuple(names)
+    def __init__(
+        self, entries: Iterable[Source | Skip], names: Sequence[str] = (), rules: Rules = _NO_RULES
+    ) -> None:
+        self.names, self._rules = tuple(names), rules
         self._entries = entries if isinstance(entries, SpooledList) else SpooledList(entries)
         # These take the places of the pipes, in order. An open file cannot be spooled.
         self._copies: list[Source] = []
 
     @classmethod
-    def of(cls, names: Iterable[str]) -> Listing:
+    def of(cls, names: Iterable[str], rules: Rules = _NO_RULES) -> Listing:
         """What these paths, globs and URLs stand for now."""
         names = tuple(names)
-        found = map(_found, names)
+        found = (_found(name, rules, is_alone=len(names) == 1) for name in names)
         entries = next(found) if len(names) == 1 else SpooledList(chain.from_iterable(found))
         with _reading():
-            return cls(_without_links(entries), names)
+            return cls(_without_links(entries), names, rules)
 
     def __iter__(self) -> Iterator[Source | Skip]:
         if not self._copies:
@@ -162,7 +177,7 @@ class Listing:
 
     def with_copies(self, copied: Callable[[Source], Source]) -> Listing:
         """With each pipe replaced by what `copied` makes of it."""
-        listing = Listing(self._entries, self.names)
+        listing = Listing(self._entries, self.names, self._rules)
         listing._copies = self._copies or [copied(file) for file in self.files() if _is_pipe(file)]
         return listing
 
@@ -179,7 +194,7 @@ class Listing:
                 ) from None
 
     def _with_entries(self, entries: Iterable[Source | Skip]) -> Listing:
-        listing = Listing(entries, self.names)
+        listing = Listing(entries, self.names, self._rules)
         listing._copies = self._copies
         return listing
 
@@ -189,7 +204,7 @@ class Listing:
             # Listing a store again takes far fewer requests than asking for each file.
             remote: SpooledDict[_State] = SpooledDict()
             for url in filter(_is_remote, self.names):
-                for file in _files(_remote(url)):
+                for file in _files(_remote(url, self._rules, is_alone=True)):
                     remote[file.path] = file.size, file.version
             for entry in self._entries:
                 if isinstance(entry, Skip) or entry.piped:
@@ -235,19 +250,38 @@ def _resolved(name: str) -> str:
     return os.path.join(str(Location(name).resolved()), "")
 
 
-def _found(name: str) -> _Entries:
+def _found(name: str, rules: Rules, *, is_alone: bool) -> _Entries:
+    """A folder that `is_alone` in its corpus is not judged by its own name."""
     if name == STANDARD_INPUT:
         return SpooledList([Source("standard input", STANDARD_INPUT, None, piped=True)])
     with _reading(name):
-        entries = SpooledList(_remote(name) if _is_remote(name) else _local(name))
-        return _without_companions(_without_output(entries, name))
+        found = (_remote if _is_remote(name) else _local)(name, rules, is_alone=is_alone)
+        # All that lies in a folder which is left out has the same skip.
+        entries = SpooledList((entry for entry, _ in groupby(found)) if rules else found)
+        return _with_archives_named(_without_companions(_without_output(entries, name)))
 
 
-def _remote(url: str) -> Iterator[Source | Skip]:
+def _remote(url: str, rules: Rules, *, is_alone: bool) -> Iterator[Source | Skip]:
     # Only a URL pays for importing fsspec.
     from tokenloom.io import stores
 
-    for found in stores.find(url):
+    skips = SpooledList[Skip]()
+
+    @cache
+    def exclusion(root: str) -> Exclusion:
+        return Exclusion(rules, shown(root), lambda below: ignore_file_in(Location(root) / below))
+
+    def wanted(root: str, below: str, is_folder: bool) -> bool:
+        skip = None
+        if rules and below:
+            skip = exclusion(root).skip(below, is_folder=is_folder)
+        elif rules and not (is_folder and is_alone):
+            above, _, last = shown(root).rpartition("/")
+            skip = Exclusion(rules, above, lambda below: b"").skip(last, is_folder=is_folder)
+        skips.extend([skip] if skip else [])
+        return not skip
+
+    for found in stores.find(url, wanted):
         if ASIDE in found.below:
             continue
         if any(part.startswith(".") for part in found.below.split("/")):
@@ -262,14 +296,36 @@ def _remote(url: str) -> Iterator[Source | Skip]:
                 version=found.version,
                 seekable=found.seekable,
             )
+    yield from skips
 
 
-def _local(argument: str) -> Iterator[Source | Skip]:
-    for name in _expand(argument.removeprefix("file://")):
+def _local(argument: str, rules: Rules, *, is_alone: bool) -> Iterator[Source | Skip]:
+    given = argument.removeprefix("file://")
+    names: Iterable[str]
+    if os.path.lexists(pattern := os.path.expanduser(given)):
+        above, last = os.path.split(pattern.rstrip(os.sep))
+        is_folder = os.path.isdir(pattern)
+        is_judged = rules and not (is_folder and (is_alone or last in ("", os.curdir, os.pardir)))
+        if is_judged and (skip := Exclusion(rules, above).skip(last, is_folder=is_folder)):
+            yield skip
+            return
+        root, names = pattern, [pattern]
+        exclusion = Exclusion(rules if is_folder else _NO_RULES, root)
+    else:
+        root = re.sub(r"[^/]*[*?[].*", "", pattern, flags=re.DOTALL)
+        exclusion = Exclusion(rules, root)
+        names = _expand(given, root, pattern.removeprefix(root), exclusion)
+    for name in names:
+        below = name.removeprefix(root)
+        if below and (skip := exclusion.skip(below.rstrip("/"), is_folder=os.path.isdir(name))):
+            yield skip
+            continue
+        # A name that was found is no home folder, whatever it starts with.
+        name = f"./{name}" if below and name.startswith("~") else name
         status = os.stat(name)
         path = name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
         if stat.S_ISDIR(status.st_mode):
-            yield from _walk(name, path, argument)
+            yield from _walk(name, path, argument, exclusion, os.path.join(below, ""))
         elif stat.S_ISREG(status.st_mode):
             yield _file(name, path, status, argument, in_folder=False)
         else:
@@ -292,11 +348,18 @@ def _version(status: os.stat_result) -> str:
     return f"{status.st_mtime_ns} {status.st_ctime_ns}"
 
 
-def _expand(name: str) -> Iterable[str]:
-    if os.path.lexists(pattern := os.path.expanduser(name)):
-        return [pattern]
-    # With **, both a folder and what is in it match, and must not be read twice.
-    matches = (path for path in _matches(pattern) if not ("**" in pattern and os.path.isdir(path)))
+def _expand(name: str, root: str, pattern: str, exclusion: Exclusion) -> Iterable[str]:
+    """The matches of a pattern below `root`, and the excluded folders that were not searched."""
+
+    def is_excluded(folder: str) -> bool:
+        return bool(exclusion.skip(folder.removeprefix(root).rstrip("/"), is_folder=True))
+
+    matches = (
+        path
+        for path in (_matches(root, re.split("/+", pattern), is_excluded) if pattern else ())
+        # With **, both a folder and what is in it match, and must not be read twice.
+        if not ("**" in pattern and os.path.isdir(path)) or is_excluded(path)
+    )
     # A separator sorts before any letter, so that the order is that of a walk.
     ordered = spooled_sorted(matches, lambda path: path.replace(os.sep, "\0"))
     if paths := SpooledList(path for path, _ in groupby(ordered)):
@@ -309,23 +372,23 @@ def _expand(name: str) -> Iterable[str]:
     )
 
 
-def _matches(pattern: str) -> Iterator[str]:
-    """As `glob.iglob`, which would hold all the names of a folder at once."""
-    above, last = os.path.split(f"{pattern}/*" if os.path.basename(pattern) == "**" else pattern)
-    if not glob.has_magic(last):
-        paths = glob.iglob(pattern, recursive=True)
-    else:
-        folders = glob.iglob(os.path.join(above, ""), recursive=True) if above else [""]
-        paths = (
-            folder + name
-            # glob leaves out the current folder, although ** matches it.
-            for folder in (chain([""], folders) if above == "**" else folders)
-            if os.access(folder or os.curdir, os.R_OK)
-            for name in _names_in(folder)
-            if fnmatch(name, last) and (last.startswith(".") or not name.startswith("."))
-        )
-    # A name that was found is no home folder, whatever it starts with.
-    return (f"./{path}" if path.startswith("~") else path for path in paths)
+def _matches(folder: str, parts: list[str], is_excluded: Callable[[str], bool]) -> Iterator[str]:
+    """As `glob.iglob`, which would hold all the names of a folder at once, and search every one."""
+    part, *rest = parts
+    if part == "**":
+        yield from _matches(folder, rest or ["*"], is_excluded)
+        part, rest = "*", parts
+    names: Iterable[str] = ()
+    if not glob.has_magic(part):
+        names = [part] if os.path.lexists(folder + part) else []
+    elif os.path.isdir(folder or os.curdir) and os.access(folder or os.curdir, os.R_OK):
+        visible = (name for name in _names_in(folder) if part[0] == "." or name[0] != ".")
+        names = (name for name in visible if fnmatch(name, part))
+    for path in (folder + name for name in names):
+        if not rest:
+            yield path
+        elif os.path.isdir(path):
+            yield from [path] if is_excluded(path) else _matches(f"{path}/", rest, is_excluded)
 
 
 def _names_in(folder: str) -> Iterator[str]:
@@ -334,8 +397,10 @@ def _names_in(folder: str) -> Iterator[str]:
         yield from (entry.name for entry in entries if not entry.name.startswith(ASIDE))
 
 
-def _walk(root: str, root_path: str, argument: str) -> Iterator[Source | Skip]:
-    """Depth first, by name. `root_path` is the absolute path of `root`."""
+def _walk(
+    root: str, root_path: str, argument: str, exclusion: Exclusion, way: str
+) -> Iterator[Source | Skip]:
+    """Depth first, by name. `root_path` is absolute, and `way` is from the exclusion's root."""
     root, root_path = os.path.join(root, ""), os.path.join(root_path, "")
     # The folders that the walk is in: the path below the root, the real path, and what is left.
     stack = [("", os.path.realpath(root), spooled_sorted(_names_in(root)))]
@@ -347,9 +412,14 @@ def _walk(root: str, root_path: str, argument: str) -> Iterator[Source | Skip]:
         name = root + (below := folder + last)
         if last.startswith("."):
             yield Skip(name, "hidden")
-        elif (status := _status(name)) and stat.S_ISREG(status.st_mode):
+            continue
+        status = _status(name)
+        is_folder = bool(status and stat.S_ISDIR(status.st_mode))
+        if skip := exclusion.skip(way + below, is_folder=is_folder):
+            yield skip
+        elif status and stat.S_ISREG(status.st_mode):
             yield _file(name, root_path + below, status, argument, in_folder=True)
-        elif not (status and stat.S_ISDIR(status.st_mode)):
+        elif not is_folder:
             yield Skip(name, "a broken link or a special file")
         elif (real := os.path.realpath(name)) in map(itemgetter(1), stack):
             yield Skip(name, "a link to a folder that contains it")
@@ -414,17 +484,39 @@ def _without_companions(entries: _Entries) -> _Entries:
     """In a folder that holds a dataset and nothing else, its description is no document."""
 
     def accompanies(file: Source) -> bool:
-        return file.in_folder and bool(_COMPANION.fullmatch(os.path.basename(file.name)))
+        return file.in_folder and is_companion(file.name)
 
-    data_files = 0
-    for file in _files(entries):
-        if not accompanies(file):
-            if not _DATA.search(file.name):
-                return entries
-            data_files += 1
-    if data_files in (0, len(entries)):
+    if is_dataset(file.name for file in _files(entries)) and any(map(accompanies, _files(entries))):
+        return _skipping(entries, accompanies, COMPANION_REASON)
+    return entries
+
+
+def is_companion(name: str) -> bool:
+    return bool(_COMPANION.fullmatch(os.path.basename(name)))
+
+
+def is_dataset(names: Iterable[str]) -> bool:
+    """Whether these are data files, with nothing else but their description."""
+    return _are_all(_DATA, (name for name in names if not is_companion(name)))
+
+
+def _are_all(kind: re.Pattern[str], names: Iterator[str]) -> bool:
+    """False for none."""
+    return all(map(kind.search, chain([next(names, "")], names)))
+
+
+def _with_archives_named(entries: _Entries) -> _Entries:
+    """Whoever names a folder that holds only archives means those."""
+
+    def accompanies(file: Source) -> bool:
+        return file.in_folder and bool(_BESIDE_ARCHIVES.fullmatch(os.path.basename(file.name)))
+
+    if not _are_all(ARCHIVE_NAME, (file.name for file in _files(entries) if not accompanies(file))):
         return entries
-    return _skipping(entries, accompanies, "kept beside a dataset, and no part of it")
+    return SpooledList(
+        replace(entry, in_folder=False) if isinstance(entry, Source) else entry
+        for entry in _skipping(entries, accompanies, COMPANION_REASON)
+    )
 
 
 def _without_links(entries: _Entries) -> _Entries:

@@ -8,6 +8,8 @@ import gzip
 import io
 import json
 import lzma
+import tarfile
+import zipfile
 from contextlib import closing, suppress
 from functools import cache
 
@@ -35,6 +37,11 @@ CHATS = [{"messages": PLAIN_CHAT}, {"messages": MESSAGES, "tools": [{"name": "f"
 PARTS = ["A ", {"image": "a/b.png"}, {"audio": {"data": "AAAA"}}, {"image": "data:;base64,AA=="}]
 TABLE = 'id,text,lang\r\n1,"a, ""b""\nc",en\r\n2,猫,ja\r\n3,,\r\n'
 PROSE = "One\r\ntwo 猫\n\n \nthree<|end|>four\rfive\n"
+PAGE = (
+    "WARC/1.0\r\nWARC-Type: conversion\r\nWARC-Record-ID: <urn:a>\r\n"
+    "WARC-Identified-Content-Language: zho,eng\r\nContent-Length: 5\r\n\r\n猫\na\r\n\r\n"
+).encode()
+IGNORED = b"*.txt\n!/b/[a-c]*\n**/d/ \n"
 PACKERS = {
     "gz": lambda data: gzip.compress(data, mtime=0),
     "bz2": lambda data: bz2.compress(data, 1),
@@ -42,7 +49,7 @@ PACKERS = {
     "zst": lambda data: pa.compress(data, "zstd", asbytes=True),
 }
 CHOICES = {
-    "format": ["text", "jsonl", "json", "csv", "tsv", "parquet", "arrow"],
+    "format": ["text", "jsonl", "json", "csv", "tsv", "parquet", "arrow", "wet"],
     "text_field": ["text", "id", "2", "messages", '"'],
     "split": ["line", "paragraph"],
     "split_on": ["<|end|>", "\n\n", "e"],
@@ -57,6 +64,8 @@ CHOICES = {
     "redact": [["email"]],
     "label": ["lang", "id", "source"],
     "in_folder": [True],
+    "exclude": [["*.txt"], ["b/**", "!c.csv"]],
+    "gitignore": [True],
 }
 SPLINTERS = [
     *(b"\n", b"\r", b"\r\n", b"\n\n", b"\n \n", b"\t", b",", b'"', b"\0", b"\x1a", b"\xef\xbb\xbf"),
@@ -78,6 +87,8 @@ def seeds():
             "lang": pa.array([1, None], pa.decimal128(5, 2)),
         }
     )
+    members = {"README.md": b"A", "b/猫.jsonl": lines, "c.csv": TABLE.encode(), "d.txt": b"d"}
+    members[".gitignore"] = IGNORED
     found = [
         *(_input(name, lines) for name in ("a.jsonl", "a.json", "a")),
         _input("a.jsonl", lines.replace(b"\n", b"\r\n\n"), label="lang", dedup="near"),
@@ -102,6 +113,12 @@ def seeds():
         *(_input("a.arrow", _arrow(table, new)) for new in (pa.ipc.new_file, pa.ipc.new_stream)),
         _input("a.feather", _arrow(table, pa.ipc.new_file, "lz4")),
         *(_input(f"a.jsonl.{end}", pack(lines) * 2) for end, pack in PACKERS.items()),
+        _input("a.wet", PAGE.replace(b"conversion", b"warcinfo") + PAGE * 2, label="lang"),
+        _input("a.warc.wet.gz", PACKERS["gz"](PAGE) * 2),
+        _input("a.tar", _tar(members), gitignore=True),
+        _input("a.tar.gz", PACKERS["gz"](_tar({"a.zip": _zip(members, zipfile.ZIP_STORED)}))),
+        *(_input("a.zip", _zip(members, method), exclude=["b"]) for method in (0, 8, 12, 14)),
+        _input("a.txt", PROSE, in_folder=True, gitignore=True) | {"in/.gitignore": IGNORED},
         *({"words": text.encode()} for text in ("word\tcount\n the\t5\n7\t7\n", "  3 3\n 12 猫\n")),
         {"words": PACKERS["gz"]("kite 2\r\n".encode("utf-16"))},
     ]
@@ -133,6 +150,22 @@ def _arrow(table, new, codec=None):
     return file.getvalue()
 
 
+def _tar(members):
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as archive:
+        for name, content in members.items():
+            (header := tarfile.TarInfo(name)).size = len(content)
+            archive.addfile(header, io.BytesIO(content))
+        end = archive.offset + 1024
+    return file.getvalue()[:end]
+
+
+def _zip(members, method):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), content, method)
+    return file.getvalue()
+
+
 def mutate(name, content, random):
     if name == "options":
         options = {
@@ -141,7 +174,7 @@ def mutate(name, content, random):
         key = random.choice(list(CHOICES))
         return json.dumps(options | {key: random.choice(CHOICES[key])}).encode()
     roll, place = random.random(), random.randint(0, len(content))
-    if name.endswith((".parquet", ".arrow", ".feather")):
+    if name.endswith((".parquet", ".arrow", ".feather", ".tar", ".zip")):
         # Their offsets allow no byte to come or go.
         changed = content[:place] + random.randbytes(1) + content[place + 1 :]
         return changed if roll < 0.7 else None

@@ -168,6 +168,7 @@ def _corpus_options(corpus: Corpus) -> Iterator[str]:
     chosen.pop("redact_patterns", None)
     if custom := corpus.step(CustomSteps):
         chosen["steps"] = custom.references()
+    chosen["exclude"] = [usable(pattern) for pattern in corpus.options.exclude]
     if chosen.get("delimiter") == "\t":
         chosen["delimiter"] = "tab"
     if chosen.get("redact") == list(KINDS):

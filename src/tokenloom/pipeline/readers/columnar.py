@@ -1,13 +1,11 @@
 """Parquet and Arrow. pyarrow is slow to load, so it is imported only once such a file turns up."""
 
 import json
-import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import count, repeat
-from typing import IO, Any
+from typing import Any
 
 from msgspec import structs
 
@@ -43,7 +41,7 @@ def is_arrow(reading: Reading) -> bool:
 def read_parquet(reading: Reading) -> Iterator[Batch]:
     import pyarrow.parquet
 
-    with _seekable(reading) as file, _explained(reading, "Parquet"):
+    with reading.seekable() as file, _explained(reading, "Parquet"):
         table = pyarrow.parquet.ParquetFile(
             file, buffer_size=_SLICE_BYTES, pre_buffer=False, page_checksum_verification=True
         )
@@ -85,7 +83,7 @@ def read_arrow(reading: Reading) -> Iterator[Batch]:
     import pyarrow.ipc
 
     if reading.head.startswith(_ARROW_FILE):
-        with _seekable(reading) as file, _explained(reading, "Arrow"):
+        with reading.seekable() as file, _explained(reading, "Arrow"):
             table = pyarrow.ipc.open_file(file)
             batches = map(table.get_batch, range(table.num_record_batches))
             yield from _documents(batches, _fields(table.schema, reading), reading)
@@ -95,19 +93,6 @@ def read_arrow(reading: Reading) -> Iterator[Batch]:
         while reading.head:
             table = pyarrow.ipc.open_stream(reading.stream)
             yield from _documents(table, _fields(table.schema, reading), reading)
-
-
-@contextmanager
-def _seekable(reading: Reading) -> Iterator[IO[bytes]]:
-    """The file itself, or a copy of its content where it is a pipe or is compressed."""
-    if reading.source.size is not None:
-        with opened(reading.source) as file:
-            if reading.span or reading.head.startswith(file.read(4)):
-                yield file
-                return
-    with tempfile.TemporaryFile() as copy:
-        shutil.copyfileobj(reading.stream, copy)
-        yield copy
 
 
 @contextmanager

@@ -92,6 +92,8 @@ def find_fields(
 
     A table gives its `columns` too, since unlike a record's keys two of them may be the same.
     """
+    if not options.needs_text:
+        return Fields("")
     keys = record if columns is None else columns
     alike = _by_plain_name(keys)
     nested: list[tuple[str, ...]] = []
@@ -144,6 +146,8 @@ def find_fields(
 def has_text(record: object, options: Options) -> bool:
     if not isinstance(record, dict):
         return False
+    if not options.needs_text:
+        return True
     try:
         fields = find_fields(record, options, None)
     except BadRecordError:

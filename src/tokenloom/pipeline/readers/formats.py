@@ -12,7 +12,7 @@ from tokenloom.pipeline.readers.reading import Reading, Span
 
 # The modules that have `FORMATS`. They are asked in this order whether a file is theirs, so one
 # that is easily mistaken for others comes late.
-READERS = ("columnar", "json_lines", "json_arrays", "tables", "plain_text")
+READERS = ("columnar", "wet", "json_lines", "json_arrays", "tables", "plain_text")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -155,6 +155,9 @@ def _path_of(name: str, source: Source) -> str:
     """A corpus may come from anyone, so its records lead to no server and no other folder."""
     if _OTHER_URL.match(name):
         raise BadRecordError("names a URL, and none is fetched", _INLINE_REMEDY)
+    if source.depth:
+        remedy = "Unpack the archive, or give the bytes inline"
+        raise BadRecordError("names a file, and the corpus is in an archive", remedy)
     corpus_file = source.path.removeprefix("file://")
     if is_url(corpus_file):
         remedy = "Copy the corpus and its files to this machine, or give the bytes inline"

@@ -2,14 +2,19 @@
 
 import codecs
 from dataclasses import dataclass
+from typing import ClassVar
 
 from tokenloom.arguments import whole_number
 from tokenloom.errors import InputError
 from tokenloom.pipeline.documents import without_surrogates
+from tokenloom.pipeline.exclusion import Rules
 
 
 @dataclass(frozen=True)
 class Options:
+    # Without it, a record is wanted for its fields, and its text is left empty.
+    needs_text: ClassVar[bool] = True
+
     format: str | None = None
     text_field: str | None = None
     split: str = "file"
@@ -21,6 +26,8 @@ class Options:
     header_line: int | None = None
     chat: bool = False
     mixed: bool = False
+    exclude: tuple[str, ...] = ()
+    gitignore: bool = False
 
     def __post_init__(self) -> None:
         if self.split not in ("file", "line", "paragraph"):
@@ -69,6 +76,10 @@ class Options:
             object.__setattr__(
                 self, "header_line", whole_number("header_line", self.header_line, 0)
             )
+
+    @property
+    def rules(self) -> Rules:
+        return Rules(self.exclude, self.gitignore)
 
     @property
     def splits(self) -> bool:

@@ -25,6 +25,7 @@ from tokenloom.pipeline.readers.streams import (
     stored_blocks,
     undecodable,
 )
+from tokenloom.pipeline.step import spooled
 
 # A file that is one document, and longer than this, is streamed.
 WHOLE_FILE_BYTES = 4 << 20
@@ -63,8 +64,12 @@ def _read_whole(reading: Reading) -> Iterator[Batch]:
             text: Any = start if is_ready else "".join(decode_blocks(source, [start]))
             yield Batch([text], reading.origins([None]))
             return
-        if options.skip_bad and source.size is not None:
-            # Read ahead, because a document cannot be skipped once its start has been handed on.
+        blocks = chain(blocks_of(io.BytesIO(start)), blocks_of(stream))
+        chunks: Iterator[str] = map(_valid, decode_blocks(source, blocks))
+        # Read ahead, because a document cannot be skipped once its start has been handed on.
+        if options.skip_bad and source.depth:
+            chunks = spooled(chunks)
+        elif options.skip_bad and source.can_reopen:
             with closing(stored_blocks(source)) as stored:
                 again = open_utf8(source, stored, options.encoding)
                 deque(decode_blocks(source, blocks_of(again)), maxlen=0)
@@ -72,8 +77,7 @@ def _read_whole(reading: Reading) -> Iterator[Batch]:
         if not options.skip_bad:
             raise InputError(f"{str(error).removesuffix('.')}, or {SKIP_REMEDY}.") from error
         reading.leave_out(error.reason, ENCODING_REMEDY)
-    chunks = decode_blocks(source, chain(blocks_of(io.BytesIO(start)), blocks_of(stream)))
-    yield Batch([""], reading.origins([None]), chunks=map(_valid, chunks))
+    yield Batch([""], reading.origins([None]), chunks=chunks)
 
 
 def _valid(chunk: str) -> str:

@@ -1,17 +1,26 @@
 """What the reader of any format is told about its file, and where it reports bad records."""
 
 import io
+import shutil
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import IO, Any, NoReturn
 
 from tokenloom.errors import InputError
 from tokenloom.io.text import decode_utf8
 from tokenloom.pipeline.documents import Origins, without_surrogates
 from tokenloom.pipeline.log import Skip, Skips
 from tokenloom.pipeline.readers.options import Options
-from tokenloom.pipeline.readers.streams import BLOCK, ENCODING_REMEDY, encoding_remedy, undecodable
+from tokenloom.pipeline.readers.streams import (
+    BLOCK,
+    ENCODING_REMEDY,
+    encoding_remedy,
+    opened,
+    undecodable,
+)
 from tokenloom.pipeline.sources import Source
 
 # Stops a line or a quote that never ends before it takes all the memory there is.
@@ -60,6 +69,8 @@ class Reading:
     lines: int = 0
     # The format that `format=` or the file's suffix names.
     expected: str | None = None
+    # Whether the whole file has been listed as skipped.
+    is_left_out: bool = False
     # The content: decompressed and, unless the format is binary, in UTF-8 with no byte-order mark.
     stream: io.BufferedReader = field(init=False)
 
@@ -67,6 +78,22 @@ class Reading:
     def head(self) -> bytes:
         """The first block of `stream`, which stays unread."""
         return self.stream.peek()
+
+    def of(self, member: Source) -> "Reading":
+        """The same way of reading, for a member of this archive."""
+        return Reading(member, self.options, self.skips, self.label, self.with_fields, self.utf8)
+
+    @contextmanager
+    def seekable(self) -> Iterator[IO[bytes]]:
+        """The file itself, or a copy of its content where it is a pipe, a member or compressed."""
+        if self.source.can_reopen:
+            with opened(self.source) as file:
+                if self.span or self.head.startswith(file.read(4)):
+                    yield file
+                    return
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(self.stream, copy)
+            yield copy
 
     def error(self, line: int, reason: str, remedy: str) -> InputError:
         place = f"{self.source.name}, {self.unit} {line + self.lines_before()}"
@@ -89,6 +116,7 @@ class Reading:
         if not expected and not self.options.skip_bad:
             raise InputError(f"{self.source.name}: {reason}. {remedy}, or {SKIP_REMEDY}.")
         self.skips.add(Skip(self.source.name, reason))
+        self.is_left_out = True
         raise LeftOutError
 
     def check_size(self, line: int, size: int) -> None:

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from tokenloom.io import signatures
-from tokenloom.pipeline.readers.compression import COMPRESSED_SUFFIXES, decompressed
+from tokenloom.pipeline.readers.compression import COMPRESSED_SUFFIXES
 from tokenloom.pipeline.readers.formats import Format, chosen_format, formats
 from tokenloom.pipeline.readers.reading import Reading
 from tokenloom.pipeline.readers.streams import ENCODING_REMEDY, as_utf8
-from tokenloom.pipeline.sources import Source
+from tokenloom.pipeline.sources import ARCHIVE_NAME, Source
 
 # Of compression that is not unpacked.
 _PACKED_SUFFIXES = (".br", ".deflate", ".lz", ".lz4", ".lzo", ".snappy", ".sz", ".z", ".7z", ".zip")
@@ -22,17 +22,31 @@ _DESCRIPTION = re.compile(r"(?:readme|licen[cs]e)(?:\.(?:md|rst|txt))?|_success"
 # Files that hold documents but have no reader, and must not pass for plain text.
 _UNPACK = "Unpack it (gzip, zstd, bzip2 and xz need no unpacking)"
 _AS_IT_IS = "pass format='text' (--format text) to take the whole of it, markup and all"
+_PACKAGE = "a zip archive that is an Office file, a book or a package"
+_PACKAGE_REMEDY = "Extract its text, or save the sheet as CSV; name it *.zip to read its members"
+_PACKAGE_SUFFIX = re.compile(
+    r"(?:doc|dot|xls|xlt|ppt|pot)[xm]|xlsb|od[tspgf]|pages|numbers|key|epub"
+    r"|[jwea]ar|apk|ipa|whl|egg|pyz|nupkg|vsix|xpi|npz|pth?|ckpt|keras"
+)
+_PACKAGE_MEMBER = re.compile(
+    r"\[Content_Types\]\.xml|mimetype|META-INF/MANIFEST\.MF"
+    r"|[^/]*(?:\.dist-info/WHEEL|/data\.pkl|\.npy)"
+)
+_AMONG_FILES = "an archive among other files, which is read only if it or a glob of it is named"
 _ARCHIVES = [
-    (signatures.ZIP, "a zip archive or an Office file", "Unpack it, or save the sheet as CSV"),
-    (signatures.TAR, "a tar archive", "Unpack it"),
     (signatures.SEVEN_ZIP_OR_RAR, "a 7z or RAR archive", "Unpack it"),
     (rb"\x04\x22\x4d\x18", "LZ4 data", _UNPACK),
     (rb"%PDF-\d\.\d\s*%", "a PDF file", "Extract its text, as pdftotext does"),
 ]
 _DUMPS = [
     (
-        rb"WARC/\d\.\d+\s*\n[\w-]+:|filedesc://",
-        "a web archive (WARC, WET or ARC)",
+        rb"WARC/\d\.\d+\s*\n[\w-]+:",
+        "a web archive in another format or encoding than was expected",
+        "Leave out format= (--format), and give the file as it was downloaded",
+    ),
+    (
+        rb"filedesc://",
+        "a web archive in the ARC format",
         "Write each page's text as a record of JSON Lines, with a library such as warcio",
     ),
     (
@@ -48,13 +62,37 @@ _DUMPS = [
 ]
 
 
-def recognise(reading: Reading, stored: Iterable[bytes]) -> Format:
-    """Also opens `reading.stream`. Raises LeftOutError for a file that is passed over."""
+def archive_kind(reading: Reading) -> str | None:
+    """Whether it is a tar or a zip whose members are to be read."""
+    source, head, name = reading.source, reading.head, _base_name(reading.source)
+    named, is_named_zip = named_format(source), name.endswith(".zip")
+    # One among the files of a folder is likely to be a test's input, or a copy of those files.
+    if source.in_folder and not source.depth and not (named and named.name == "jsonl"):
+        return None
+    if re.match(signatures.TAR, head):
+        return "tar"
+    if re.match(signatures.ZIP, head):
+        is_package = source.in_folder or named or _PACKAGE_SUFFIX.fullmatch(suffix_of(source))
+        return "zip" if is_named_zip or not is_package else None
+    # Old tars have no signature, and a failed download must not pass for a document.
+    if not source.in_folder and ARCHIVE_NAME.search(name) and reading.options.format != "text":
+        return "zip" if is_named_zip else "tar"
+    return None
+
+
+def refuse_package(reading: Reading, members: Iterable[str]) -> None:
+    """For a zip whose name does not tell, as on a pipe."""
+    is_named_zip = _base_name(reading.source).endswith(".zip")
+    if not is_named_zip and any(map(_PACKAGE_MEMBER.fullmatch, members)):
+        reading.leave_out(_PACKAGE, _PACKAGE_REMEDY)
+
+
+def recognise(reading: Reading) -> Format:
+    """Also puts `reading.stream` into UTF-8. Raises LeftOutError for a file that is passed over."""
     source, options = reading.source, reading.options
     chosen, named = chosen_format(options), named_format(source)
     expected = chosen or named
     reading.expected = expected.name if expected else None
-    reading.stream = decompressed(source, stored)
     if chosen and _is_bystander(source, named, chosen):
         reading.leave_out(f"not named as a {chosen.name} file", "", expected=True)
     for each in formats().values() if chosen is None or chosen.binary else ():
@@ -64,7 +102,7 @@ def recognise(reading: Reading, stored: Iterable[bytes]) -> Format:
         _refuse_archive(reading, named)
     if expected and expected.binary:
         reading.leave_out(
-            f"not {expected.name.title()} data",
+            f"not {'WET' if expected.name == 'wet' else expected.name.title()} data",
             "Download it again (a Git LFS pointer needs git lfs pull); name its format with "
             "format= (--format)",
             expected=source.in_folder and not chosen,
@@ -90,6 +128,7 @@ def _text_format(reading: Reading, named: Format | None) -> Format:
             not source.in_folder
             or options.chat
             or options.mixed
+            or not options.needs_text
             or ("header_line" in each.options and _is_shard(source))
         ):
             return each
@@ -113,6 +152,11 @@ def _refuse_archive(reading: Reading, named: Format | None) -> None:
     # A repository holds archives of any kind.
     expected = reading.source.in_folder and not (named and named.name == "jsonl")
     head = reading.head
+    is_zip = re.match(signatures.ZIP, head)
+    if is_zip and not _base_name(reading.source).endswith(".zip"):
+        reading.leave_out(_PACKAGE, _PACKAGE_REMEDY, expected=expected)
+    if is_zip or re.match(signatures.TAR, head):
+        reading.leave_out(_AMONG_FILES, "", expected=True)
     for signature, what, remedy in _ARCHIVES:
         if re.match(signature, head):
             reading.leave_out(f"{what}, which is not read", remedy, expected=expected)
@@ -185,7 +229,8 @@ def describes_its_folder(source: Source) -> bool:
 
 def _base_name(source: Source) -> str:
     # A URL's query is no part of the name.
-    name = source.name.partition("?")[0] if source.name.startswith("http") else source.name
+    has_query = source.name.startswith("http") and not source.depth
+    name = source.name.partition("?")[0] if has_query else source.name
     return os.path.basename(name).lower()
 
 

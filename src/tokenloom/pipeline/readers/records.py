@@ -126,6 +126,8 @@ def batch_of(reading: Reading, records: Sequence[Record], lines: Iterable[int]) 
 
 
 def record_of(whole: Mapping[str, Any], fields: Fields, reading: Reading) -> Record:
+    if not reading.options.needs_text:
+        return Record("", fields=whole)
     values: Mapping[Any, Any] = fields.flattened(whole) if fields.nested else whole
     options, text = reading.options, values.get(fields.text)
     if isinstance(text, bytes):

@@ -15,7 +15,7 @@ from tokenloom.pipeline.readers.compression import is_compressed
 from tokenloom.pipeline.readers.files import FileDigest
 from tokenloom.pipeline.readers.formats import formats
 from tokenloom.pipeline.readers.reading import LeftOutError, Reading, Span
-from tokenloom.pipeline.readers.recognition import recognise
+from tokenloom.pipeline.readers.recognition import archive_kind, recognise
 from tokenloom.pipeline.sources import Source
 
 
@@ -27,7 +27,10 @@ def spans_of(reading: Reading, section_bytes: int) -> list[Span]:
     with suppress(InputError, LeftOutError), closing(streams.stored_blocks(source)) as stored:
         if is_compressed(head := next(stored, b"")):
             return []
-        found = recognise(reading, chain([head], stored))
+        reading.stream = streams.as_stream(chain([head], stored))
+        if archive_kind(reading):
+            return []
+        found = recognise(reading)
         if found.cut and (found.binary or utf8_start(head, reading.options.encoding) is not None):
             return [replace(span, format=found.name) for span in found.cut(reading, section_bytes)]
     return []

@@ -1,8 +1,8 @@
 """Checks of a whole corpus before a pass, for faults that no one file shows."""
 
-import heapq
+import bisect
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import groupby
 from operator import attrgetter
@@ -11,9 +11,10 @@ from tokenloom.errors import InputError
 from tokenloom.pipeline.log import Skips
 from tokenloom.pipeline.readers import streams
 from tokenloom.pipeline.readers.formats import Format, formats
+from tokenloom.pipeline.readers.members import recognised
 from tokenloom.pipeline.readers.options import Options
-from tokenloom.pipeline.readers.reading import LeftOutError, Reading
-from tokenloom.pipeline.readers.recognition import describes_its_folder, named_format, recognise
+from tokenloom.pipeline.readers.reading import Reading
+from tokenloom.pipeline.readers.recognition import describes_its_folder, named_format
 from tokenloom.pipeline.sources import Listing, Source
 
 # What each option applies to, in words. Each format lists those that apply to it.
@@ -47,16 +48,14 @@ def options_left_to_pipes(listings: Sequence[Listing], options: Options) -> tupl
         if bool(named_format(file)) == is_named
     )
     seen: tuple[Source, Format] | None = None
-    for file in files:
-        try:
-            kind = None if file.piped or file.size == 0 else _format_of(file, options)
-        except InputError:
-            # The pass says what is wrong with it.
-            return ()
-        if kind:
+    try:
+        for file, kind in _formats_of((f for f in files if not f.piped), options):
             seen = seen or (file, kind)
             if not (unused := [name for name in unused if name not in kind.options]):
                 break
+    except InputError:
+        # The pass says what is wrong with the file.
+        return ()
     if seen and not any(listing.is_piped for listing in listings):
         require_applicable(unused, *seen)
     return tuple(unused)
@@ -77,12 +76,37 @@ def refuse_data_read_as_text(listing: Listing, options: Options) -> None:
     """A CSV, TSV or JSON file that shows no text field passes for source, but not on its own."""
     if options.format is not None:
         return
-    found = (file for file in listing.files() if file.in_folder and not describes_its_folder(file))
+    found = (file for file in listing.files() if file.in_folder)
     for folder, files in groupby(found, attrgetter("argument")):
-        largest = _largest_data_files(files)
+        data = DataFiles()
+        for file in files:
+            data.add(file)
+        data.refuse_text(folder, lambda file: _is_read_as_text(file, options))
+
+
+class DataFiles:
+    """The largest CSV, TSV and JSON files of a folder or an archive, and their share of it."""
+
+    def __init__(self) -> None:
+        self._sizes: Counter[bool] = Counter()
+        self.largest: list[Source] = []
+
+    def add(self, file: Source) -> None:
+        if describes_its_folder(file):
+            return
+        named = named_format(file)
+        is_data = named is not None and named.among_source and not file.name.endswith(_LOCK_FILES)
+        self._sizes[is_data] += _size(file)
+        if is_data:
+            bisect.insort(self.largest, file, key=lambda each: -_size(each))
+            del self.largest[_FILES_SEEN:]
+
+    def refuse_text(self, folder: str, is_read_as_text: Callable[[Source], bool]) -> None:
+        if self._sizes[True] <= _DATA_SHARE * self._sizes.total():
+            return
         # A much smaller file is likely to describe the others.
-        for file in (f for f in largest if 10 * _size(f) >= _size(largest[0])):
-            if (named := named_format(file)) and _is_read_as_text(file, options):
+        for file in (f for f in self.largest if 10 * _size(f) >= _size(self.largest[0])):
+            if (named := named_format(file)) and is_read_as_text(file):
                 kind = named.name
                 raise InputError(
                     f"{folder} holds little but data files, and {file.name} would be one document "
@@ -92,24 +116,10 @@ def refuse_data_read_as_text(listing: Listing, options: Options) -> None:
                 )
 
 
-def _largest_data_files(files: Iterable[Source]) -> list[Source]:
-    """None, unless the folder is one of data."""
-    sizes: Counter[bool] = Counter()
-
-    def is_data(file: Source) -> bool:
-        named = named_format(file)
-        answer = named is not None and named.among_source and not file.name.endswith(_LOCK_FILES)
-        sizes[answer] += _size(file)
-        return answer
-
-    largest = heapq.nlargest(_FILES_SEEN, filter(is_data, files), key=_size)
-    return largest if sizes[True] > _DATA_SHARE * sizes.total() else []
-
-
 def _is_read_as_text(source: Source, options: Options) -> bool:
     # What cannot be read is reported when its turn comes.
     with suppress(InputError):
-        return _format_of(source, options) is formats()["text"]
+        return any(kind is formats()["text"] for _, kind in _formats_of([source], options))
     return False
 
 
@@ -117,7 +127,9 @@ def _size(source: Source) -> int:
     return source.size or 0
 
 
-def _format_of(source: Source, options: Options) -> Format | None:
-    with suppress(LeftOutError), closing(streams.stored_blocks(source)) as stored:
-        return recognise(Reading(source, options, Skips()), stored)
-    return None
+def _formats_of(files: Iterable[Source], options: Options) -> Iterator[tuple[Source, Format]]:
+    """Of the files and the members of archives that are read, and not empty."""
+    for file in (file for file in files if file.size != 0):
+        with closing(streams.stored_blocks(file)) as stored:
+            found = recognised(Reading(file, options, Skips()), stored)
+            yield from ((each.source, kind) for each, kind in found if each.source.size != 0)

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -65,7 +66,7 @@ def read(reading: Reading) -> Iterator[Batch]:
         header = _find_header(
             texts, _USUAL_DELIMITERS.get(reading.expected or "", ","), reading.options
         )
-        table = _Table(header, reading)
+        table = (_Table if reading.options.needs_text else _Cells)(header, reading)
     except BadRecordError as error:
         reason, remedy = error.args
         if any("\ufffd" in text for text in texts[:5]):
@@ -85,7 +86,7 @@ def recognise(reading: Reading) -> bool:
     options, named = reading.options, reading.expected
     if options.describes_table and (named or not reading.source.in_folder):
         return True
-    if options.splits and not (named or options.text_field):
+    if not options.needs_text or (options.splits and not (named or options.text_field)):
         return False
     usual = _USUAL_DELIMITERS.get(named or "")
     lines, header = _shown_header(reading.head, usual, options)
@@ -137,7 +138,7 @@ class _Table:
         self._fields = find_fields(
             dict.fromkeys(self._names), reading.options, reading.label, columns=self._names
         )
-        self._text_column = self._names.index(self._fields.text)
+        self._text_column = self._names.index(self._fields.text) if self._fields.text else 0
         self._first_width = 0
         self._last_row: list[str] = []
         self._quote_kinds: set[bool] = set()
@@ -263,6 +264,18 @@ class _Table:
             )
 
 
+class _Cells(_Table):
+    """A table that is wanted for all its cells, so that rows of any width will do."""
+
+    def record(self, row: list[str]) -> Record:
+        return Record("", fields={str(number): cell for number, cell in enumerate(row, 1)})
+
+    def _is_document(self, row: list[str]) -> bool:
+        if self._undecodable:
+            raise BadRecordError(undecodable(self._undecodable), ENCODING_REMEDY)
+        return not _is_blank(row)
+
+
 def _rows_of(lines: Iterable[str], delimiter: str, options: Options, **dialect: Any) -> Any:
     quoting: Any = csv.QUOTE_NONE if options.quoting == "none" else csv.QUOTE_MINIMAL
     return csv.reader(lines, delimiter=delimiter, quoting=quoting, **dialect)
@@ -299,6 +312,8 @@ def _find_header(lines: list[str], usual: str, options: Options) -> _Header:
     first = max((rows[0] for rows in tables if rows), key=_filled, default=None)
     if first is None:
         raise BadRecordError("no header", f"Check the file, or {_HEADER_REMEDY}")
+    if not options.needs_text:
+        return _Header([""], _evenest(tables), first.lines if options.header_line else start)
     if options.header_line == 0:
         return _numbered(tables, start, options)
     if options.header_line:
@@ -325,6 +340,16 @@ def _find_header(lines: list[str], usual: str, options: Options) -> _Header:
             f"{TEXT_REMEDY}; {_HEADER_REMEDY}",
         )
     return header
+
+
+def _evenest(tables: list[list[_Header]]) -> str:
+    """The delimiter that cuts most rows into the same number of cells, or else the usual one."""
+
+    def evenness(rows: list[_Header]) -> float:
+        widths = Counter(len(row.names) for row in rows if len(row.names) > 1)
+        return max(0.5, max(widths.values(), default=0) / len(rows))
+
+    return max(filter(None, tables), key=evenness)[0].delimiter
 
 
 def _shown_header(

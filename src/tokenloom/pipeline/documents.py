@@ -1,9 +1,10 @@
 """Documents: one at a time for users, and in columnar batches for the pipeline."""
 
-from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from itertools import filterfalse
+from itertools import chain, filterfalse
 from operator import iadd, itemgetter
 from typing import Any, Literal
 
@@ -11,6 +12,8 @@ from tokenloom import _kernel
 
 # The label that stands for the corpus argument which a document came from, and not for a field.
 BY_SOURCE = "source"
+# Stands for a document's label until a step has found its language.
+LANG_TO_BE_FOUND = "\0lang"
 TEXTS_IN_MEMORY = "texts in memory"
 BATCH_BYTES = 8 << 20
 # Tiny documents cost memory by their number rather than by their size.
@@ -183,6 +186,21 @@ def _taken(column: list[Any], rows: Sequence[int]) -> list[Any]:
 
 def _end_to_end(lists: Iterable[list[Any]]) -> list[Any]:
     return reduce(iadd, lists, [])
+
+
+def judged_by_start(
+    batch: Batch, chunks: Iterator[str], characters: int, judge: Callable[[Batch], Batch]
+) -> Batch:
+    """What `judge`, which changes no text, makes of a long document's first characters."""
+    start, length = [], 0
+    while length < characters and (chunk := next(chunks, None)) is not None:
+        start.append(chunk)
+        length += len(chunk)
+    if judged := judge(replace(batch, texts=["".join(start)[:characters]], chunks=None)):
+        return replace(judged, texts=[""], chunks=chain(start, chunks))
+    # Its reader checks and hashes it as it goes.
+    deque(chunks, maxlen=0)
+    return judged
 
 
 def utf8_size(text: str) -> int:

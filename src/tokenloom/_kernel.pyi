@@ -223,6 +223,25 @@ class Sketcher:
     def __init__(self, characters: NDArray[np.uint32], band_bins: int, /) -> None: ...
     def sketch(self, texts: tuple[str, ...], part: bool, /) -> NDArray[np.uint8]: ...
 
+def passages_of(
+    alphabet: NDArray[np.uint32],
+    texts: tuple[str, ...],
+    least_masses: list[int],
+    word_weight: int,
+    run_weight: int,
+    least_run_mass: int,
+    /,
+) -> tuple[NDArray[np.uint64], NDArray[np.uint64], NDArray[np.bool_]]: ...
+
+class PassageIndex:
+    def __init__(
+        self, anchors: NDArray[np.uint64], sets: tuple[NDArray[np.uint64], ...], /
+    ) -> None: ...
+
+class PassageSearch:
+    def __init__(self, index: PassageIndex, alphabet: NDArray[np.uint32], /) -> None: ...
+    def sets_met(self, texts: tuple[str, ...], part: bool, /) -> dict[int, list[int]]: ...
+
 class DuplicateIndex:
     def __init__(self, similarity: float, /) -> None: ...
     def judge(

@@ -20,6 +20,7 @@ from tokenloom.cli.training_report import MergeLog
 from tokenloom.errors import InputError
 from tokenloom.io import Location, shown
 from tokenloom.io.records import REPORT_JSON, REPORT_PAGE, TOKENIZER_FOLDER, TOKENS_FOLDER
+from tokenloom.pipeline.log import hits_by_set
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -42,6 +43,7 @@ _ROWS = {
     "added_documents": ("Added documents", "{:,}"),
     "added_tokens": ("Added tokens", "{:,}"),
     "dropped": ("Dropped", "{}"),
+    "contaminated": ("Contaminated", "{}"),
     "redacted": ("Redacted", "{}"),
     "removed_lines": ("Lines removed", "{:,}"),
     "vocab_size": ("Vocabulary", "{:,}"),
@@ -315,6 +317,7 @@ def _save_size(result: SizeResult, staged: Path, out: str) -> dict[str, Any]:
 
 
 def _rows(facts: dict[str, Any]) -> dict[str, str]:
+    facts = facts | {"contaminated": hits_by_set(facts.get("contaminated", {})) or None}
     rows = [(*row, facts[name]) for name, row in _ROWS.items() if name in facts]
     return {
         label: training_report.tally(value) if isinstance(value, dict) else form.format(value)

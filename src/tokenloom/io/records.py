@@ -1,6 +1,6 @@
 """Which files in a folder tokenloom wrote, by the records that it left there.
 
-Only these may be replaced, and none of them is a document of a corpus.
+Only these may be replaced. None of them holds documents of a corpus, but those that `clean` wrote.
 """
 
 import os
@@ -20,6 +20,11 @@ SKIPPED_FILE = "skipped.jsonl"
 DROPPED_FILE = "dropped.jsonl"
 # Ends the name of a dataset's file while another takes its place.
 OUTGOING = ".tokenloom-outgoing"
+# Readers of a folder of tables, such as pyarrow and Spark, pass over names with an underscore first.
+CLEANED_RECORD = "_cleaned.json"
+CLEANED_FORMAT = "tokenloom-cleaned"
+# The datasets library then loads these files, and no others.
+CLEANED_PREFIX = "train-"
 
 TOKENIZER_FOLDER = "tokenizer"
 TOKENS_FOLDER = "tokens"
@@ -43,14 +48,14 @@ TOKENIZER_CLAIMS = (
 LOG_FILES = (SKIPPED_FILE, DROPPED_FILE)
 # Any of our folders has one of these, and so has what a glob such as **/*.json matches in it.
 TELLTALE = re.compile(
-    r"manifest|token(loom|izer)|(report|skipped|dropped)\.|(shard|train|val\w*)[-.]|.*\.jinja$"
+    r"_cleaned|manifest|token(loom|izer)|(report|skipped|dropped)\.|(shard|train|val\w*)[-.]|.*\.jinja$"
 )
 _OPENING_BYTES = 1 << 16
 _REPORT_TITLE = b"<title>Tokenizer health: "
 # The keys that each log's rows must have, and may have.
 _LOG_KEYS = {
     SKIPPED_FILE: ({"source", "reason"}, {"line", "record"}),
-    DROPPED_FILE: ({"reason", "document"}, {"survivor"}),
+    DROPPED_FILE: ({"reason", "document"}, {"survivor", "sets"}),
 }
 
 
@@ -72,13 +77,25 @@ class Written:
         return False
 
     def possible_names(self, folder: Location) -> set[str]:
-        """No file of another name in this folder is ours."""
+        """No file of another name in this folder is ours, unless it holds documents."""
         listed = [*self._listed_in(folder.address), *self._listed_in(folder.parent.address)]
+        if CLEANED_RECORD in self._listed_in(folder.address):
+            listed = [name for name in listed if not name.startswith(CLEANED_PREFIX)]
         return {*LOG_FILES, REPORT_PAGE, REPORT_JSON, *map(os.path.basename, listed)}
 
 
 def _files_on_record(folder: str) -> dict[str, str | None]:
-    return dataset_files(Location(folder)) | _tokenizer_files(Location(folder))
+    place = Location(folder)
+    return dataset_files(place) | _tokenizer_files(place) | _cleaned_files(place)
+
+
+def _cleaned_files(folder: Location) -> dict[str, str | None]:
+    record = _object_in(folder / CLEANED_RECORD, stamp=CLEANED_FORMAT)
+    if record.get("format") != CLEANED_FORMAT:
+        return {}
+    names = _stored_names({"files": record.get("files")})
+    logs = record["logs"] if isinstance(record.get("logs"), list) else []
+    return dict.fromkeys([CLEANED_RECORD, *names, *map(str, logs)])
 
 
 def list_files(folder: Location, *, checksums: bool = False) -> None:

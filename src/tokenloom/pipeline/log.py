@@ -52,6 +52,8 @@ class Dropped(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     reason: str
     document: Place
     survivor: Place | None = None
+    # The evaluation sets that it shares a passage with.
+    sets: tuple[str, ...] = ()
 
 
 class Input(msgspec.Struct, frozen=True):
@@ -195,6 +197,8 @@ class CleaningCounts(msgspec.Struct, omit_defaults=True):
     dropped: dict[str, int]
     redacted: dict[str, int]
     removed_lines: int = 0
+    # Documents, by evaluation set. One may count for several.
+    contaminated: dict[str, int] = {}
 
     def __bool__(self) -> bool:
         return bool(self.dropped or self.redacted or self.removed_lines)
@@ -203,12 +207,17 @@ class CleaningCounts(msgspec.Struct, omit_defaults=True):
         """A line for each of these that happened."""
         lines = {"repeated_line" + "s" * (self.removed_lines > 1): self.removed_lines}
         removed = "Removed", lines if self.removed_lines else {}
+        hits = hits_by_set(self.contaminated)
         return "\n".join(
             f"{verb}: "
             + ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items())
             for verb, counts in (("Dropped", self.dropped), ("Redacted", self.redacted), removed)
             if counts
-        )
+        ) + f"\nContaminated: {hits}" * bool(hits)
+
+
+def hits_by_set(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} by {name}" for name, count in counts.items())
 
 
 class CleaningLog:
@@ -219,17 +228,20 @@ class CleaningLog:
         self._dropped: Counter[str] = Counter()
         self._redacted: Counter[str] = Counter()
         self._removed_lines = 0
+        self._contaminated: Counter[str] = Counter()
 
     def add(self, log: Log) -> None:
         self._rows.extend(log.dropped)
         self._dropped.update(row.reason for row in log.dropped)
         self._redacted.update(log.redacted)
         self._removed_lines += log.removed_lines
+        self._contaminated.update(name for row in log.dropped for name in row.sets)
 
     @property
     def counts(self) -> CleaningCounts:
-        dropped, redacted = (dict(sorted(each.items())) for each in (self._dropped, self._redacted))
-        return CleaningCounts(dropped, redacted, self._removed_lines)
+        counters = self._dropped, self._redacted, self._contaminated
+        dropped, redacted, contaminated = (dict(sorted(each.items())) for each in counters)
+        return CleaningCounts(dropped, redacted, self._removed_lines, contaminated)
 
     def __iter__(self) -> Iterator[Dropped]:
         return iter(self._rows)
@@ -245,7 +257,8 @@ class CleaningLog:
         public = lru_cache(1024)(public)
 
         def renamed(row: Dropped) -> Dropped:
-            return Dropped(row.reason, placed(row.document), row.survivor and placed(row.survivor))
+            survivor = row.survivor and placed(row.survivor)
+            return Dropped(row.reason, placed(row.document), survivor, row.sets)
 
         def placed(place: Place) -> Place:
             return Place(public(place.file), place.line, place.id if content else None)

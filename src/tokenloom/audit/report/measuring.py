@@ -28,6 +28,9 @@ from tokenloom.pipeline.readers.options import Options
 from tokenloom.pipeline.redaction import KINDS
 from tokenloom.pipeline.steps import flag_of
 from tokenloom.pipeline.steps.custom import CustomSteps
+from tokenloom.pipeline.steps.decontaminate import Decontaminate
+from tokenloom.pipeline.documents import TEXTS_IN_MEMORY
+from tokenloom.io.naming import usable
 from tokenloom.tokenizer import Tokenizer, require_tokenizer
 from tokenloom.tokenizer.engine.settings import thread_count
 from tokenloom.training.options import checked_texts
@@ -165,7 +168,10 @@ def _corpus_options(corpus: Corpus) -> Iterator[str]:
     usual = vars(Options())
     chosen = {name: value for name, value in vars(corpus.options).items() if value != usual[name]}
     chosen |= corpus.recorded_steps()
-    chosen.pop("redact_patterns", None)
+    for name in ("redact_patterns", "redact_allow", "decontaminate_sha256"):
+        chosen.pop(name, None)
+    if sets := corpus.step(Decontaminate):
+        chosen["decontaminate"] = [usable(n) for n in sets.decontaminate if n != TEXTS_IN_MEMORY]
     if custom := corpus.step(CustomSteps):
         chosen["steps"] = custom.references()
     chosen["exclude"] = [usable(pattern) for pattern in corpus.options.exclude]
@@ -207,3 +213,5 @@ def _notes(corpus: Corpus, toks: Sequence[TokenizerReport]) -> Iterator[str]:
         yield "The figures and samples are of the text after cleaning."
     if corpus.private_patterns:
         yield "Add your --redact-pattern options to the commands: a pattern may itself be private."
+    if "redact_allow" in corpus.recorded_steps():
+        yield "Add your --redact-allow options to the commands: their values are not shown."

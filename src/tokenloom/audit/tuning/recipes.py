@@ -10,9 +10,10 @@ from typing import Any
 from tokenloom.io import shown
 from tokenloom.io.urls import is_url
 from tokenloom.pipeline import Corpus, as_corpus
-from tokenloom.pipeline.documents import BY_SOURCE, without_surrogates
+from tokenloom.pipeline.documents import BY_SOURCE, TEXTS_IN_MEMORY, without_surrogates
 from tokenloom.pipeline.steps import flag_of
 from tokenloom.pipeline.steps.custom import CustomSteps
+from tokenloom.pipeline.steps.decontaminate import Decontaminate
 from tokenloom.training.mixing import OTHERS
 from tokenloom.training.options import TrainingOptions
 
@@ -45,6 +46,8 @@ def recipe_files(
             if (value := getattr(part, field.name)) != field.default and value != {}:
                 if isinstance(part, CustomSteps):
                     value = part.references(os.path.realpath(folder))
+                elif isinstance(part, Decontaminate):
+                    value = [_seen_from(folder, name) for name in value if name != TEXTS_IN_MEMORY]
                 values[flag_of(field.name)[2:]] = value
     lines = [f"# {note}" for note in cautions(corpus, options)]
     lines += [f"{key} = {_toml(value)}" for key, value in values.items()]
@@ -56,6 +59,7 @@ def cautions(corpus: Corpus, options: TrainingOptions) -> list[str]:
     custom = corpus.step(CustomSteps)
     parallel = None if options.parallel is None else as_corpus(options.parallel)
     names = [*corpus.listing.names, *(parallel.listing.names if parallel else ())]
+    sets = step.decontaminate if (step := corpus.step(Decontaminate)) else ()
     notes = {
         "The texts were in memory. Save them to files, and name those when you run the recipe.": (
             corpus.in_memory
@@ -64,13 +68,19 @@ def cautions(corpus: Corpus, options: TrainingOptions) -> list[str]:
             not corpus.in_memory and corpus.listing.has_pipes
         ),
         "The recipe's URLs lack their logins and signatures. Give those when you run it.": any(
-            shown(name) != name for name in names
+            shown(name) != name for name in (*names, *sets)
+        ),
+        "An evaluation set was in memory. Save it to a file, and add that to decontaminate.": (
+            TEXTS_IN_MEMORY in sets
         ),
         "A step is not a function of a module. Put it in one, and name that in the recipe.": (
             custom and any(name.startswith("MODULE:") for name in custom.references())
         ),
         "The recipe spells out your redaction patterns. Do not publish it.": (
             corpus.private_patterns
+        ),
+        "The recipe spells out the values that redaction allows.": (
+            "redact_allow" in corpus.recorded_steps()
         ),
     }
     return [note for note, applies in notes.items() if applies]

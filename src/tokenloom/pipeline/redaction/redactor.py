@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import itemgetter, le
 
 from tokenloom.errors import InputError
+from tokenloom.pipeline.redaction.allowing import AllowList
 from tokenloom.pipeline.redaction.patterns import OwnPattern
 from tokenloom.pipeline.redaction.scanning import KINDS, Finding, scan
 
@@ -16,10 +17,16 @@ _START, _END = itemgetter(0), itemgetter(1)
 
 
 class Redactor:
-    """Replaces what is of the given `kinds` (or "all"), and what the named `patterns` match."""
+    """Replaces what is of the given `kinds` (or "all"), and what the named `patterns` match.
+
+    What is `allowed` stays.
+    """
 
     def __init__(
-        self, kinds: str | Iterable[str] = (), patterns: Mapping[str, str] | None = None
+        self,
+        kinds: str | Iterable[str] = (),
+        patterns: Mapping[str, str] | None = None,
+        allowed: Iterable[str] = (),
     ) -> None:
         asked = list(kinds) if isinstance(kinds, Iterable) and type(kinds) is not str else [kinds]
         for kind in asked:
@@ -34,6 +41,7 @@ class Redactor:
         self.kinds = tuple(kind for kind in KINDS if kind in asked or "all" in asked)
         self._patterns = [OwnPattern(name, source) for name, source in (patterns or {}).items()]
         self._ranks = [*sorted(pattern.name for pattern in self._patterns), *KINDS]
+        self._allowed = AllowList(allowed)
 
     def find(self, text: str) -> list[Finding]:
         """Each (start, end, kind), in order. Findings that overlap become one."""
@@ -54,6 +62,7 @@ class Redactor:
             for pattern in self._patterns:
                 spans = pattern.spans(text, 0, len(text), ends=True)
                 findings += [(start, end, pattern.name) for start, end in spans]
+            findings = self._allowed.others(text, findings)
             redacted[number] = "".join(self._replaced([(0, text, findings)], counter))
         return redacted, counter
 
@@ -90,7 +99,7 @@ class Redactor:
                 for start, end in pattern.spans(text, first, stop, ends=ends):
                     findings.append((start + shift, end + shift, pattern.name))
                     resume[pattern] = end + shift
-            yield offset, text[lead:stop], findings
+            yield offset, text[lead:stop], self._allowed.others(text, findings, shift)
 
 
 def placeholder(kind: str) -> str:

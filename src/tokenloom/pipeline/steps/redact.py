@@ -2,12 +2,13 @@
 
 import functools
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from msgspec import structs
 
+from tokenloom.errors import InputError
 from tokenloom.pipeline.chats import redact_chats, redact_fields
 from tokenloom.pipeline.documents import Batch, Mixed, without_surrogates
 from tokenloom.pipeline.log import Log
@@ -27,6 +28,9 @@ class Redact(Step):
     redact_patterns: Mapping[str, str] | None = option(
         None, "NAME=REGEX", "Your own kind. Repeat for more.", flag="--redact-pattern"
     )
+    redact_allow: Sequence[str] = option(
+        (), "VALUE", "A value, mail domain or IP network to leave as it is. Repeat for more."
+    )
 
     def __post_init__(self) -> None:
         kinds: tuple[str, ...] = ()
@@ -36,10 +40,22 @@ class Redact(Step):
 
             kinds = Redactor(self.redact or (), self.redact_patterns or None).kinds
         self.set_options(redact=kinds, redact_patterns=dict(self.redact_patterns or {}))
+        given: Any = self.redact_allow or ()
+        values = list(given) if isinstance(given, Iterable) and type(given) is not str else [given]
+        if not all(isinstance(value, str) and value.strip() for value in values):
+            raise InputError(
+                "redact_allow (--redact-allow) holds something that is empty or no string. "
+                "Give values such as help@example.com, example.com or 10.0.0.0/8."
+            )
+        if values and not (kinds or self.redact_patterns):
+            raise InputError("redact_allow (--redact-allow) needs redact (--redact) or a pattern.")
+        self.set_options(redact_allow=tuple(sorted({value.strip() for value in values})))
 
     def recorded(self) -> dict[str, Any]:
-        """A pattern may spell out what it hides, so only its hash is kept."""
-        options = {"redact": [*self.redact], "redact_patterns": sealed(self.redact_patterns or {})}
+        """A pattern may spell out what it hides, so only its hash is kept, as of what is allowed."""
+        options: dict[str, Any] = {"redact": [*self.redact], "redact_patterns": sealed(self.redact_patterns or {})}
+        if self.redact_allow:
+            options |= sealed({"redact_allow": ascii(self.redact_allow)})
         return {name: value for name, value in options.items() if value}
 
     def apply(self, batch: Batch, log: Log) -> Batch:
@@ -89,15 +105,16 @@ class Redact(Step):
         return replace(batch, chunks=self._redactor().redact_chunks(chunks, counts))
 
     def apply_to_fields(self, batch: Batch) -> Batch:
-        """Apart from `apply`, since no job keeps the fields."""
+        """Apart from `apply`, since few jobs keep the fields."""
         return replace(batch, fields=redact_fields(batch.fields, self._redactor()))
 
     def _redactor(self) -> "Redactor":
-        return _redactor(self.redact, tuple((self.redact_patterns or {}).items()))
+        patterns = tuple((self.redact_patterns or {}).items())
+        return _redactor(self.redact, patterns, self.redact_allow)
 
 
 @functools.lru_cache(maxsize=8)
-def _redactor(kinds: tuple[str, ...], patterns: tuple[tuple[str, str], ...]) -> "Redactor":
+def _redactor(kinds: tuple[str, ...], patterns: tuple[tuple[str, str], ...], allowed: tuple[str, ...]) -> "Redactor":
     from tokenloom.pipeline.redaction import Redactor
 
-    return Redactor(kinds, dict(patterns))
+    return Redactor(kinds, dict(patterns), allowed)

@@ -18,7 +18,6 @@ void bind_cleaning(nb::module_& module);
 void bind_decoding(nb::module_& module);
 void bind_decontaminating(nb::module_& module);
 void bind_encoding(nb::module_& module);
-void bind_finding(nb::module_& module);
 void bind_measuring(nb::module_& module);
 void bind_profiling(nb::module_& module);
 void bind_quality(nb::module_& module);

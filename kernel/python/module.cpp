@@ -30,7 +30,6 @@ NB_MODULE(_kernel, module) {
   tokenloom::bind_decoding(module);
   tokenloom::bind_decontaminating(module);
   tokenloom::bind_encoding(module);
-  tokenloom::bind_finding(module);
   tokenloom::bind_measuring(module);
   tokenloom::bind_profiling(module);
   tokenloom::bind_quality(module);

@@ -223,6 +223,11 @@ class Sketcher:
     def __init__(self, characters: NDArray[np.uint32], band_bins: int, /) -> None: ...
     def sketch(self, texts: tuple[str, ...], part: bool, /) -> NDArray[np.uint8]: ...
 
+MEASURED_CHARACTERS: int
+
+def measure_quality(
+    texts: tuple[str, ...], traits: NDArray[np.uint16], words: dict[str, int], /
+) -> NDArray[np.uint32]: ...
 def passages_of(
     alphabet: NDArray[np.uint32],
     texts: tuple[str, ...],

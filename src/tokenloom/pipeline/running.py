@@ -80,35 +80,3 @@ def _give_back_freed_memory() -> None:
 
         if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
             trim(ctypes.c_size_t(0))
-
-
-class _Meter:
-    """Adds up the stored bytes that have been read. Only the caller's thread reports them."""
-
-    def __init__(self, stage: str, progress: Progress | None, total: int | None) -> None:
-        self._stage, self._progress = stage, progress
-        self._total, self._ended = total, 0
-        self._under_way: dict[int, int] = {}
-
-    def note(self, section: Section, size: int) -> None:
-        self._under_way[id(section)] = size
-
-    def show(self, section: Section, size: int) -> None:
-        self.note(section, size)
-        self.report()
-
-    def end(self, section: Section) -> None:
-        read = self._under_way.pop(id(section), 0)
-        self._ended += section.size or read
-        self.report()
-
-    def report(self) -> None:
-        done = self._ended + sum(self._under_way.copy().values())
-        # The total is for the end, when all is done.
-        if self._progress and (self._total is None or done < self._total):
-            self._progress(self._stage, done, self._total)
-
-    def finish(self) -> None:
-        total = self._total or self._ended
-        if self._progress:
-            self._progress(self._stage, total, total)

@@ -42,14 +42,14 @@ def pieces(
         return
     before, after = (np.array(ids, np.int32) for ids in (separators.before, separators.after))
     if corpus.options.mixed:
-        with closing(corpus.batches(mixed=True)) as stream:
+        with closing(corpus.batches(mixed=True, steady=True)) as stream:
             for batch in stream:
                 records, faults = encode_records(batch, tok)
                 corpus.reject(batch, faults)
                 for ids in records.values():
                     yield Example(np.concatenate([before, ids, after])), True
         return
-    with closing(corpus.batches()) as stream:
+    with closing(corpus.batches(steady=True)) as stream:
         for batch in stream:
             if batch.chunks is None:
                 for ids in own_ids(tok, batch.texts, sampling, threads):
@@ -101,7 +101,7 @@ def windows(stream: Iterable[Piece], length: int, boundaries: bool) -> Iterator[
 def _chats(
     corpus: Corpus, tok: Tokenizer, separators: Separators, options: ChatOptions
 ) -> Iterator[Piece]:
-    with closing(corpus.batches()) as stream:
+    with closing(corpus.batches(steady=True)) as stream:
         for batch in stream:
             part, faults = chat_part(options, batch, tok, separators, None)
             corpus.reject(batch, faults)

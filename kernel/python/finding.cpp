@@ -1,7 +1,0 @@
-#include "python/bridge.h"
-
-namespace tokenloom {
-
-void bind_finding(nb::module_&) {}
-
-}  // namespace tokenloom

@@ -8,10 +8,7 @@ import tokenloom
 
 def main(corpus: str, out: str) -> None:
     rules = ["gopher_repetition", "gopher_quality", "c4"]
-    lines = [json.dumps({"text": text}) for text in tokenloom.Corpus(corpus, quality_rules=rules)]
-    with open(out, "w") as file:
-        print(*lines, sep="\n", file=file)
-    print(len(lines))
+    print(tokenloom.clean(tokenloom.Corpus(corpus, quality_rules=rules), out).documents)
 
 
 if __name__ == "__main__":

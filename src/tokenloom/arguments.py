@@ -1,6 +1,7 @@
 """Checks of the values that callers pass."""
 
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 from tokenloom.errors import InputError
@@ -9,6 +10,15 @@ from tokenloom.errors import InputError
 def is_whole(value: object) -> bool:
     """True for NumPy's integers too, but not for True and False."""
     return hasattr(value, "__index__") and not isinstance(value, bool)
+
+
+def is_many(value: object) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
+
+
+def one_or_many(given: Any) -> list[Any]:
+    """The values of an option that takes None, one value or several."""
+    return list(given) if is_many(given) else [] if given is None else [given]
 
 
 def whole_number(

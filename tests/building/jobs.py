@@ -71,6 +71,10 @@ def build(corpus, tokenizer, out, cleaning=None, **options):
     return tl.build(tl.Corpus(corpus, **cleaning or {}), tl.load(tokenizer), out, **options)
 
 
+def clean(corpus, cleaning, out, **options):
+    return tl.clean(tl.Corpus(corpus, **cleaning), out, **options)
+
+
 def remove(data, documents):
     return tl.remove(data, documents, data, overwrite=True)
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import tokenloom as tl
-from tokenloom.pipeline import documents
+from tokenloom.pipeline import documents, duplicates
 
 # Each script's letters, how many of them make a word, and what stands between words.
 SCRIPTS = {
@@ -139,3 +139,26 @@ def test_signatures_are_the_same_on_every_machine():
     texts = ["Five words make a run", "天地玄黄宇宙洪荒 😀", " ".join(map(str, range(5000)))]
     recorded = Path(__file__).with_name("signatures.txt").read_text().split()
     assert [row.hex() for row in signatures(texts)] == recorded
+
+
+@pytest.mark.parametrize("dedup", ["exact", "near"])
+@pytest.mark.parametrize("block", [7, 100])
+def test_blocks_on_disk_give_the_verdicts_of_one_index(monkeypatch, dedup, block):
+    """Copies of copies, on a template that crowds the bands."""
+    monkeypatch.setattr(documents, "BATCH_BYTES", 10_000)
+    rng = random.Random(block)
+    template, pages = words(rng, 100), [["short"]]
+    for _ in range(700):
+        fresh = template + words(rng, rng.choice([12, 25, 100]))
+        pages.append(rng.choice([fresh, edited(rng, rng.choice(pages), rng.randrange(4))]))
+
+    def dropped():
+        stages = set()
+        corpus = tl.Corpus.from_texts(list(map(" ".join, pages)), dedup=dedup)
+        list(corpus.batches(progress=lambda stage, *_: stages.add(stage)))
+        return list(corpus.dropped), "finding duplicates" in stages
+
+    expected, spilled = dropped()
+    assert (len(expected) > 50, spilled) == (True, False)
+    monkeypatch.setitem(duplicates.BLOCK_DOCUMENTS, dedup, block)
+    assert dropped() == (expected, True)

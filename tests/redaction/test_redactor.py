@@ -122,3 +122,20 @@ def test_the_libraries_load_on_first_use():
         "print({'phonenumbers', 'stdnum'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("allowed", "stays", "goes"),
+    [
+        ("Help@example.com", "help@EXAMPLE.com", "selfhelp@example.com"),
+        ("example.com", "ann@mail.example.com", "ann@notexample.com"),
+        ("example.com", "ann@example.com", "ann@example.com.au"),
+        ("10.0.0.0/8", "host 10.20.30.40", "host 110.20.30.40"),
+        ("+12025550143", "+1 (202) 555-0143", "+1 (202) 555-0144"),
+    ],
+)
+def test_only_what_is_allowed_stays(allowed, stays, goes):
+    corpus = tl.Corpus.from_texts([stays, goes], redact="all", redact_allow=allowed)
+    first, second = corpus
+    assert (first, "<" in second) == (stays, True)
+    assert allowed not in str(corpus.recorded_options())

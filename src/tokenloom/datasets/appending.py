@@ -14,7 +14,7 @@ from msgspec import structs
 
 from tokenloom.datasets.assembling import claims
 from tokenloom.datasets.building import BuildJob, NothingToBuildError, identity_of
-from tokenloom.datasets.dataset import Dataset, open_dataset
+from tokenloom.datasets.dataset import require_made_by, Dataset, open_dataset
 from tokenloom.datasets.earlier import following
 from tokenloom.datasets.files import store
 from tokenloom.datasets.inputs import read_inputs, store_inputs
@@ -32,7 +32,6 @@ from tokenloom.datasets.revising import (
     Remains,
     conclude,
     log_blocks,
-    require_made_by,
     require_unchanged,
     rewrite,
     tallied,

@@ -194,3 +194,11 @@ def open_dataset(path: str | os.PathLike[str]) -> Dataset:
         for file in {*manifest.files} - {*manifest.side_files}:
             check_size(folder, file)
     return Dataset(folder.local_path or folder.address, manifest)
+
+
+def require_made_by(data: Dataset, tok: Tokenizer) -> None:
+    if tok.fingerprint != data.fingerprint:
+        raise InputError(
+            f"Another tokenizer made {shown(data.path)}: {data.fingerprint:.16}, not "
+            f"{tok.fingerprint:.16}. Give the one that it was built with."
+        )

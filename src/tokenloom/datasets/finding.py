@@ -17,7 +17,7 @@ import msgspec
 
 from tokenloom.arguments import whole_number
 from tokenloom.datasets.checked import stream_of
-from tokenloom.datasets.dataset import VALIDATION_SUFFIX, Dataset, Origin, open_dataset
+from tokenloom.datasets.dataset import require_made_by, VALIDATION_SUFFIX, Dataset, Origin, open_dataset
 from tokenloom.datasets.fetching import Fetcher
 from tokenloom.datasets.manifest import MANIFEST_FILE, OriginRow, Shard, damaged
 from tokenloom.datasets.queries import Ids, RecordIds, Runs, Texts
@@ -99,11 +99,8 @@ def find(
     if limit is not None:
         limit = whole_number("limit", limit, 1)
     data = data if isinstance(data, Dataset) else open_dataset(data)
-    if tok is not None and tok.fingerprint != data.fingerprint:
-        raise InputError(
-            f"Another tokenizer made {shown(data.path)}: {data.fingerprint:.16}, not "
-            f"{tok.fingerprint:.16}. Give the one that it was built with."
-        )
+    if tok is not None:
+        require_made_by(data, tok)
     queries: _Queries
     if record_id is not None:
         queries = RecordIds(tok, record_id)

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import structs
 from numpy.typing import NDArray
 
-from tokenloom.arguments import is_whole, whole_number
+from tokenloom.arguments import is_many, one_or_many, is_whole, whole_number
 from tokenloom.errors import InputError
 from tokenloom.tokenizer import Tokenizer
 from tokenloom.tokenizer.spec import decoders, models, normalizers, pre_tokenizers
@@ -84,7 +84,7 @@ class Runs:
     def __init__(self, tok: Tokenizer | None, given: Any, vocab_size: int) -> None:
         self._tok = tok
         runs = _listed("token_ids", given)
-        runs = [_listed("token_ids", run) for run in runs] if any(map(_is_many, runs)) else [runs]
+        runs = [_listed("token_ids", run) for run in runs] if any(map(is_many, runs)) else [runs]
         self.asked = [
             tuple(whole_number("token_ids", id_, 0, vocab_size - 1) for id_ in run) for run in runs
         ]
@@ -126,15 +126,9 @@ class RecordIds:
 
 
 def _listed(name: str, given: Any) -> list[Any]:
-    """One value, or each of several."""
-    values = list(given) if _is_many(given) else [given]
-    if not values:
+    if not (values := one_or_many(given)):
         raise InputError(f"{name} is empty. Give at least one to find.")
     return values
-
-
-def _is_many(value: object) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
 
 
 def _forms(tok: Tokenizer, text: object, name: str) -> tuple[bytes, bytes, bool]:

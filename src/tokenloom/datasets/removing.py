@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from tokenloom.datasets.assembling import claims
-from tokenloom.datasets.dataset import VALIDATION_SUFFIX, Dataset, open_dataset
+from tokenloom.datasets.dataset import require_made_by, VALIDATION_SUFFIX, Dataset, open_dataset
 from tokenloom.datasets.files import store
 from tokenloom.datasets.finding import Hit
 from tokenloom.datasets.inputs import read_inputs, store_inputs
@@ -27,7 +27,6 @@ from tokenloom.datasets.revising import (
     Remains,
     conclude,
     log_blocks,
-    require_made_by,
     require_unchanged,
     rewrite,
     tallied,

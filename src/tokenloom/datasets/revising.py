@@ -141,14 +141,6 @@ def tallied(ours: Mapping[Any, Tally], theirs: Mapping[Any, Tally], sign: int) -
     }
 
 
-def require_made_by(data: Dataset, tok: Tokenizer) -> None:
-    if tok.fingerprint != data.fingerprint:
-        raise InputError(
-            f"Another tokenizer made {shown(data.path)}: {data.fingerprint:.16}, not "
-            f"{tok.fingerprint:.16}. Give the one that it was built with."
-        )
-
-
 def require_unchanged(path: Path | str, id_: str) -> None:
     if read_manifest(folder := Location(path)).id != id_:
         raise InputError(

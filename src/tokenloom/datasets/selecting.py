@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_128
 
-from tokenloom.arguments import is_whole
+from tokenloom.arguments import one_or_many, is_whole
 from tokenloom.datasets.dataset import Dataset
 from tokenloom.datasets.finding import Hit, find
 from tokenloom.datasets.stored_documents import StoredDocument, documents_in, splits_of
@@ -36,7 +36,7 @@ class Selection:
     @classmethod
     def of(cls, **given: Any) -> Selection:
         """Each is None, one value or several."""
-        lists = {name: _listed(value) for name, value in given.items()}
+        lists = {name: one_or_many(value) for name, value in given.items()}
         for name in (name for name in lists if given[name] is not None and not lists[name]):
             raise InputError(f"{name} is empty, so it matches no document. {_NOTHING_REMOVED}")
         if not any(lists.values()):
@@ -123,11 +123,6 @@ class Selection:
                     f"{_NOTHING_REMOVED} Name a file as `find` shows it, or a source: {known}."
                 )
             yield from enumerate(by_fit[max(by_fit)])
-
-
-def _listed(given: Any) -> list[Any]:
-    is_many = isinstance(given, Iterable) and not isinstance(given, str | bytes)
-    return list(given) if is_many else [] if given is None else [given]
 
 
 def _plain(name: str) -> str:

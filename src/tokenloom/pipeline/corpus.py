@@ -57,9 +57,9 @@ class Corpus:
     The pages of a WET file are records, and a tar or zip archive is read as a folder is. `exclude`
     takes globs of files and folders to leave out, and `gitignore` obeys .gitignore files.
 
-    The other options clean the documents: `steps`, `min_chars`, `max_chars`, `redact`,
-    `redact_patterns`, `dedup` and `similarity`. `cleaned` counts what they did, and `dropped`
-    lists what they removed.
+    The other options clean the documents: `steps`, `decontaminate`, `dedup_lines`, `min_chars`,
+    `max_chars`, `languages`, `quality`, `redact` and `dedup`, with their settings. `cleaned`
+    counts what they did, and `dropped` lists what they removed.
     """
 
     def __init__(
@@ -93,7 +93,7 @@ class Corpus:
             header_line=header_line,
             chat=chat,
             mixed=mixed,
-            exclude=() if exclude is None else checked_patterns(exclude),
+            exclude=checked_patterns(exclude),
             gitignore=bool(gitignore),
         )
         chosen_format(self.options)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from tokenloom.arguments import one_or_many
 from tokenloom.errors import InputError
 from tokenloom.io import Location, is_url, shown
 from tokenloom.io.naming import PublicNames
@@ -48,9 +49,8 @@ class Rules:
 
 
 def checked_patterns(exclude: Any) -> tuple[str, ...]:
-    given = exclude if isinstance(exclude, Iterable) and not isinstance(exclude, str) else [exclude]
     patterns: tuple[Any, ...] = tuple(
-        os.fspath(each) if isinstance(each, os.PathLike) else each for each in given
+        os.fspath(each) if isinstance(each, os.PathLike) else each for each in one_or_many(exclude)
     )
     for each in patterns:
         if not (isinstance(each, str) and each.isprintable() and _compiled((_anywhere(each),))):

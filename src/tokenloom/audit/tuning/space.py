@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from tokenloom.arguments import whole_number
+from tokenloom.arguments import one_or_many, whole_number
 from tokenloom.errors import InputError
 from tokenloom.tokenizer.spec.validation import ID_LIMIT
 from tokenloom.training.mixing import OTHERS
@@ -105,7 +105,7 @@ def changes(setting: Setting, other: Setting) -> int:
 
 
 def _listed(name: str, given: Any) -> list[Any]:
-    values = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    values = one_or_many(given)
     if not values:
         raise InputError(f"{name} is an empty list. Give one value or more, or leave it out.")
     return values

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from tokenloom.arguments import one_or_many
 from tokenloom.errors import InputError
 from tokenloom.io.naming import PublicNames
 from tokenloom.pipeline.chats import strings_of
@@ -27,9 +28,8 @@ class Decontaminate(Step):
     )
 
     def __post_init__(self) -> None:
-        value: Any = () if self.decontaminate is None else self.decontaminate
-        is_many = isinstance(value, Iterable) and not isinstance(value, str | bytes)
-        given = list(map(_checked, value if is_many and not _is_corpus(value) else [value]))
+        value = self.decontaminate
+        given = list(map(_checked, [value] if _is_corpus(value) else one_or_many(value)))
         names = (
             [each] if isinstance(each, str) else each.listing.names or [TEXTS_IN_MEMORY]
             for each in given

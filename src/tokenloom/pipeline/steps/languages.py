@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from tokenloom.arguments import one_or_many
 from tokenloom.errors import InputError
 from tokenloom.pipeline.documents import LANG_TO_BE_FOUND, Batch, judged_by_start
 from tokenloom.pipeline.log import Log
@@ -22,9 +23,7 @@ class Languages(Step):
     )
 
     def __post_init__(self) -> None:
-        given: Any = () if self.languages is None else self.languages
-        names = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-        tags = (tag for name in names for tag in str(name).split(","))
+        tags = (tag for name in one_or_many(self.languages) for tag in str(name).split(","))
         self.set_options(languages=tuple(sorted({each for tag in tags for each in _wanted(tag)})))
 
     def recorded(self) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tokenloom import _kernel
+from tokenloom.arguments import one_or_many
 from tokenloom.errors import InputError
 from tokenloom.pipeline.documents import Batch, judged_by_start
 from tokenloom.pipeline.log import Log
@@ -31,8 +32,7 @@ class Quality(Step):
                 f"quality (--quality) is {self.quality!r:.80}. Give True or False, and name "
                 "rules with quality_rules (--quality-rules)."
             )
-        given: Any = self.quality_rules or ()
-        names = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        names = one_or_many(self.quality_rules or ())
         chosen = sorted({part.strip() for name in names for part in str(name).split(",")})
         self.set_options(quality=bool(self.quality) and not chosen, quality_rules=tuple(chosen))
         if chosen:

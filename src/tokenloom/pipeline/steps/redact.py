@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import structs
 
+from tokenloom.arguments import one_or_many
 from tokenloom.errors import InputError
 from tokenloom.pipeline.chats import redact_chats, redact_fields
 from tokenloom.pipeline.documents import Batch, Mixed, without_surrogates
@@ -40,8 +41,7 @@ class Redact(Step):
 
             kinds = Redactor(self.redact or (), self.redact_patterns or None).kinds
         self.set_options(redact=kinds, redact_patterns=dict(self.redact_patterns or {}))
-        given: Any = self.redact_allow or ()
-        values = list(given) if isinstance(given, Iterable) and type(given) is not str else [given]
+        values = one_or_many(self.redact_allow or ())
         if not all(isinstance(value, str) and value.strip() for value in values):
             raise InputError(
                 "redact_allow (--redact-allow) holds something that is empty or no string. "

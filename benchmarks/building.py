@@ -5,10 +5,12 @@
 
 import argparse
 import json
+import random
 import shutil
 import sys
 import tempfile
 import time
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +33,7 @@ def measure(request: dict[str, Any]) -> dict[str, float]:
     corpus = tl.Corpus(request["corpus"], **request["reading"])
     tl.build(corpus, tl.load(request["tokenizer"]), request["out"], **request["writing"])
     seconds = time.perf_counter() - start
-    return {"seconds": seconds, "peak": peak_bytes() / 2**20}
+    return {"seconds": seconds, "cpu": time.process_time(), "peak": peak_bytes() / 2**20}
 
 
 def main() -> None:
@@ -39,6 +41,9 @@ def main() -> None:
     parser.add_argument("tokenizer")
     parser.add_argument("corpus", type=Path, help="uncompressed, and of 100 MB or more")
     parser.add_argument("--files", type=int, nargs="*", default=[], help="counts of tiny files")
+    parser.add_argument(
+        "--records", type=int, nargs="*", default=[], help="counts of short records"
+    )
     arguments = parser.parse_args()
     print(f"{describe_machine()}\n\n| Case | MB/s | Peak MiB |\n|---|--:|--:|")
     with tempfile.TemporaryDirectory() as scratch:
@@ -61,6 +66,8 @@ def main() -> None:
                 print(f"| {name} | {size / 1e6 / found['seconds']:.0f} | {found['peak']:.0f} |")
         for count in arguments.files:
             many_files(arguments.tokenizer, Path(scratch), count)
+        for count in arguments.records:
+            short_records(arguments.tokenizer, arguments.corpus, Path(scratch), count)
 
 
 def many_files(tokenizer: str, scratch: Path, count: int) -> None:
@@ -77,6 +84,28 @@ def many_files(tokenizer: str, scratch: Path, count: int) -> None:
         f"{count:,} files: {found['seconds']:.0f} s, {found['peak']:.0f} MiB, manifest {size:,} B"
     )
     shutil.rmtree(corpus)
+    shutil.rmtree(out)
+
+
+def short_records(tokenizer: str, source: Path, scratch: Path, count: int) -> None:
+    """Texts of 85 bytes from the corpus's words. One in 20 is a copy, and one has an address."""
+    corpus, out, rng = scratch / "records.jsonl", scratch / "out", random.Random(0)
+    with source.open() as lines:
+        texts = (json.loads(line)["text"] for line in islice(lines, 2000))
+        words = [word for text in texts for word in text.split() if word.isascii()]
+    with corpus.open("w") as file:
+        earlier = ["Kites"] * 1000
+        for number in range(count):
+            text = f"user{number}@example.com " * (number % 20 == 1)
+            text = (text + " ".join(rng.choices(words, k=24)))[:85]
+            text = earlier[rng.randrange(1000)] = text if number % 20 else rng.choice(earlier)
+            print(json.dumps({"text": text}), file=file)
+    request = {"tokenizer": tokenizer, "corpus": str(corpus), "out": str(out)}
+    request |= {"reading": CASES["One core, cleaned"][2], "writing": {}}
+    tables = str(scratch / "tables")
+    found = run_pinned(sys.executable, "building.py", request, usable_cpus()[:2], tables)
+    figures = "{seconds:.1f} s, {cpu:.1f} s of CPU, {peak:.0f} MiB".format(**found)
+    print(f"{count:,} records: {figures}")
     shutil.rmtree(out)
 
 

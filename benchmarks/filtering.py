@@ -62,7 +62,10 @@ def race(options: argparse.Namespace, scratch: Path) -> None:
 
     seconds = {}
     print("\n| | Seconds | Documents kept |\n|---|--:|--:|")
-    for name, side in {"tokenloom": (sys.executable, "filtering_tokenloom.py"), "datatrove": peer}.items():
+    for name, side in {
+        "tokenloom": (sys.executable, "filtering_tokenloom.py"),
+        "datatrove": peer,
+    }.items():
         request = {"corpus": str(corpus), "out": str(scratch / name)}
         start = time.perf_counter()
         kept = run_pinned(*side, request, cpus, str(scratch / "tables"))

@@ -36,7 +36,9 @@ def epoch(batches) -> tuple[str, str]:
 def downloads(url: str, steps: int | None, **options) -> str:
     with tempfile.TemporaryDirectory() as cache:
         os.environ["TOKENLOOM_SHARDS_DIR"] = cache
-        for _ in islice(tl.batches(tl.open_dataset(url), 8, window=1024, shuffle=0, **options), steps):
+        for _ in islice(
+            tl.batches(tl.open_dataset(url), 8, window=1024, shuffle=0, **options), steps
+        ):
             pass
         return str(len(list(Path(cache).glob("*/*.bin"))))
 
@@ -49,7 +51,11 @@ def shares(data: tl.Dataset, corpus: list[str], tok: tl.Tokenizer) -> None:
         fsspec.filesystem("memory").put(f"{folder}/", url, recursive=True)
     rows = [
         [str(ranks)]
-        + [downloads(url, n, world_size=ranks, shuffle_shards=k) for n in (10, None) for k in (None, 4)]
+        + [
+            downloads(url, n, world_size=ranks, shuffle_shards=k)
+            for n in (10, None)
+            for k in (None, 4)
+        ]
         for ranks in (8, 64)
     ]
     print(f"Shards that rank 0 downloads, of {len(shards)}")

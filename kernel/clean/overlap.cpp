@@ -94,7 +94,8 @@ void Passages::add(const Letters& text, const PassageRules& rules, u32 least_mas
   std::vector<Edge> edges{{0, 0, 0}};
   for (size_t start = 0, end; start < text.size(); start = end) {
     size_t mass = text.mass(start);
-    for (end = start + 1; end < text.size() && !text.starts_word(end); ++end) mass += text.mass(end);
+    for (end = start + 1; end < text.size() && !text.starts_word(end); ++end)
+      mass += text.mass(end);
     const size_t weight = text.is_spaced(start) ? rules.word_weight : 2 * mass;
     mass = std::min<size_t>(mass, rules.word_weight);
     edges.push_back({end, edges.back().weight + weight, edges.back().mass + mass});
@@ -111,7 +112,9 @@ void Passages::add(const Letters& text, const PassageRules& rules, u32 least_mas
   }
   // From each word, the fewest that make a run, or else as many as a passage can hold.
   for (size_t first = 0, last = 0; first < edges.size(); ++first) {
-    const auto is_run = [&] { return edges[last].weight - edges[first].weight >= rules.run_weight; };
+    const auto is_run = [&] {
+      return edges[last].weight - edges[first].weight >= rules.run_weight;
+    };
     for (last = std::max(last, first); !is_run(); ++last) {
       if (last + 1 == edges.size()) return;
       if (edges[last + 1].letters - edges[first].letters > Letters::kLongest) break;

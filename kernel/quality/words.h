@@ -128,7 +128,8 @@ class WordSplitter {
       if (last == 't') return end[-3] == 'n' ? 3 : 0;
       return last == 's' || last == 'S' || last == 'd' || last == 'm' ? 2 : 0;
     }
-    const bool is_verb = last == 'e' ? before == 'r' || before == 'v' : last == 'l' && before == 'l';
+    const bool is_verb =
+        last == 'e' ? before == 'r' || before == 'v' : last == 'l' && before == 'l';
     return is_verb && is_apostrophe(end[-3]) ? 3 : 0;
   }
 

@@ -14,7 +14,7 @@ from msgspec import Struct, msgpack, structs
 
 from tokenloom.datasets import Dataset, open_dataset
 from tokenloom.datasets.assembling import claims
-from tokenloom.datasets.building import TRAINED_PREFIX, BuildJob, identity_of
+from tokenloom.datasets.build_job import TRAINED_PREFIX, BuildJob, identity_of
 from tokenloom.datasets.chats import ChatOptions
 from tokenloom.datasets.mixing import Mix
 from tokenloom.datasets.options import SHARD_TOKENS, Writing

@@ -14,7 +14,6 @@ from building.jobs import files, killed
 from building.test_cluster import client  # noqa: F401
 from cleaning.samples import PROSE
 
-import tokenloom as tl
 from tokenloom.pipeline import duplicates
 
 REASONS = {"contaminated", "other_language", "top_2_gram", "exact_duplicate", "near_duplicate"}
@@ -33,7 +32,9 @@ def crawl(tmp_path):
             yield f"Home\nAbout us\n{body}"
 
     def lines(count):
-        return "".join(json.dumps({"text": page, "n": n}) + "\n" for n, page in enumerate(pages(count)))
+        return "".join(
+            json.dumps({"text": page, "n": n}) + "\n" for n, page in enumerate(pages(count))
+        )
 
     (folder := tmp_path / "crawl").mkdir()
     (folder / "a.jsonl").write_text(lines(150))

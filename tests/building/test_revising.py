@@ -76,7 +76,10 @@ def stopping_at(monkeypatch, method, suffix):
 
 
 def test_a_url_holds_a_whole_dataset_while_its_files_are_replaced(
-    revisions, tmp_path, s3, monkeypatch
+    revisions,
+    tmp_path,
+    s3,
+    monkeypatch,
 ):
     monkeypatch.setenv("TOKENLOOM_SHARDS_DIR", str(tmp_path / "cache"))
     local, url = tl.remove(tmp_path / "old", 3, tmp_path / "local").path, f"{s3}/out"

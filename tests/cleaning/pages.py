@@ -29,7 +29,10 @@ def page(seed):
     odd = rng.choice([0, 0.05, 0.1, 0.2])
     words = rng.choice([WORDS] * 12 + [WORDS[14:], ["the", "of", "to", "by"], WORDS[:8:2]])
     if rng.random() < 0.03:
-        words = ["the", *(a + b + c for a in WORDS[20:23] for b in WORDS[23:26] for c in WORDS[30:33])]
+        words = [
+            "the",
+            *(a + b + c for a in WORDS[20:23] for b in WORDS[23:26] for c in WORDS[30:33]),
+        ]
 
     def sentence():
         count = rng.randint(2, 14)

@@ -14,9 +14,11 @@ PROSE = {
     "nb": "Fergen forlater havnen klokken ni og krysser bukten på omtrent en time. De fleste "
     "passasjerene er bønder som tar med sauene sine til markedet på øya. Når det blåser mye, "
     "venter kapteinen på bedre vær, og ingen får reise noe sted.",
-    "zh-Hans": "渡轮九点离开港口，大约一个小时就能穿过海湾。大多数乘客是农民，他们把羊带到岛上的市场。"
+    "zh-Hans": "渡轮九点离开港口，大约一个小时就能穿过海湾。大多数乘客是农民，"
+    "他们把羊带到岛上的市场。"
     "风大的时候，船长会等天气好转，大家就在小车站里喝茶。孩子们喜欢站在船头数跟着船飞的鸟。",
-    "zh-Hant": "渡輪九點離開港口，大約一個小時就能穿過海灣。大多數乘客是農民，他們把羊帶到島上的市場。"
+    "zh-Hant": "渡輪九點離開港口，大約一個小時就能穿過海灣。大多數乘客是農民，"
+    "他們把羊帶到島上的市場。"
     "風大的時候，船長會等天氣好轉，大家就在小車站裡喝茶。孩子們喜歡站在船頭數跟著船飛的鳥。",
     "th": "เรือข้ามฟากออกจากท่าเวลาเก้าโมงและข้ามอ่าวในเวลาประมาณหนึ่งชั่วโมง "
     "ผู้โดยสารส่วนใหญ่เป็นชาวนาที่นำแกะไปขายที่ตลาดบนเกาะ "

@@ -45,7 +45,9 @@ def test_every_field_is_kept_and_the_folder_is_a_corpus(tmp_path, layout, compre
     assert written(done) == [document.fields for document in tl.Corpus("out").documents()] == ROWS
     assert (done.documents, done.cleaning.dropped) == (20, {"exact_duplicate": 9})
     for file in done.files:
-        assert hashlib.sha256((tmp_path / "out" / file.name).read_bytes()).hexdigest() == file.sha256
+        assert (
+            hashlib.sha256((tmp_path / "out" / file.name).read_bytes()).hexdigest() == file.sha256
+        )
 
 
 def test_a_nested_text_is_cleaned_in_place_and_other_fields_are_redacted():
@@ -68,7 +70,10 @@ def test_parquet_keeps_its_types():
 
 
 def test_records_of_different_shapes_make_one_table(caplog):
-    first, second = {"text": "Kites", "id": 1, "size": 1}, {"text": "Owls", "id": "b", "size": 0.5, "new": True}
+    first, second = (
+        {"text": "Kites", "id": 1, "size": 1},
+        {"text": "Owls", "id": "b", "size": 0.5, "new": True},
+    )
     done = tl.clean([saved([first]), saved([second], "b.jsonl")], "out", layout="parquet")
     assert written(done) == [first | {"id": "1", "new": None}, second | {"id": '"b"'}]
     assert "JSON type, wholly or in part: 'id'" in caplog.text

@@ -66,7 +66,9 @@ def write_set(path, rows):
         with path.open("w", newline="") as file:
             csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
     else:
-        path.write_text(json.dumps(rows) if path.suffix == ".json" else "\n".join(map(json.dumps, rows)))
+        path.write_text(
+            json.dumps(rows) if path.suffix == ".json" else "\n".join(map(json.dumps, rows))
+        )
     return path
 
 
@@ -74,7 +76,9 @@ def write_set(path, rows):
 def test_every_field_counts_but_answers_that_any_page_has(tmp_path, suffix):
     stock = "None of the answers that are given above is right"
     rows = [{"stem": QUESTION, "choices": [PROSE["en"], "Paris"], "note": stock}]
-    rows += [{"stem": f"Who rings bell number {n}?", "choices": ["Ann"], "note": stock} for n in (1, 2)]
+    rows += [
+        {"stem": f"Who rings bell number {n}?", "choices": ["Ann"], "note": stock} for n in (1, 2)
+    ]
     harmless = ["Paris is on the Seine.", stock, OTHER]
     path = write_set(tmp_path / f"exam.{suffix}", rows)
     assert kept([QUESTION, PROSE["en"], *harmless], decontaminate=path) == harmless
@@ -89,17 +93,19 @@ def test_hits_are_counted_by_set_and_no_question_is_published(tmp_path, monkeypa
     corpus = tl.Corpus.from_texts([QUESTION, PROSE["de"], PROSE["en"]], decontaminate="sets")
     done = tl.clean(corpus, "out")
     assert done.cleaning.contaminated == {"sets/a.jsonl": 1, "sets/b.json": 2}
-    assert [row.sets for row in corpus.dropped] == [("sets/a.jsonl", "sets/b.json"), ("sets/b.json",)]
+    assert [row.sets for row in corpus.dropped] == [
+        ("sets/a.jsonl", "sets/b.json"),
+        ("sets/b.json",),
+    ]
     assert list(tl.Corpus("out")) == [PROSE["en"]]
     assert not any("ferry carry" in file.read_text() for file in (tmp_path / "out").iterdir())
 
 
 def test_a_passage_is_found_across_the_chunks_of_a_long_document(tmp_path, monkeypatch):
     monkeypatch.setattr(documents, "BATCH_BYTES", 1)
-    (path := tmp_path / "long.txt").touch()
-    filler = (OTHER + " ") * 30_000
+    path, filler = tmp_path / "long.txt", (OTHER + " ") * 30_000
     path.write_text(filler)
-    (batch,) = [b for b in tl.Corpus(path).batches() if (edge := len(next(b.chunks)))]
+    (edge,) = [len(next(batch.chunks)) for batch in tl.Corpus(path).batches()]
     assert edge < len(filler)
     assert list(tl.Corpus(path, decontaminate=exam(QUESTION))) == [filler]
     path.write_text(f"{filler[: edge - 20]} {QUESTION} {filler}")
@@ -109,14 +115,23 @@ def test_a_passage_is_found_across_the_chunks_of_a_long_document(tmp_path, monke
 def test_a_chat_is_searched_in_its_calls_too(tmp_path):
     call = {"type": "function", "function": {"name": "ask", "arguments": {"q": QUESTION}}}
     replies = [{"tool_calls": [call]}, {"content": "Hello"}]
-    rows = [{"messages": [{"role": "user", "content": OTHER}, {"role": "assistant", **r}]} for r in replies]
-    corpus = tl.Corpus(write_set(tmp_path / "chats.jsonl", rows), chat=True, decontaminate=exam(QUESTION))
+    rows = [
+        {"messages": [{"role": "user", "content": OTHER}, {"role": "assistant", **r}]}
+        for r in replies
+    ]
+    corpus = tl.Corpus(
+        write_set(tmp_path / "chats.jsonl", rows), chat=True, decontaminate=exam(QUESTION)
+    )
     assert [document.line for document in corpus.documents()] == [2]
 
 
 @pytest.mark.parametrize(
     ("given", "message"),
-    [(exam("Yes", "No"), "no text that is long enough"), (7, "holds a int"), ("absent.jsonl", "absent")],
+    [
+        (exam("Yes", "No"), "no text that is long enough"),
+        (7, "holds a int"),
+        ("absent.jsonl", "absent"),
+    ],
 )
 def test_a_set_that_could_find_nothing_is_refused(given, message):
     with pytest.raises(tl.TokenloomError, match=message):

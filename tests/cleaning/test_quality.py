@@ -90,7 +90,19 @@ def test_a_wrong_name_is_refused(options):
 
 
 def test_a_build_lists_the_rule(tmp_path):
-    tl.train(tl.Corpus.from_texts(["ab"]), vocab_size=257, special_tokens=["<e>"]).save(tmp_path / "t")
+    tl.train(tl.Corpus.from_texts(["ab"]), vocab_size=257, special_tokens=["<e>"]).save(
+        tmp_path / "t"
+    )
     file = written(tmp_path / "a.jsonl", [{"text": PROSE["en"]}, {"text": PROSE["en"][:200]}])
-    run("build", file, "-t", tmp_path / "t", "--separator", "<e>", "-o", tmp_path / "out", "--quality")
+    run(
+        "build",
+        file,
+        "-t",
+        tmp_path / "t",
+        "--separator",
+        "<e>",
+        "-o",
+        tmp_path / "out",
+        "--quality",
+    )
     assert json.loads((tmp_path / "out/dropped.jsonl").read_text())["reason"] == "gopher_short_doc"

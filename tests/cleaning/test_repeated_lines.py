@@ -44,7 +44,9 @@ def test_menus_go_but_a_heading_amid_the_text_stays():
 
 @pytest.mark.parametrize("code", CODE)
 def test_code_stays_alone_and_in_a_page(code):
-    files = [f"# Licensed to all who fly kites, and to their friends\n{code}x = {n}\n" for n in range(9)]
+    files = [
+        f"# Licensed to all who fly kites, and to their friends\n{code}x = {n}\n" for n in range(9)
+    ]
     pages = [f"{own}\n```\n{code}\n{BANNER}\n```\n{own * 9}" for own in sentences(9)]
     assert kept(files + pages, dedup_lines=True) == files + pages
 
@@ -55,11 +57,15 @@ def test_copies_of_a_page_do_not_make_its_lines_boilerplate():
 
 
 def test_a_page_of_nothing_else_is_dropped():
-    corpus = tl.Corpus.from_texts([*(f"{BANNER}\n{s}" for s in sentences(9)), BANNER], dedup_lines=True)
+    corpus = tl.Corpus.from_texts(
+        [*(f"{BANNER}\n{s}" for s in sentences(9)), BANNER], dedup_lines=True
+    )
     assert (len(list(corpus)), corpus.cleaned.dropped) == (9, {"repeated_lines": 1})
 
 
 def test_chats_are_refused(tmp_path):
-    (path := tmp_path / "a.jsonl").write_text(json.dumps({"messages": [{"role": "user", "content": "Hi"}]}))
+    (path := tmp_path / "a.jsonl").write_text(
+        json.dumps({"messages": [{"role": "user", "content": "Hi"}]})
+    )
     with pytest.raises(tl.TokenloomError, match="would cut into chats"):
         list(tl.Corpus(path, chat=True, dedup_lines=True))

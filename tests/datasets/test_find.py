@@ -19,7 +19,22 @@ from tokenloom.datasets import finding
 
 STORED = Path(__file__).parent.parent / "released" / "stored"
 PIECES = [
-    *["The", "the", "loom", "weaves", "猫", "Naïve", "42", "owl's", "ﬁne", "🦉", ",", ".", "(", "नमस्ते"],
+    *[
+        "The",
+        "the",
+        "loom",
+        "weaves",
+        "猫",
+        "Naïve",
+        "42",
+        "owl's",
+        "ﬁne",
+        "🦉",
+        ",",
+        ".",
+        "(",
+        "नमस्ते",
+    ],
     "\n",
     " ",
     " ",

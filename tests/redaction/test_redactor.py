@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from redaction import planted
 
+import tokenloom as tl
 from tokenloom.errors import InputError
 from tokenloom.pipeline.redaction import Redactor, patterns
 from tokenloom.pipeline.redaction.redactor import MARGIN, WINDOW

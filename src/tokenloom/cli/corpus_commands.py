@@ -319,16 +319,12 @@ def _save_size(result: SizeResult, staged: Path, out: str) -> dict[str, Any]:
 def _rows(facts: dict[str, Any]) -> dict[str, str]:
     facts = facts | {"contaminated": hits_by_set(facts.get("contaminated", {})) or None}
     rows = [(*row, facts[name]) for name, row in _ROWS.items() if name in facts]
+    mixed = "{share:.1%}, {tokens:,} tokens, {epochs:.2f} epochs"
     return {
         label: training_report.tally(value) if isinstance(value, dict) else form.format(value)
         for label, form, value in rows
         if value not in (None, {})
-    } | {
-        f"Mix: {printable(share['of'])}": "{share:.1%}, {tokens:,} tokens, {epochs:.2f} epochs".format(
-            **share
-        )
-        for share in facts.get("mix", ())
-    }
+    } | {f"Mix: {printable(share['of'])}": mixed.format(**share) for share in facts.get("mix", ())}
 
 
 def _summarise(facts: dict[str, Any], as_json: bool) -> None:

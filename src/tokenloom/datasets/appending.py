@@ -1,4 +1,4 @@
-"""Appending: a corpus is built as usual, into shards with the next numbers, and the records join."""
+"""Appending: a corpus is built into shards with the next numbers, and the records are joined."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from typing import Any
 from msgspec import structs
 
 from tokenloom.datasets.assembling import claims
-from tokenloom.datasets.building import BuildJob, NothingToBuildError, identity_of
-from tokenloom.datasets.dataset import require_made_by, Dataset, open_dataset
+from tokenloom.datasets.build_job import BuildJob, NothingToBuildError, identity_of
+from tokenloom.datasets.dataset import Dataset, open_dataset, require_made_by
 from tokenloom.datasets.earlier import following
 from tokenloom.datasets.files import store
 from tokenloom.datasets.inputs import read_inputs, store_inputs
@@ -104,7 +104,7 @@ def cleaned_alike(corpus: Corpus, data: Dataset) -> Corpus:
             "Redact the new corpus alike, with redact (--redact) and redact_patterns "
             "(--redact-pattern)",
         )
-    dedup = {name: own[name] for name in ("dedup", "similarity") if name in own}
+    dedup: dict[str, Any] = {name: own[name] for name in ("dedup", "similarity") if name in own}
     if dedup and not corpus.step(Deduplicate):
         corpus = copy.copy(corpus)
         corpus.steps += steps_for(dedup)

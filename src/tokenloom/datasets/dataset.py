@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, SupportsIndex
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 
 import msgspec
 import numpy as np
@@ -24,8 +24,11 @@ from tokenloom.datasets.manifest import (
     read_manifest,
 )
 from tokenloom.datasets.reading import ShardReader
-from tokenloom.errors import TokenloomError
+from tokenloom.errors import InputError, TokenloomError
 from tokenloom.io import Location, shown
+
+if TYPE_CHECKING:
+    from tokenloom.tokenizer import Tokenizer
 
 # What the id of a validation split has after its dataset's.
 VALIDATION_SUFFIX = "-validation"

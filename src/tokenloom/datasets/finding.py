@@ -17,7 +17,13 @@ import msgspec
 
 from tokenloom.arguments import whole_number
 from tokenloom.datasets.checked import stream_of
-from tokenloom.datasets.dataset import require_made_by, VALIDATION_SUFFIX, Dataset, Origin, open_dataset
+from tokenloom.datasets.dataset import (
+    VALIDATION_SUFFIX,
+    Dataset,
+    Origin,
+    open_dataset,
+    require_made_by,
+)
 from tokenloom.datasets.fetching import Fetcher
 from tokenloom.datasets.manifest import MANIFEST_FILE, OriginRow, Shard, damaged
 from tokenloom.datasets.queries import Ids, RecordIds, Runs, Texts

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import structs
 from numpy.typing import NDArray
 
-from tokenloom.arguments import is_many, one_or_many, is_whole, whole_number
+from tokenloom.arguments import is_many, is_whole, one_or_many, whole_number
 from tokenloom.errors import InputError
 from tokenloom.tokenizer import Tokenizer
 from tokenloom.tokenizer.spec import decoders, models, normalizers, pre_tokenizers

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from tokenloom.datasets.assembling import claims
-from tokenloom.datasets.dataset import require_made_by, VALIDATION_SUFFIX, Dataset, open_dataset
+from tokenloom.datasets.dataset import VALIDATION_SUFFIX, Dataset, open_dataset, require_made_by
 from tokenloom.datasets.files import store
 from tokenloom.datasets.finding import Hit
 from tokenloom.datasets.inputs import read_inputs, store_inputs
@@ -181,10 +181,10 @@ def _write(
 
     names, emptied = list(old.source_names), set()
     for n, name in enumerate(old.source_names):
-        if any(loss.tallies.source_tokens[n] for loss in losses):
-            if not any(split.sources[n].tokens for split in new):
-                names[n] = REMOVED_SOURCE
-                emptied.add(name)
+        has_lost = any(loss.tallies.source_tokens[n] for loss in losses)
+        if has_lost and not any(split.sources[n].tokens for split in new):
+            names[n] = REMOVED_SOURCE
+            emptied.add(name)
     gone = _files_gone(splits, numbers, losses) | emptied - {*names}
     keys = np.unique(np.concatenate([np.asarray(loss.place_keys) for loss in losses]))
     logs += _log_without(data, target, DROPPED_FILE, partial(_tells_of, gone, keys))

@@ -33,9 +33,8 @@ from tokenloom.datasets.reading import Entry
 from tokenloom.datasets.sharding import Files, write_shards
 from tokenloom.datasets.stored_documents import IDS_AT_ONCE
 from tokenloom.errors import InputError
-from tokenloom.io import Location, shown
+from tokenloom.io import Location
 from tokenloom.pipeline.documents import BATCH_DOCUMENTS, Origins
-from tokenloom.tokenizer import Tokenizer
 
 
 @dataclass(frozen=True)
@@ -103,7 +102,7 @@ class Remains:
 def rewrite(
     contents: Sequence[Remains], scratch: Location, target: Location
 ) -> tuple[Shard, StoredFile] | None:
-    """Write them as one shard with the first one's name. Gives it and its places, if any is left."""
+    """Write them as one shard, named as the first. Gives it and its places, if any is left."""
     data = contents[0].data
     old = data.manifest.shards[contents[0].shard]
     stem = old.idx.name.partition(".")[0]

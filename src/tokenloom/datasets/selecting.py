@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_128
 
-from tokenloom.arguments import one_or_many, is_whole
+from tokenloom.arguments import is_whole, one_or_many
 from tokenloom.datasets.dataset import Dataset
 from tokenloom.datasets.finding import Hit, find
 from tokenloom.datasets.stored_documents import StoredDocument, documents_in, splits_of
@@ -60,9 +60,10 @@ class Selection:
         splits = splits_of(data)
         chosen = [array("q") for _ in splits]
         for each in (*self.documents, *self._hits(data, tok, running)):
-            is_hit = isinstance(each, Hit)
-            split = min(each.split == "validation", len(splits) - 1) if is_hit else own_split
-            number = each.document if is_hit else int(each)
+            if is_hit := isinstance(each, Hit):
+                split, number = min(each.split == "validation", len(splits) - 1), each.document
+            else:
+                split, number = own_split, int(each)
             if not 0 <= number < len(splits[split]):
                 raise InputError(
                     f"There is no document {number} in {shown(data.path)}, which has "
@@ -84,7 +85,7 @@ class Selection:
                 "To find text, name the tokenizer that built it, with tokenizer= (-t)."
             )
         for kind, asked in (("text", self.text), ("record_id", self.record_id)):
-            hits = find(data, tok, **{kind: asked}, **running) if asked else []
+            hits = find(data, tok, **running | {kind: asked}) if asked else []
             spelled: Any = repr if kind == "text" else str
             matched = {spelled(query) for hit in hits for query in hit.matched}
             # By its place, since a message may be logged, and what is sought is often private.

@@ -11,7 +11,6 @@ and the new manifest ends it.
 import hashlib
 import os
 from contextlib import suppress
-from functools import partial
 
 import msgspec
 
@@ -127,10 +126,11 @@ def _revise(work: Location, folder: Location, journal: _Journal) -> bool:
 
 def _move_for_good(source: Location, goal: Location) -> None:
     """After a power cut too, it comes after all earlier changes to the folder, and before later."""
-    settle = (lambda: None) if goal.is_remote else partial(sync, goal.parent.address)
-    settle()
+    if not goal.is_remote:
+        sync(goal.parent.address)
     source.move_to(goal)
-    settle()
+    if not goal.is_remote:
+        sync(goal.parent.address)
 
 
 def _hash(content: bytes) -> str:

@@ -20,7 +20,7 @@ SKIPPED_FILE = "skipped.jsonl"
 DROPPED_FILE = "dropped.jsonl"
 # Ends the name of a dataset's file while another takes its place.
 OUTGOING = ".tokenloom-outgoing"
-# Readers of a folder of tables, such as pyarrow and Spark, pass over names with an underscore first.
+# In a folder of tables, pyarrow and Spark pass over names that start with an underscore.
 CLEANED_RECORD = "_cleaned.json"
 CLEANED_FORMAT = "tokenloom-cleaned"
 # The datasets library then loads these files, and no others.

@@ -91,13 +91,15 @@ class PartWriter(Sink[list[Part]]):
         for chunk in chunks:
             held.append(chunk)
             if (size := size + len(as_json(chunk))) > most:
-                reason = f"too long for a record of {most >> 20} MiB, unless split= (--split) cuts it"
+                reason = (
+                    f"too long for a record of {most >> 20} MiB, unless split= (--split) cuts it"
+                )
                 log.reject(batch, {0: reason})
                 return
         yield partial(self.map, replace(batch, texts=["".join(held)], chunks=None), log)
 
     def _records(self, batch: Batch) -> Iterator[tuple[tuple[_Path, str], _Record, int]]:
-        """Each after its text's path and the file whose schema it has, and before its text's size."""
+        """Each as ((its text's path, the file whose schema it has), itself, its text's size)."""
         paths, records = list(self._text_paths(batch)), batch.fields or [{}] * len(batch)
         if self.redact and not batch.chats:
             # The text is redacted already.
@@ -120,7 +122,8 @@ class PartWriter(Sink[list[Part]]):
         """As the reader found them, for which the first record of a file settles the name."""
         files, usual = batch.origins.files, (text_names(self.options)[0],)
         fields: Fields | None = None
-        keys, path = None, usual
+        keys = None
+        path: _Path = usual
         for row, record in enumerate(batch.fields or [{}] * len(batch)):
             if files[row] != files[row - 1]:
                 fields = None
@@ -150,7 +153,9 @@ def as_json(value: object) -> bytes:
         return _ENCODER.encode(value)
     except UnicodeEncodeError:
         # Only JSON can have brought a surrogate, so this holds no other types.
-        return _ENCODER.encode(json.loads(without_surrogates(json.dumps(value, ensure_ascii=False))))
+        return _ENCODER.encode(
+            json.loads(without_surrogates(json.dumps(value, ensure_ascii=False)))
+        )
 
 
 # Such as the times in nanoseconds that pyarrow gives as pandas' own.

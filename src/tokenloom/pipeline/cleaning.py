@@ -218,7 +218,9 @@ def _schema_of(parts: list[Part]) -> bytes:
             types[column.name] = joined(types.get(column.name, pa.null()), column.type)
         cleaned_parts.require_few_columns(len(types))
     if mixed := [f"{name!r:.40}" for name, kind in types.items() if "arrow.json" in str(kind)]:
-        _log.warning("Stored with Parquet's JSON type, wholly or in part: %s.", ", ".join(mixed[:8]))
+        _log.warning(
+            "Stored with Parquet's JSON type, wholly or in part: %s.", ", ".join(mixed[:8])
+        )
     return bytes(pa.schema(types).serialize())
 
 

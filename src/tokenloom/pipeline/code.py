@@ -6,11 +6,18 @@ from tokenloom.pipeline.documents import Batch
 
 # Not cs, ml, pl, sh or ts, which also end the files of parallel text, as in "train.pl".
 _SUFFIXES = frozenset(
-    ["asm", "bash", "bat", "c", "cc", "cjs", "clj", "cmake", "cpp", "css", "cu", "cxx", "dart", "erl", "ex", "exs", "f90", "go", "gradle", "groovy", "h", "hh", "hpp", "hrl", "hs", "java", "jl", "js", "jsx", "kt", "kts", "lisp", "lua", "mjs", "nim", "php", "pm", "proto", "ps1", "py", "pyi", "pyx", "r", "rb", "rs", "scala", "scss", "sol", "sql", "swift", "tcl", "tf", "toml", "tsx", "vue", "yaml", "yml", "zig", "zsh"]
+    """
+    asm bash bat c cc cjs clj cmake cpp css cu cxx dart erl ex exs f90 go gradle groovy h hh hpp
+    hrl hs java jl js jsx kt kts lisp lua mjs nim php pm proto ps1 py pyi pyx r rb rs scala scss
+    sol sql swift tcl tf toml tsx vue yaml yml zig zsh
+    """.split()
 )
 # What a `lang` or a `domain` says of code. Collections of code put its language in `lang`.
 _LABELS = frozenset(
-    ["zxx", "code", "c", "c#", "c++", "cpp", "dart", "go", "haskell", "java", "javascript", "julia", "kotlin", "perl", "php", "python", "r", "ruby", "rust", "scala", "shell", "sql", "swift", "typescript"]
+    """
+    zxx code c c# c++ cpp dart go haskell java javascript julia kotlin perl php python r ruby
+    rust scala shell sql swift typescript
+    """.split()
 )
 _STATEMENT = re.compile(
     r"""
@@ -26,7 +33,8 @@ _STATEMENT = re.compile(
     | "[\w.$@/-]++":\  | \{"\w | </?[A-Za-z].*>$ | \\[a-z]++[{\[] | \(def[a-z-]*+\  | \([a-z].*\)\)$
     | [a-z][\w-]*+\ (?:[a-z]++\ )?(?:--?[a-z]|"?\$[{(A-Za-z])
     # By its end. Verse ends in semicolons too.
-    | (?=.*[A-Za-z]) (?:.*(?:[{]|[)\]"'\d];|\ ->|;\ ?do|;\ ?then|\ do\ \|.*\|)$ | .*[=(:].*\}[;,)]*$)
+    | (?=.*[A-Za-z]) (?:.*(?:[{]|[)\]"'\d];|\ ->|;\ ?do|;\ ?then|\ do\ \|.*\|)$
+                      | .*[=(:].*\}[;,)]*$)
     """,
     re.VERBOSE | re.ASCII,
 )

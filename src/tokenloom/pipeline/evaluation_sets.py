@@ -2,13 +2,12 @@
 
 import hashlib
 import logging
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from itertools import accumulate, chain, groupby, pairwise
+from itertools import accumulate, chain, groupby, pairwise, takewhile
 from operator import attrgetter
 from typing import Any
 
@@ -118,7 +117,8 @@ def _files_of(given: Any, listing: Listing, skips: Skips) -> Iterator[tuple[str,
 
 def _set_names(argument: str, files: list[Source]) -> list[str]:
     """Each file or folder where a folder or a glob branches is a set of its own."""
-    start = os.path.commonprefix([file.name for file in files]).rfind("/") + 1
+    folders = zip(*(file.name.split("/")[:-1] for file in files), strict=False)
+    start = sum(len(same[0]) + 1 for same in takewhile(lambda each: len({*each}) == 1, folders))
     names = [file.name[:start] + file.name[start:].partition("/")[0] for file in files]
     return names if len(set(names)) <= _MOST_SETS_IN_FOLDER else [argument] * len(files)
 

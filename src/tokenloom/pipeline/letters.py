@@ -45,7 +45,9 @@ def alphabet() -> NDArray[np.uint32]:
 
 def _foldings() -> dict[int, str]:
     """Without accents, whose order differs between the forms."""
-    marks = dict.fromkeys([*np.flatnonzero(combining_classes()).tolist(), *_VARIATION_SELECTORS], "")
+    marks = dict.fromkeys(
+        [*np.flatnonzero(combining_classes()).tolist(), *_VARIATION_SELECTORS], ""
+    )
     parts = decompositions(compatibility=True)
     # The capital of a Turkish dotless i is I.
     cases = {code: min(group) for code, group in case_groups().items()} | {0x131: "I"}

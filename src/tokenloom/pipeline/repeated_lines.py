@@ -49,7 +49,7 @@ class RepeatedLines:
         return cls(_repeated(least, hashed(texts)[0]))
 
     def within(self, texts: Sequence[str]) -> dict[int, set[int]]:
-        """By row, the hashes of a text's repeated lines, but for those that it was first to have."""
+        """By row, the hashes of a text's repeated lines, but for those that it had first."""
         repeats: dict[int, set[int]] = {}
         if len(self._lines) and texts:
             found, rows = hashed(texts)

@@ -23,14 +23,12 @@ from tokenloom.datasets.mixed import require_codebook
 from tokenloom.errors import InputError
 from tokenloom.io.naming import usable
 from tokenloom.pipeline import Corpus, CorpusLike, Progress, as_corpus, open_executor, run_sink
-from tokenloom.pipeline.documents import BY_SOURCE, without_surrogates
+from tokenloom.pipeline.documents import BY_SOURCE, TEXTS_IN_MEMORY, without_surrogates
 from tokenloom.pipeline.readers.options import Options
 from tokenloom.pipeline.redaction import KINDS
 from tokenloom.pipeline.steps import flag_of
 from tokenloom.pipeline.steps.custom import CustomSteps
 from tokenloom.pipeline.steps.decontaminate import Decontaminate
-from tokenloom.pipeline.documents import TEXTS_IN_MEMORY
-from tokenloom.io.naming import usable
 from tokenloom.tokenizer import Tokenizer, require_tokenizer
 from tokenloom.tokenizer.engine.settings import thread_count
 from tokenloom.training.options import checked_texts

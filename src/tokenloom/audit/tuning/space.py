@@ -1,7 +1,7 @@
 """The settings that are searched, and the order in which they are tried."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from tokenloom.arguments import one_or_many, whole_number

@@ -16,9 +16,9 @@ from tokenloom.pipeline.readers.streams import BLOCK, as_stream, as_utf8, blocks
 from tokenloom.pipeline.sources import Source
 
 if sys.version_info >= (3, 14):
-    from compression import zstd
+    from compression import zstd as zstd
 else:
-    from backports import zstd
+    from backports import zstd as zstd
 
 COMPRESSED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz")
 _MAGIC = re.compile(signatures.COMPRESSED)

@@ -1,7 +1,7 @@
 """The step that drops documents which hold a passage of an evaluation set."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 

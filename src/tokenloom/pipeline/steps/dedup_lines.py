@@ -29,7 +29,8 @@ _CODE = re.compile(
     r"""
       [^\w]*$ | [\d\W]*$
     | .*(?: [;{}(\[\\] | \): )$
-    | (?: \#\s?(?:include|define|ifn?def|endif|else|pragma)\b | \#! | //|/\* | >>>|\$\ | @\w+$ | </?\w.*>$ )
+    | (?: \#\s?(?:include|define|ifn?def|endif|else|pragma)\b | \#! | //|/\*
+        | >>>|\$\ | @\w+$ | </?\w.*>$ )
     | (?: import|from|package|using|use|def|class|return|raise|throw|yield|except|catch|elif
         | pip3?|npm|git|sudo|cd|export ) \ [^.]*(?:\.\S[^.]*)*$
     | (?: else|try|except|finally|default|public|private|protected|pass|break|continue|return

@@ -1,6 +1,6 @@
 """The step that keeps the documents of some languages, and says which each is in."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 

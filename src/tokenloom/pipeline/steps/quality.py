@@ -1,6 +1,6 @@
 """The step that drops junk, by the published rules of Gopher and C4."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,7 +39,9 @@ class Quality(Step):
             self._rules()
 
     def recorded(self) -> dict[str, Any]:
-        return {"quality_rules": [*self.quality_rules]} if self.quality_rules else super().recorded()
+        return (
+            {"quality_rules": [*self.quality_rules]} if self.quality_rules else super().recorded()
+        )
 
     def apply(self, batch: Batch, log: Log) -> Batch:
         from tokenloom.pipeline.quality import apply_rules

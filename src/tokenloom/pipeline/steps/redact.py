@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -52,8 +52,11 @@ class Redact(Step):
         self.set_options(redact_allow=tuple(sorted({value.strip() for value in values})))
 
     def recorded(self) -> dict[str, Any]:
-        """A pattern may spell out what it hides, so only its hash is kept, as of what is allowed."""
-        options: dict[str, Any] = {"redact": [*self.redact], "redact_patterns": sealed(self.redact_patterns or {})}
+        """A pattern or an allowed value may be private, so only its hash is kept."""
+        options: dict[str, Any] = {
+            "redact": [*self.redact],
+            "redact_patterns": sealed(self.redact_patterns or {}),
+        }
         if self.redact_allow:
             options |= sealed({"redact_allow": ascii(self.redact_allow)})
         return {name: value for name, value in options.items() if value}
@@ -114,7 +117,9 @@ class Redact(Step):
 
 
 @functools.lru_cache(maxsize=8)
-def _redactor(kinds: tuple[str, ...], patterns: tuple[tuple[str, str], ...], allowed: tuple[str, ...]) -> "Redactor":
+def _redactor(
+    kinds: tuple[str, ...], patterns: tuple[tuple[str, str], ...], allowed: tuple[str, ...]
+) -> "Redactor":
     from tokenloom.pipeline.redaction import Redactor
 
     return Redactor(kinds, dict(patterns), allowed)

@@ -21,7 +21,7 @@ REASONS = {"contaminated", "other_language", "top_2_gram", "exact_duplicate", "n
 
 @pytest.fixture
 def crawl(tmp_path):
-    """A folder, and the options that clean it."""
+    """Sources of every kind, and the options that clean them."""
     rng = random.Random(0)
 
     def pages(count):
@@ -42,12 +42,13 @@ def crawl(tmp_path):
     wet = "WARC/1.0\r\nWARC-Type: conversion\r\nContent-Length: {}\r\n\r\n{}\r\n\r\n"
     records = (wet.format(len(page.encode()), page).encode() for page in pages(20))
     (folder / "c.warc.wet.gz").write_bytes(b"".join(map(gzip.compress, records)))
-    with zipfile.ZipFile(tmp_path / "inner.zip", "w") as inner:
-        inner.writestr("d.jsonl", lines(20))
-    with tarfile.open(folder / "d.tar.gz", "w:gz") as outer:
-        outer.add(inner.filename, "inner.zip")
+    (member := tmp_path / "d.jsonl").write_text(lines(20) * 2)
+    with zipfile.ZipFile(tmp_path / "d.zip", "w") as zipped:
+        zipped.writestr("d.jsonl", lines(20))
+    with tarfile.open(tmp_path / "e.tar.gz", "w:gz") as tarred:
+        tarred.add(member, "e.jsonl")
     (tmp_path / "exam.txt").write_text(PROSE["en"])
-    return folder, {
+    return [folder, zipped.filename, tarred.name], {
         "exclude": "*.min.js",
         "decontaminate": tmp_path / "exam.txt",
         "dedup_lines": True,

@@ -78,7 +78,7 @@ def stopping_at(monkeypatch, method, suffix):
 def test_a_url_holds_a_whole_dataset_while_its_files_are_replaced(
     revisions,
     tmp_path,
-    s3,
+    s3,  # noqa: F811
     monkeypatch,
 ):
     monkeypatch.setenv("TOKENLOOM_SHARDS_DIR", str(tmp_path / "cache"))

@@ -10,7 +10,7 @@ from cleaning.samples import PROSE
 from cleaning.test_duplicates import kept, words
 
 import tokenloom as tl
-from tokenloom.pipeline import documents
+from tokenloom.pipeline.readers import plain_text
 
 QUESTION = "How many sheep does the nine o'clock ferry carry?"
 OTHER = "Owls hunt over the meadow at night."
@@ -102,7 +102,7 @@ def test_hits_are_counted_by_set_and_no_question_is_published(tmp_path, monkeypa
 
 
 def test_a_passage_is_found_across_the_chunks_of_a_long_document(tmp_path, monkeypatch):
-    monkeypatch.setattr(documents, "BATCH_BYTES", 1)
+    monkeypatch.setattr(plain_text, "WHOLE_FILE_BYTES", 1000)
     path, filler = tmp_path / "long.txt", (OTHER + " ") * 30_000
     path.write_text(filler)
     (edge,) = [len(next(batch.chunks)) for batch in tl.Corpus(path).batches()]

@@ -23,8 +23,8 @@ _COMMON_WORDS = (
 )
 # Their full stops end no sentence.
 ABBREVIATIONS = (
-    *"Mr Mrs Ms Dr Prof St Mt Jr Gen Gov Rep Rev Sen Inc Corp Co Ltd Bros vs e.g i.e a.m p.m".split(),
-    *"Jan Feb Mar Apr Jun Jul Aug Sep Sept Oct Nov Dec".split(),
+    *"Mr Mrs Ms Dr Prof St Mt Jr Gen Gov Rep Rev Sen Inc Corp Co Ltd Bros".split(),
+    *"vs e.g i.e a.m p.m Jan Feb Mar Apr Jun Jul Aug Sep Sept Oct Nov Dec".split(),
     *"abcdefghijklmnopqrstuvwxyz",
 )
 # Runs of 2 to 10 tokens.

@@ -29,11 +29,20 @@ class AllowList:
     def others(self, text: str, findings: list[Finding], start: int = 0) -> list[Finding]:
         """The findings that are not allowed, in a `text` that begins at `start`.
 
-        They are not merged yet, so an allowed value shields nothing that overlaps it.
+        They are not merged yet. An allowed value shields only its own kind within it, such as the
+        national part of a telephone number.
         """
         if not self._exact:
             return findings
-        return [f for f in findings if not self._holds(text[f[0] - start : f[1] - start], f[2])]
+        others, allowed_until = [], dict[str, int]()
+        for first, end, kind in sorted(findings, key=lambda each: (each[0], -each[1])):
+            if end <= allowed_until.get(kind, -1):
+                continue
+            if self._holds(text[first - start : end - start], kind):
+                allowed_until[kind] = end
+            else:
+                others.append((first, end, kind))
+        return others
 
     def _holds(self, value: str, kind: str) -> bool:
         if value in self._exact:

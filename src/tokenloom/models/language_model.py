@@ -62,11 +62,13 @@ def load_model(checkpoint: Checkpoint, device: torch.device, dtype: str, **optio
     if missing := sorted(report["missing_keys"]):
         raise not_causal(checkpoint.name, f"has no weights for {missing[0]}")
     model = model.eval().requires_grad_(False).to(device)
-    probes = torch.tensor([[3, 4, 5], [3, 4, 6]], device=device)
+    # One at a time, since rounding differs between the rows of a batch.
+    probes = torch.tensor([[[3, 4, 5]], [[3, 4, 6]]], device=device)
     with torch.no_grad(), quietly():
-        one, other = model(input_ids=probes, use_cache=False).logits[:, :2].float()
-    # Rounding may differ between the rows of a batch.
-    if (one - other).abs().max() > 4 * torch.finfo(model.dtype).eps * one.abs().max():
+        one, other = (model(input_ids=ids, use_cache=False).logits[0, :2].float() for ids in probes)
+    # It still does where the last token changes how many tokens an expert gets.
+    rounding = max(4 * torch.finfo(model.dtype).eps, 1e-4)
+    if (one - other).abs().max() > rounding * one.abs().max():
         raise not_causal(checkpoint.name, "sees the tokens that it is to predict")
     return model
 

@@ -102,9 +102,13 @@ def build_and_wait(begun, go_on, *job):
     build(*job, progress=wait)
 
 
-def _child(job, arguments, options):
+def make_tasks_small():
     for setting in SMALL:
         setattr(*setting)
+
+
+def _child(job, arguments, options):
+    make_tasks_small()
     job(*arguments, **options)
 
 

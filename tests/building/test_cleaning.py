@@ -12,6 +12,7 @@ import pytest
 from building import jobs
 from building.jobs import files, killed
 from building.test_cluster import client  # noqa: F401
+from cleaning.pages import WORDS
 from cleaning.samples import PROSE
 
 from tokenloom.pipeline import duplicates
@@ -23,10 +24,11 @@ REASONS = {"contaminated", "other_language", "top_2_gram", "exact_duplicate", "n
 def crawl(tmp_path):
     """Sources of every kind, and the options that clean them."""
     rng = random.Random(0)
+    words = rng.choices(WORDS, k=10_000)
 
     def pages(count):
-        for start in rng.choices(range(0, 19_000, 50), k=count):
-            body = " ".join(jobs.WORDS[start : start + rng.choice([300, 303])])
+        for start in rng.choices(range(0, 9000, 50), k=count):
+            body = " ".join(words[start : start + rng.choice([300, 303])])
             odd = [PROSE["de"], "the cheap kites " * 99, f"{body} {PROSE['en']}"]
             body = rng.choice([*odd, *[f"{body} Ask ann@example.com or bob@example.org."] * 9])
             yield f"Home\nAbout us\n{body}"
@@ -65,6 +67,7 @@ def test_threads_workers_and_blocks_change_no_byte(crawl, client, tmp_path, monk
     done = jobs.clean(*crawl, tmp_path / "one", layout=layout, threads=1)
     assert set(done.cleaning.dropped) >= REASONS
     assert (done.cleaning.removed_lines > 300, done.documents > 30) == (True, True)
+    client.run(jobs.make_tasks_small)
     monkeypatch.setitem(duplicates.BLOCK_DOCUMENTS, "near", 16)
     for name, where in {"threads": 3, "scheduler": client.scheduler.address}.items():
         jobs.clean(*crawl, tmp_path / name, layout=layout, **{name: where})

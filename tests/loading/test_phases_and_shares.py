@@ -81,7 +81,10 @@ def test_shares_hold_every_row_once(build, texts, three, seed):
     assert {len(batches) for batches in each} == {len(tl.batches(data, size * ranks, **shape))}
     found, expected = [row for one in each for row in rows(one)], rows(tl.batches(data, 9, **shape))
     assert sorted(found) == sorted(expected)
-    assert found != expected or len(found) <= 3
+    # A rank with one row has nothing to shuffle.
+    assert found != expected or len(found) <= max(3, ranks)
+    own = rows(each[0])
+    assert own != sorted(own, key=expected.index) or len(own) <= 3
 
 
 def test_a_rank_stays_within_a_few_shards_of_its_own(build, texts):

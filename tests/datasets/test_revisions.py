@@ -237,6 +237,22 @@ def test_a_file_that_is_written_anew_each_day_can_be_appended_each_day(chatml, r
         data = tl.build(today, chatml, "tokens", append=day > 0)
     found = tl.verify(data)
     assert (len(data), found.faults, found.checked_inputs) == (30, (), 1)
+    tl.build(save(Path("other.jsonl"), records[30:32]), chatml, "tokens", append=True)
+    fewer = tl.remove("tokens", out="fewer", source="today.jsonl")
+    assert [entry.name for entry in fewer.manifest.inputs] == ["other.jsonl"]
+
+
+def test_a_path_does_not_remove_its_namesakes(chatml, records, tmp_path, monkeypatch):
+    for name in ("0", "1", "work"):
+        Path(name).mkdir()
+    monkeypatch.chdir("work")
+    tl.build(tl.Corpus.from_texts(["Owls"]), chatml, "tokens")
+    for day in range(2):
+        part = save(tmp_path / f"{day}/part.jsonl", records[day : day + 1])
+        tl.build(part, chatml, "tokens", append=True)
+    with pytest.raises(tl.TokenloomError, match=r"2 corpora .* recorded as 'part\.jsonl'"):
+        tl.remove("tokens", out="fewer", source=part)
+    assert len(tl.remove("tokens", out="fewer", source="part.jsonl")) == 1
 
 
 def test_an_append_that_disagrees_is_refused_by_name(chatml, gpt2, corpus, chat_file, records):

@@ -24,6 +24,7 @@ from tokenloom.datasets.inputs import read_inputs, store_inputs
 from tokenloom.datasets.manifest import Change, Input, Manifest, Shard, Split, StoredFile
 from tokenloom.datasets.profiling import PROFILE_FILES, stored_profile
 from tokenloom.datasets.revising import (
+    EARLIER_VERSION,
     Remains,
     conclude,
     log_blocks,
@@ -362,9 +363,11 @@ def _log_without(
 def _inputs_without(inputs: Iterable[Input], gone: set[str]) -> Iterator[Input]:
     """An input's name is its file's, or the end of that, or has one folder more."""
     plain = {os.path.normpath(name) for name in gone}
-    exact = {entry.name for entry in inputs if os.path.normpath(entry.name) in plain}
+    names = (EARLIER_VERSION.sub("", entry.name) for entry in inputs)
+    exact = {name for name in names if os.path.normpath(name) in plain}
     plain -= set(map(os.path.normpath, exact))
     ends = {"/".join(name.split("/")[n:]) for name in plain for n in range(name.count("/"))}
     for entry in inputs:
-        if not (entry.name in exact or entry.name in ends or entry.name.partition("/")[2] in plain):
+        name = EARLIER_VERSION.sub("", entry.name)
+        if not (name in exact or name in ends or name.partition("/")[2] in plain):
             yield entry

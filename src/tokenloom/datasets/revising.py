@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -35,6 +36,9 @@ from tokenloom.datasets.stored_documents import IDS_AT_ONCE
 from tokenloom.errors import InputError
 from tokenloom.io import Location
 from tokenloom.pipeline.documents import BATCH_DOCUMENTS, Origins
+
+# Ends the name of an input whose file was appended again, with other content.
+EARLIER_VERSION = re.compile(r" \(version \d+\)$")
 
 
 @dataclass(frozen=True)

@@ -106,10 +106,16 @@ class Selection:
             defaultdict(lambda: [array("q") for _ in splits]) for _ in asked
         ]
 
+        # By the end of a path that matched, the sources that have it.
+        namesakes: dict[tuple[str, int], set[int]] = defaultdict(set)
+
         @lru_cache(4096)
         def takers(source: int, file: str) -> list[list[array[int]]]:
             own = [_plain(name) for name in (*names[source : source + 1], file) if name]
-            fits = (max((_fit(name, each) for each in own), default=0) for name in asked)
+            fits = [max((_fit(name, each) for each in own), default=0) for name in asked]
+            for name, fit in zip(asked, fits, strict=True):
+                if 0 < fit < len(name):
+                    namesakes[name, fit].add(source)
             return [by_fit[fit] for by_fit, fit in zip(found, fits, strict=True) if fit]
 
         for split, data in enumerate(splits if asked else ()):
@@ -123,7 +129,14 @@ class Selection:
                     f"No document of {shown(splits[0].path)} is from {name!r:.200}. "
                     f"{_NOTHING_REMOVED} Name a file as `find` shows it, or a source: {known}."
                 )
-            yield from enumerate(by_fit[max(by_fit)])
+            if (count := len(namesakes[name, fit := max(by_fit)])) > 1:
+                raise InputError(
+                    f"{count:,} corpora of {shown(splits[0].path)} are recorded as "
+                    f"{name[-fit:]!r:.200}, so it cannot tell which was {name!r:.200}. "
+                    f"{_NOTHING_REMOVED} Give that shorter name to remove them all, or select "
+                    "the documents by their numbers or ids."
+                )
+            yield from enumerate(by_fit[fit])
 
 
 def _plain(name: str) -> str:

@@ -231,6 +231,36 @@ def test_the_same_append_twice_adds_once(chatml, corpus, dedup, caplog):
     assert "is unchanged" in caplog.text
 
 
+def test_a_file_is_not_taken_for_appended_by_the_options_of_another(chatml, caplog):
+    def build(name, append=True, **options):
+        save(Path(name), [{"text": name}, {"text": name * 9}])
+        return len(tl.build(tl.Corpus(name, **options), chatml, "tokens", append=append))
+
+    assert [build("a.jsonl", False, min_chars=20), build("b.jsonl"), build("b.jsonl")] == [1, 3, 3]
+    for options in ({}, {"min_chars": 30}):
+        with pytest.raises(tl.TokenloomError, match="there twice"):
+            build("a.jsonl", **options)
+    assert build("a.jsonl", dedup="exact") == 4
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "warning"),
+    [
+        ({"decontaminate": "exam.txt"}, {"decontaminate": "exam.txt"}, "--decontaminate"),
+        ({"min_chars": 2}, {"min_chars": 1}, "--min-chars"),
+        ({"dedup": "exact"}, {"dedup_lines": True}, "--dedup near"),
+        ({"redact": "email", "redact_allow": "a.org"}, {"redact": "all"}, None),
+    ],
+)
+def test_an_append_warns_of_other_cleaning(chatml, records, caplog, first, second, warning):
+    Path("exam.txt").write_text("Which owl hunts by day?")
+    tl.build(tl.Corpus(save(Path("a.jsonl"), records[:20]), **first), chatml, "d", validation=0.3)
+    Path("exam.txt").write_text("Which kite is red?")
+    caplog.clear()
+    tl.build(tl.Corpus(save(Path("b.jsonl"), records[20:21]), **second), chatml, "d", append=True)
+    assert [warning in message for message in caplog.messages] == [True] * bool(warning)
+
+
 def test_a_file_that_is_written_anew_each_day_can_be_appended_each_day(chatml, records):
     for day in range(3):
         today = save(Path("today.jsonl"), records[day * 10 : day * 10 + 10])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import hashlib
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -108,11 +109,23 @@ def cleaned_alike(corpus: Corpus, data: Dataset) -> Corpus:
     if dedup and not corpus.step(Deduplicate):
         corpus = copy.copy(corpus)
         corpus.steps += steps_for(dedup)
-    if lacking := [name for name in OPTIONS if name in own.keys() - given.keys() - dedup.keys()]:
+    # Those are seen to above, and allowing less only redacts more.
+    settled = {*dedup, "redact", "redact_patterns", *{"redact_allow"} - given.keys()}
+    unlike = {
+        name.removesuffix("_sha256")
+        for name in own.keys() - settled
+        if own[name] != given.get(name)
+    }
+    if names := [name for name in OPTIONS if name in unlike]:
         _log.warning(
-            "%s was cleaned with %s, and the new corpus is not.",
+            "%s was cleaned with %s, and the new corpus is not cleaned alike.",
             shown(data.path),
-            ", ".join(f"{name} ({flag_of(name)})" for name in lacking),
+            ", ".join(f"{name} ({flag_of(name)})" for name in names),
+        )
+    if "dedup_lines" in own | given and (own | given).get("dedup") == "exact":
+        _log.warning(
+            "dedup_lines (--dedup-lines) takes other lines from a page in another corpus, so "
+            'copies of stored pages may be added. Find those with dedup="near" (--dedup near).'
         )
     return corpus
 
@@ -183,23 +196,36 @@ def _is_there(data: Dataset, added: Dataset) -> bool:
     def reading(options: Mapping[str, Any]) -> dict[str, Any]:
         return {name: v for name, v in options.items() if v and name not in (*_ARRANGING, *_FIXED)}
 
-    earlier = (old.options, *(change.options for change in old.history or ()))
-    if reading(new.options) not in map(reading, earlier):
-        return False
     known: SpooledDict[bool] = SpooledDict()
     for entry in read_inputs(Location(data.path), old):
         known[entry.sha256] = known[f"{entry.name} {entry.sha256}"] = True
     inputs = read_inputs(Location(added.path), new)
-    if all(entry.sha256 in known for entry in inputs):
+    appends = [change for change in old.history or () if change.operation == "append"]
+    # Where options differed, only an append's own record tells which went with these files.
+    digest = _digest(inputs)
+    same = [change.options for change in appends if change.inputs == digest]
+    every = (old.options, *(change.options for change in appends))
+    is_alike = reading(new.options) in map(reading, same) or all(
+        reading(options) == reading(new.options) for options in every
+    )
+    if is_alike and all(entry.sha256 in known for entry in inputs):
         return True
     # New records may well name the same images as old ones.
     for entry in () if {"dedup", "mixed"} & new.options.keys() else inputs:
         if entry.size and f"{entry.name} {entry.sha256}" in known:
             raise InputError(
-                f"{entry.name} is in {shown(data.path)} already, and would be there twice. Name "
-                'only the new files, or drop what repeats with dedup="exact" (--dedup exact).'
+                f"{entry.name} was read into {shown(data.path)} already, and its documents could "
+                "be there twice. Name only the new files, or drop what repeats with "
+                'dedup="exact" (--dedup exact).'
             )
     return False
+
+
+def _digest(inputs: Iterable[Input]) -> str:
+    digest = hashlib.sha256()
+    for entry in inputs:
+        digest.update(entry.sha256.encode())
+    return digest.hexdigest()
 
 
 def _join(data: Dataset, added: Dataset, work: WorkFolder) -> None:
@@ -231,7 +257,7 @@ def _join(data: Dataset, added: Dataset, work: WorkFolder) -> None:
         if old.log(name) or name in logs:
             logs[name] = store(target, name, chain(log_blocks(data, name), log_blocks(added, name)))
     inputs = read_inputs(Location(data.path), old), read_inputs(target, new)
-    read = store_inputs(target, _one_after_another(*inputs))
+    digest, read = _digest(inputs[1]), store_inputs(target, _one_after_another(*inputs))
     change = Change(
         "append",
         old.id,
@@ -240,6 +266,7 @@ def _join(data: Dataset, added: Dataset, work: WorkFolder) -> None:
         options=new.options,
         cleaning=new.cleaning,
         mix=new.mix or (),
+        inputs=digest,
     )
     conclude(
         target,

@@ -114,7 +114,8 @@ def assemble(
     training, counted, places, mix = write(kept, held_out=False)
     validation, counted_held, places_held, _ = write(held, held_out=True)
     for side, split in (("training", training), ("validation", validation)):
-        if not split.shards:
+        # What is appended need not add to both.
+        if not (split.shards or writing.first_source):
             _log.warning(
                 "No document fell into the %s split, so it has no files. "
                 "Change validation (--validation), or use more documents.",

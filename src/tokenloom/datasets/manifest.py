@@ -156,6 +156,8 @@ class Change(Struct, frozen=True, omit_defaults=True):
     options: dict[str, Any] = {}
     cleaning: dict[str, Any] = {}
     mix: tuple[Share, ...] = ()
+    # A SHA-256 of its inputs' hashes.
+    inputs: str = ""
 
 
 class Manifest(Struct, frozen=True, kw_only=True):

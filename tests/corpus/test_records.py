@@ -218,8 +218,8 @@ def test_empty_lines_stay_on_the_quick_path_and_keep_the_numbering(corpus, end):
     # Only the quick path leaves a text as bytes.
     assert [text for batch in sections for text in batch.texts] == [b"a"] * 40
     many = corpus("b.jsonl", f'{{"text": "a"}}{end}{end}' * 40_000)
-    (batch,) = many.batches()
-    assert batch.origins.lines == list(range(1, 80_000, 2))
+    numbers = [line for batch in many.batches() for line in batch.origins.lines]
+    assert numbers == list(range(1, 80_000, 2))
 
 
 @pytest.mark.parametrize("kind", ["jsonl", "json", "parquet"])

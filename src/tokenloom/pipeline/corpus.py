@@ -6,10 +6,9 @@ import copy
 import logging
 import os
 import tempfile
-from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from dataclasses import asdict, replace
-from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
@@ -229,11 +228,7 @@ class Corpus:
     def survey(
         self, request: Request, executor: Executor, progress: Progress | None, *, cut: bool
     ) -> Survey:
-        # A file is cut by the size that it has now, in every pass.
-        view = copy.copy(self)
-        if cut and not self._is_snapshot:
-            view.listing = self.listing.refreshed()
-        sections = partial(view.sections, request, cut=cut)
+        sections = self._plan(request, cut=cut)
         return Survey(sections, request, self.is_files, executor, progress, self.size)
 
     def surveyed_steps(self, survey: Survey) -> tuple[Step, ...]:
@@ -274,10 +269,17 @@ class Corpus:
         return Request(self.options, left, label, fields)
 
     def sections(self, request: Request, *, cut: bool) -> Iterator[Section]:
+        return self._plan(request, cut=cut)()
+
+    def _plan(self, request: Request, *, cut: bool) -> Callable[[], Iterator[Section]]:
+        """Gives the same sections each time. A file is cut by the size that it has now."""
         if self._texts is not None:
-            return iter([Section(texts=self._texts)])
-        sections = plan_sections(self.listing.files(), request, cut=cut)
-        return (replace(section, number=number) for number, section in enumerate(sections))
+            return lambda: iter([Section(texts=self._texts)])
+        listing = self.listing.refreshed() if cut and not self._is_snapshot else self.listing
+        return lambda: (
+            replace(section, number=number)
+            for number, section in enumerate(plan_sections(listing.files(), request, cut=cut))
+        )
 
     def add_log(self, log: Log) -> None:
         for skip in log.skipped:

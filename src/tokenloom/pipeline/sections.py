@@ -153,7 +153,8 @@ class SectionReader:
         for group in _grouped(texts):
             numbers = range(self.lines + 1, self.lines + len(group) + 1)
             self.lines += len(group)
-            yield Batch(group, Origins.bare(TEXTS_IN_MEMORY, TEXTS_IN_MEMORY, numbers))
+            batch = Batch(group, Origins.bare(TEXTS_IN_MEMORY, TEXTS_IN_MEMORY, numbers))
+            yield replace(batch, fields=[{} for _ in group]) if self._request.fields else batch
 
 
 def _grouped(texts: Iterable[str]) -> Iterator[list[str]]:

@@ -1,12 +1,13 @@
 import csv
 import json
 import random
+import shutil
 import unicodedata
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from cleaning.samples import PROSE
+from cleaning.samples import CODE, PROSE
 from cleaning.test_duplicates import kept, words
 
 import tokenloom as tl
@@ -99,6 +100,24 @@ def test_hits_are_counted_by_set_and_no_question_is_published(tmp_path, monkeypa
     ]
     assert list(tl.Corpus("out")) == [PROSE["en"]]
     assert not any("ferry carry" in file.read_text() for file in (tmp_path / "out").iterdir())
+
+
+@pytest.mark.parametrize("given", ["sets", "sets/*", "sets.zip"])
+def test_a_licence_is_no_part_of_a_set_unless_it_is_named(tmp_path, given):
+    (sets := tmp_path / "sets").mkdir()
+    (sets / "a.txt").write_text(QUESTION)
+    (sets / "LICENSE").write_text(PROSE["en"])
+    shutil.make_archive(sets, "zip", sets)
+    assert kept([QUESTION, PROSE["en"]], decontaminate=tmp_path / given) == [PROSE["en"]]
+    assert kept([QUESTION, PROSE["en"]], decontaminate=sets / "LICENSE") == [QUESTION]
+
+
+@pytest.mark.parametrize("between", ["\n", "\r", "\n\t", "\r\n\r\n    "])
+def test_each_line_of_a_plain_file_is_an_item_unless_it_is_code(tmp_path, between):
+    (tmp_path / "a.txt").write_text(between.join([QUESTION, "Who rings the harbour bell?"]))
+    (tmp_path / "b.txt").write_text(CODE[0])
+    line = CODE[0].splitlines()[-1]
+    assert kept([QUESTION, line], decontaminate=tmp_path) == [line]
 
 
 def test_a_passage_is_found_across_the_chunks_of_a_long_document(tmp_path, monkeypatch):

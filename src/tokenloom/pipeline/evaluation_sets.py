@@ -18,11 +18,11 @@ from tokenloom import _kernel
 from tokenloom.errors import InputError
 from tokenloom.io.naming import PublicNames
 from tokenloom.pipeline.all_fields import records_of
+from tokenloom.pipeline.code import code_rows
 from tokenloom.pipeline.documents import TEXTS_IN_MEMORY, Batch, without_surrogates
 from tokenloom.pipeline.letters import LETTER, alphabet
-from tokenloom.pipeline.log import Skip, Skips
+from tokenloom.pipeline.log import Skips
 from tokenloom.pipeline.readers.options import Options
-from tokenloom.pipeline.readers.recognition import describes_its_folder
 from tokenloom.pipeline.sources import Listing, Source
 
 _RUN_WORDS = 13
@@ -76,7 +76,9 @@ def read_sets(given: Sequence[Any]) -> EvaluationSets:
         before = sum(map(len, anchors))
         for name, batches in _files_of(each, listing, skips):
             name = public(without_surrogates(name))
-            *found, left = _passages([item for batch in batches for item in _items(batch)])
+            if not (items := [item for batch in batches for item in _items(batch)]):
+                continue
+            *found, left = _passages(items)
             anchors.append(found[0])
             hashes.setdefault(name, []).append(found[1])
             unsought[name] += left
@@ -108,11 +110,7 @@ def _files_of(given: Any, listing: Listing, skips: Skips) -> Iterator[tuple[str,
     for argument, group in groupby(listing.files(), attrgetter("argument")):
         files = list(group)
         for name, file in zip(_set_names(argument, files), files, strict=True):
-            # A licence would give away every file that is under it.
-            if describes_its_folder(file):
-                skips.add(Skip(file.name, "describes the set, and is no part of it"))
-            else:
-                yield name, records_of(Listing([file]), options, skips)
+            yield name, records_of(Listing([file]), options, skips)
 
 
 def _set_names(argument: str, files: list[Source]) -> list[str]:
@@ -124,16 +122,15 @@ def _set_names(argument: str, files: list[Source]) -> list[str]:
 
 
 def _items(batch: Batch) -> Iterator[_Item]:
-    for document in batch.documents():
+    for row, document in enumerate(batch.documents()):
         if document.fields:
             yield list(dict.fromkeys([*_texts_in(document.fields), ("", document.text)]))
             continue
         yield [("", document.text)]
-        if document.line is None and "\n" in document.text.strip():
-            # A plain file may have an item on each line, unless it is indented as code is.
-            lines = [line for line in document.text.splitlines() if line.strip()]
-            if not any(line.startswith(("  ", "\t")) for line in lines):
-                yield from ([("", line)] for line in lines)
+        # A plain file may have an item on each line. A line of code is in any program.
+        lines = [*filter(str.strip, document.text.splitlines())]
+        if document.line is None and len(lines) > 1 and not code_rows(batch.select([row]))[0]:
+            yield from ([("", line)] for line in lines)
 
 
 def _texts_in(record: object) -> Iterator[tuple[str, str]]:

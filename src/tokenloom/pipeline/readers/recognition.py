@@ -95,6 +95,10 @@ def recognise(reading: Reading) -> Format:
     reading.expected = expected.name if expected else None
     if chosen and _is_bystander(source, named, chosen):
         reading.leave_out(f"not named as a {chosen.name} file", "", expected=True)
+    # In an evaluation set, a licence would give away every file that is under it.
+    is_found = source.name != source.argument
+    if not options.needs_text and is_found and _DESCRIPTION.fullmatch(_base_name(source)):
+        reading.leave_out("describes the set, and is no part of it", "", expected=True)
     for each in formats().values() if chosen is None or chosen.binary else ():
         if each.binary and (each.recognise(reading) if each.recognise else each is expected):
             return each

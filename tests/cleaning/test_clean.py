@@ -56,6 +56,13 @@ def test_a_nested_text_is_cleaned_in_place_and_other_fields_are_redacted():
     assert written(done) == [{"page": {"body": "Ask <EMAIL>", "by": ["<EMAIL>"]}, "n": 1}]
 
 
+def test_text_in_a_binary_column_is_redacted():
+    row = {"text": "Kites", "html": "<p>É ann@example.com".encode(), "scan": b"\xff a@example.com"}
+    pq.write_table(pa.Table.from_pylist([row]), "a.parquet")
+    done = tl.clean(tl.Corpus("a.parquet", redact="email"), "out", layout="parquet")
+    assert written(done) == [row | {"html": "<p>É <EMAIL>".encode()}]
+
+
 def test_parquet_keeps_its_types():
     columns = {
         "text": pa.array(["Kites", "Owls"]),

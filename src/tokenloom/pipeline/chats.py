@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from tokenloom.pipeline.documents import Chat, without_surrogates
@@ -72,6 +73,10 @@ def _rewritten(value: Any, rewrite: Callable[[str], str], *, is_data: bool = Fal
         if isinstance(child, str):
             if is_data or key not in _STRUCTURE:
                 parent[key] = rewrite(child)
+        elif isinstance(child, bytes):
+            # Parquet often holds a page's HTML so. An image or a sound is not UTF-8.
+            with suppress(UnicodeDecodeError):
+                parent[key] = rewrite(child.decode()).encode()
         elif isinstance(child, dict | list | tuple):
             copy = parent[key] = dict(child) if isinstance(child, dict) else list(child)
             keys = list(copy) if isinstance(copy, dict) else range(len(copy))

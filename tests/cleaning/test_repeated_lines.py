@@ -51,6 +51,12 @@ def test_code_stays_alone_and_in_a_page(code):
     assert kept(files + pages, dedup_lines=True) == files + pages
 
 
+def test_statements_stay_in_a_file_that_is_mostly_comment():
+    code = '#  pragma once\n#if defined(KITE)\n\t"os"\n"x = y;",\nrequire_relative "kite"'
+    files = [f"{own * 9}\n{code}" for own in sentences(9)]
+    assert kept(files, dedup_lines=True) == files
+
+
 def test_copies_of_a_page_do_not_make_its_lines_boilerplate():
     pages = [PROSE["en"]] * 9 + [f"{PROSE['en']}\n{PROSE['de']}"]
     assert kept(pages, dedup_lines=True) == pages

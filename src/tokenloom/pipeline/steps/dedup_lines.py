@@ -29,10 +29,10 @@ _CODE = re.compile(
     r"""
       [^\w]*$ | [\d\W]*$
     | .*(?: [;{}(\[\\] | \): )$
-    | (?: \#\s?(?:include|define|ifn?def|endif|else|pragma)\b | \#! | //|/\*
-        | >>>|\$\ | @\w+$ | </?\w.*>$ )
+    | (?: \#\s*(?:include|define|if|ifn?def|elif|endif|else|pragma)\b | \#! | //|/\*
+        | >>>|\$\ | @\w+$ | </?\w.*>$ | "\S*"$ | ".*",$ )
     | (?: import|from|package|using|use|def|class|return|raise|throw|yield|except|catch|elif
-        | pip3?|npm|git|sudo|cd|export ) \ [^.]*(?:\.\S[^.]*)*$
+        | require(?:_\w+)?|pip3?|npm|git|sudo|cd|export ) \ [^.]*(?:\.\S[^.]*)*$
     | (?: else|try|except|finally|default|public|private|protected|pass|break|continue|return
         | begin|end|do|done|then|fi|esac ) :?$
     | [\w.\[\]]+ (?: \ ?[-+*/|:]?=\ ?\S | \(.*\),?$ )

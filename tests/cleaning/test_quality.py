@@ -65,6 +65,7 @@ def test_only_the_named_rules_apply_and_removed_lines_are_counted():
     assert list(corpus) == ["Kites circle the hill."]
     assert corpus.cleaned.dropped == {"c4_lines": 1, "gopher_below_avg_threshold": 1}
     assert corpus.cleaned.removed_lines == 2
+    assert "Removed: 2 lines" in corpus.cleaned.summary()
 
 
 def test_streamed_documents_are_judged_and_come_out_whole(tmp_path, monkeypatch):

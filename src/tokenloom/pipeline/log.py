@@ -192,7 +192,7 @@ class Skips:
 
 
 class CleaningCounts(msgspec.Struct, omit_defaults=True):
-    """Documents dropped, by reason, replacements made, by kind, and repeated lines removed."""
+    """Documents dropped, by reason, replacements made, by kind, and lines removed."""
 
     dropped: dict[str, int]
     redacted: dict[str, int]
@@ -205,7 +205,7 @@ class CleaningCounts(msgspec.Struct, omit_defaults=True):
 
     def summary(self) -> str:
         """A line for each of these that happened."""
-        lines = {"repeated_line" + "s" * (self.removed_lines > 1): self.removed_lines}
+        lines = {"line" + "s" * (self.removed_lines > 1): self.removed_lines}
         removed = "Removed", lines if self.removed_lines else {}
         hits = hits_by_set(self.contaminated)
         return "\n".join(

@@ -460,7 +460,7 @@ def _without_output(entries: _Entries, name: str) -> _Entries:
             kept.append(entry)
         elif (folder := os.path.dirname(entry.name) or os.curdir) not in told:
             told.add(folder)
-            kept.append(Skip(folder, "the files in it that tokenloom wrote"))
+            kept.append(Skip(folder, "the files in it that tokenloom wrote, but for cleaned text"))
     return kept
 
 

@@ -133,6 +133,21 @@ def test_nothing_of_a_removed_document_stays(gpt2, records, selector):
     assert not tl.drift(fresh, data).drifted
 
 
+@pytest.mark.parametrize("source", ["in", "in/**/*.jsonl", "{}/in"])
+def test_a_source_goes_with_its_files_that_gave_no_document(chatml, records, source, tmp_path):
+    Path("in").mkdir()
+    save(Path("in/a.jsonl"), records[:3])
+    save(Path("in/zebulon.jsonl"), [{"text": "Z"}])
+    save(Path("short.jsonl"), [{"text": "S"}])
+    source = source.format(tmp_path)
+    others = ["short.jsonl", save(Path("b.jsonl"), records[3:5])]
+    data = tl.build(tl.Corpus([source, *others], min_chars=2), chatml, "tokens")
+    fewer = tl.remove(data, out="fewer", source=source)
+    assert [entry.name for entry in fewer.manifest.inputs] == ["short.jsonl", "b.jsonl"]
+    assert not [name for name, content in files("fewer").items() if b"zebulon" in content]
+    assert len(tl.build(tl.Corpus(source, min_chars=2), chatml, "fewer", append=True)) == len(data)
+
+
 def test_the_cache_forgets_a_removed_document(chatml, corpus, shard_cache):
     data = tl.build(corpus[1], chatml, "tokens", layout="parquet")
     ids = data[int(data.lengths.argmax())].tobytes()

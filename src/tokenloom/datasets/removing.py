@@ -8,7 +8,8 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import partial
+from fnmatch import fnmatchcase
+from functools import lru_cache, partial
 from typing import Any, SupportsIndex
 
 import msgspec
@@ -187,20 +188,28 @@ def _write(
             names[n] = REMOVED_SOURCE
             emptied.add(name)
     gone = _files_gone(splits, numbers, losses) | emptied - {*names}
+
+    @lru_cache(4096)
+    def is_gone(file: str) -> bool:
+        # An emptied source may have files that gave no document. An input may have a folder more.
+        is_shared = (_lies_in(name, names) for name in (file, file.partition("/")[2]))
+        return file in gone or (_lies_in(file, emptied) and not any(is_shared))
+
     keys = np.unique(np.concatenate([np.asarray(loss.place_keys) for loss in losses]))
-    logs += _log_without(data, target, DROPPED_FILE, partial(_tells_of, gone, keys))
+    logs += _log_without(data, target, DROPPED_FILE, partial(_tells_of, is_gone, keys))
     counts = new[0].counts
 
     def is_skip_of_gone(row: dict[str, Any]) -> bool:
         nonlocal counts
-        if row["source"] in gone:
+        if is_gone(row["source"]):
             kind = "skipped_records" if "line" in row else "skipped_files"
             counts = replace(counts, **{kind: getattr(counts, kind) - 1})
-        return row["source"] in gone
+        return is_gone(row["source"])
 
     logs += _log_without(data, target, SKIPPED_FILE, is_skip_of_gone)
     new[0] = replace(new[0], counts=counts)
-    read = store_inputs(target, _inputs_without(read_inputs(Location(data.path), old), gone))
+    inputs = _inputs_without(read_inputs(Location(data.path), old), gone)
+    read = store_inputs(target, (entry for entry in inputs if not is_gone(entry.name)))
     change = Change(
         "remove",
         old.id,
@@ -329,18 +338,27 @@ def _files_gone(splits: list[Dataset], numbers: list[Numbers], losses: list[_Los
     return set(lost)
 
 
+def _lies_in(file: str, sources: Iterable[str]) -> bool:
+    """Whether any of these files, folders or globs may have led to it."""
+    path = os.path.normpath(file) + "/"
+    return any(
+        name == "." or path.startswith(f"{name}/") or fnmatchcase(path, f"{name}/*")
+        for name in (os.path.normpath(source.replace("**/", "*")) for source in sources)
+    )
+
+
 def _place_key(file: str, line: int | None, id_: str | None) -> int:
     return xxh3_64_intdigest(msgspec.json.encode((file, line, id_)))
 
 
-def _tells_of(gone: set[str], keys: Any, row: dict[str, Any]) -> bool:
+def _tells_of(is_gone: Callable[[str], bool], keys: Any, row: dict[str, Any]) -> bool:
     """Whether it names a removed document. Its duplicate's row would tell of it just as well."""
     for place in filter(None, (row["document"], row.get("survivor"))):
         wanted = [_place_key(place["file"], place.get("line"), place.get("id"))]
         # A dataset from 0.1.0 knows its documents only by their ids.
         wanted += [_place_key("", None, place["id"])] if "id" in place else []
         near = keys.take(np.searchsorted(keys, np.array(wanted, np.uint64)), mode="clip")
-        if place["file"] in gone or not set(wanted).isdisjoint(near.tolist()):
+        if is_gone(place["file"]) or not set(wanted).isdisjoint(near.tolist()):
             return True
     return False
 

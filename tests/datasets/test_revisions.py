@@ -276,6 +276,15 @@ def test_an_append_warns_of_other_cleaning(chatml, records, caplog, first, secon
     assert [warning in message for message in caplog.messages] == [True] * bool(warning)
 
 
+def test_a_decontaminated_dataset_takes_no_unchecked_corpus(chatml):
+    exam = tl.Corpus.from_texts([question := "Which owl hunts by day?"])
+    tl.build(tl.Corpus.from_texts(["Kites"], decontaminate=exam), chatml, "d")
+    with pytest.raises(tl.TokenloomError, match="--decontaminate"):
+        tl.build(tl.Corpus.from_texts([question]), chatml, "d", append=True)
+    checked = tl.Corpus.from_texts([question, "Owls"], decontaminate=exam)
+    assert len(tl.build(checked, chatml, "d", append=True)) == 2
+
+
 def test_a_file_that_is_written_anew_each_day_can_be_appended_each_day(chatml, records):
     for day in range(3):
         today = save(Path("today.jsonl"), records[day * 10 : day * 10 + 10])

@@ -105,6 +105,9 @@ def cleaned_alike(corpus: Corpus, data: Dataset) -> Corpus:
             "Redact the new corpus alike, with redact (--redact) and redact_patterns "
             "(--redact-pattern)",
         )
+    if "decontaminate" in own.keys() - given.keys():
+        remedy = f"Give its evaluation sets again, with {_named('decontaminate')}"
+        raise _disagreement(data, "no passage of an evaluation set", remedy)
     dedup: dict[str, Any] = {name: own[name] for name in ("dedup", "similarity") if name in own}
     if dedup and not corpus.step(Deduplicate):
         corpus = copy.copy(corpus)

@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from environments import install
@@ -94,18 +95,17 @@ def race(options: argparse.Namespace, scratch: Path) -> None:
     print(f"tokenloom is {medians['datatrove'] / medians['tokenloom']:.1f}x as fast.")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpus", help="English text, as datatrove is set to split that")
-    parser.add_argument("-t", "--tokenizer", default="openai-community/gpt2")
-    parser.add_argument("--separator", default="<|endoftext|>")
-    parser.add_argument("--cpus", type=cpu_list, default=usable_cpus(), help="such as 0,1")
-    parser.add_argument("--rounds", type=positive, default=1)
+def run_race(
+    race: Callable[[argparse.Namespace, Path], None],
+    parser: argparse.ArgumentParser,
+    megabytes: int,
+) -> None:
+    """With datatrove installed, and a scratch folder."""
     parser.add_argument(
         "--environment", type=Path, help="an existing virtual environment that has datatrove"
     )
     add_corpus_options(parser)
-    parser.set_defaults(megabytes=40)
+    parser.set_defaults(megabytes=megabytes)
     options = parser.parse_args()
     if options.environment is None:
         options.environment = Path(__file__).parents[1] / "build/benchmark-environments/datatrove"
@@ -115,6 +115,16 @@ def main() -> None:
             race(options, Path(scratch))
         except RunError as error:
             raise SystemExit(f"A run failed: {error}") from None
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", help="English text, as datatrove is set to split that")
+    parser.add_argument("-t", "--tokenizer", default="openai-community/gpt2")
+    parser.add_argument("--separator", default="<|endoftext|>")
+    parser.add_argument("--cpus", type=cpu_list, default=usable_cpus(), help="such as 0,1")
+    parser.add_argument("--rounds", type=positive, default=1)
+    run_race(race, parser, megabytes=40)
 
 
 if __name__ == "__main__":

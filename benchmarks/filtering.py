@@ -8,14 +8,12 @@ import argparse
 import hashlib
 import json
 import sys
-import tempfile
 import time
 from pathlib import Path
 
-from cleaning import PEER
-from environments import install
-from inputs import add_corpus_options, read_documents
-from processes import RunError, describe_machine, run_pinned, usable_cpus
+from cleaning import run_race
+from inputs import read_documents
+from processes import describe_machine, run_pinned, usable_cpus
 
 import tokenloom
 
@@ -78,20 +76,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", help="English web pages")
     parser.add_argument("--no-timing", action="store_true", help="only compare the verdicts")
-    parser.add_argument(
-        "--environment", type=Path, help="an existing virtual environment that has datatrove"
-    )
-    add_corpus_options(parser)
-    parser.set_defaults(megabytes=10)
-    options = parser.parse_args()
-    if options.environment is None:
-        options.environment = BUILD / "benchmark-environments/datatrove"
-        install(options.environment, PEER)
-    with tempfile.TemporaryDirectory() as scratch:
-        try:
-            race(options, Path(scratch))
-        except RunError as error:
-            raise SystemExit(f"A run failed: {error}") from None
+    run_race(race, parser, megabytes=10)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from fuzz.targets import _specimens
 
 from tokenloom import _kernel
 from tokenloom.pipeline.redaction import scanning
-from tokenloom.pipeline.steps import dedup
+from tokenloom.pipeline.words import word_characters
 from tokenloom.tokenizer import with_piece_cache
 from tokenloom.tokenizer.engine import seams
 
@@ -122,7 +122,7 @@ def check_sizes_clues_and_sketches(text):
     scan = scanning._scanner().scan
     assert scan((text,)) == scan((text + "\n🦉",))
 
-    sketcher, middle = _kernel.Sketcher(dedup._characters(), 4), len(text) // 3
+    sketcher, middle = _kernel.Sketcher(word_characters(), 4), len(text) // 3
     whole = sketcher.sketch((text,), False)
     sketcher.sketch((text[:middle],), True)
     assert np.array_equal(sketcher.sketch((text[middle:],), False), whole)

@@ -5,9 +5,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from tokenloom.pipeline.all_fields import records_of
+from tokenloom.pipeline.listing import Listing
 from tokenloom.pipeline.log import Skips
 from tokenloom.pipeline.readers.options import Options
-from tokenloom.pipeline.sources import Listing
 
 ROWS = [{"question": "Which, of two, flies?", "answer": "Kites"}, {"question": "Who", "answer": ""}]
 CELLS = [list(row.values()) for row in ROWS]

@@ -26,7 +26,8 @@ from tokenloom.io.spooling import SpooledDict, SpooledList, spooled_sorted
 from tokenloom.pipeline import log
 from tokenloom.pipeline.documents import without_surrogates
 from tokenloom.pipeline.executor import RunTasks
-from tokenloom.pipeline.sources import Listing, Source, cannot_read
+from tokenloom.pipeline.listing import Listing
+from tokenloom.pipeline.sources import Source, cannot_read
 
 # In a manifest, and in what `verify` gives.
 MOST_LISTED = 100

@@ -20,9 +20,11 @@ from tokenloom.media.files import NOUNS, Modality, UnknownFormatError, library, 
 from tokenloom.media.grids import AudioGrid, Grid, ImageGrid, checked_frames
 from tokenloom.media.images import checked_sizes
 from tokenloom.media.kmeans import Sample
-from tokenloom.pipeline import Progress, sources
+from tokenloom.pipeline import Progress
 from tokenloom.pipeline.documents import without_surrogates
+from tokenloom.pipeline.listing import Listing
 from tokenloom.pipeline.log import Input, Skip, contents_record
+from tokenloom.pipeline.sources import Source
 from tokenloom.tokenizer import Tokenizer
 from tokenloom.tokenizer.edits import edited
 from tokenloom.tokenizer.spec import AddedToken, models
@@ -120,7 +122,7 @@ def sample_files(
 ) -> tuple[dict[Modality, Sample], dict[str, Any]]:
     """A sample for each of `grids`, and the record of the files that went into them."""
     listed = _find(names)
-    found = [each for each in listed if isinstance(each, sources.Source)]
+    found = [each for each in listed if isinstance(each, Source)]
     others = [each.source for each in listed if isinstance(each, Skip)]
     samples = {modality: Sample(grid.width, codes, seed) for modality, grid in grids.items()}
     inputs, skipped = [], 0
@@ -161,14 +163,14 @@ def sample_files(
     return samples, contents_record(inputs) | {"left_out": len(others) + skipped}
 
 
-def _find(names: Any) -> list[sources.Source | Skip]:
+def _find(names: Any) -> list[Source | Skip]:
     several = isinstance(names, Iterable) and not isinstance(names, str | bytes)
     for name in (names := list(names) if several else [names]):
         if not isinstance(name, str | os.PathLike) or name == "-" or is_url(name):
             raise InputError(
                 "Codebooks are learned from files on disk. Give paths, folders or globs."
             )
-    return list(sources.Listing.of(map(os.fspath, names)))
+    return list(Listing.of(map(os.fspath, names)))
 
 
 def _require_learnable(name: str, modality: Modality, grids: Mapping[Modality, Grid]) -> None:

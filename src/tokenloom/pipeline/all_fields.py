@@ -5,10 +5,10 @@ from contextlib import closing
 from typing import ClassVar
 
 from tokenloom.pipeline.documents import Batch
+from tokenloom.pipeline.listing import Listing
 from tokenloom.pipeline.log import Skips
 from tokenloom.pipeline.readers.options import Options
 from tokenloom.pipeline.sections import Request, SectionReader, plan_sections
-from tokenloom.pipeline.sources import Listing
 
 
 class _AllFields(Options):

@@ -21,13 +21,14 @@ from tokenloom.pipeline.documents import TEXTS_IN_MEMORY, Batch, Document, witho
 from tokenloom.pipeline.duplicates import Duplicates, Earlier, without_repeats
 from tokenloom.pipeline.exclusion import checked_patterns, public_pattern
 from tokenloom.pipeline.executor import Executor, Progress
+from tokenloom.pipeline.listing import Listing
 from tokenloom.pipeline.log import CleaningCounts, CleaningLog, Input, Log, Skips, contents_record
 from tokenloom.pipeline.readers.formats import chosen_format
 from tokenloom.pipeline.readers.options import Options
 from tokenloom.pipeline.readers.streams import stored_blocks
 from tokenloom.pipeline.readers.survey import options_left_to_pipes, refuse_data_read_as_text
 from tokenloom.pipeline.sections import Request, Section, SectionReader, plan_sections
-from tokenloom.pipeline.sources import Listing, Source
+from tokenloom.pipeline.sources import Source
 from tokenloom.pipeline.step import Step, apply_steps
 from tokenloom.pipeline.steps import steps_for
 from tokenloom.pipeline.steps.custom import CustomSteps

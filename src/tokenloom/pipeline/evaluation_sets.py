@@ -21,9 +21,10 @@ from tokenloom.pipeline.all_fields import records_of
 from tokenloom.pipeline.code import code_rows
 from tokenloom.pipeline.documents import TEXTS_IN_MEMORY, Batch, without_surrogates
 from tokenloom.pipeline.letters import LETTER, alphabet
+from tokenloom.pipeline.listing import Listing
 from tokenloom.pipeline.log import Skips
 from tokenloom.pipeline.readers.options import Options
-from tokenloom.pipeline.sources import Listing, Source
+from tokenloom.pipeline.sources import Source
 
 _RUN_WORDS = 13
 # Only so many letters of a word count, so that one long name is not enough.

@@ -48,6 +48,9 @@ class Rules:
         return bool(self.exclude or self.gitignore)
 
 
+NO_RULES = Rules()
+
+
 def checked_patterns(exclude: Any) -> tuple[str, ...]:
     patterns: tuple[Any, ...] = tuple(
         os.fspath(each) if isinstance(each, os.PathLike) else each for each in one_or_many(exclude)

@@ -11,11 +11,12 @@ from itertools import chain, islice
 
 from tokenloom.errors import InputError
 from tokenloom.io.text import decode_utf8
+from tokenloom.pipeline.listing import Listing
 from tokenloom.pipeline.log import Skip, Skips
 from tokenloom.pipeline.readers import compression, streams
 from tokenloom.pipeline.readers.options import Options
 from tokenloom.pipeline.readers.reading import Reading
-from tokenloom.pipeline.sources import Listing, Source
+from tokenloom.pipeline.sources import Source
 
 # DOS tools end a file with this.
 _CTRL_Z = "\x1a"

@@ -245,7 +245,7 @@ def _corpora_with(database: Database, name: str) -> list[Node]:
     """Those that hold any of these files, by content."""
     from tokenloom.datasets.inputs import InputFile, RecordedCuts, content_key
     from tokenloom.pipeline.executor import Executor
-    from tokenloom.pipeline.sources import Listing
+    from tokenloom.pipeline.listing import Listing
 
     try:
         sources = (file for file in Listing.of([name]).files() if not file.piped)

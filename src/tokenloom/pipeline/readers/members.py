@@ -8,6 +8,7 @@ from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from tokenloom.io.spooling import SpooledDict
+from tokenloom.pipeline.bystanders import COMPANION_REASON, is_companion, is_dataset
 from tokenloom.pipeline.exclusion import IGNORE_FILE, MOST_IGNORE_BYTES, Exclusion
 from tokenloom.pipeline.log import Skip
 from tokenloom.pipeline.readers.compression import decompressed
@@ -15,7 +16,7 @@ from tokenloom.pipeline.readers.formats import Format
 from tokenloom.pipeline.readers.reading import LeftOutError, Reading
 from tokenloom.pipeline.readers.recognition import archive_kind, recognise, refuse_package
 from tokenloom.pipeline.readers.streams import as_stream, blocks_of, stored_blocks
-from tokenloom.pipeline.sources import COMPANION_REASON, Source, is_companion, is_dataset
+from tokenloom.pipeline.sources import Source
 
 if TYPE_CHECKING:
     from tokenloom.pipeline.readers.archives import Entry

@@ -7,11 +7,12 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from tokenloom.io import signatures
+from tokenloom.pipeline.bystanders import ARCHIVE_NAME
 from tokenloom.pipeline.readers.compression import COMPRESSED_SUFFIXES
 from tokenloom.pipeline.readers.formats import Format, chosen_format, formats
 from tokenloom.pipeline.readers.reading import Reading
 from tokenloom.pipeline.readers.streams import ENCODING_REMEDY, as_utf8
-from tokenloom.pipeline.sources import ARCHIVE_NAME, Source
+from tokenloom.pipeline.sources import Source
 
 # Of compression that is not unpacked.
 _PACKED_SUFFIXES = (".br", ".deflate", ".lz", ".lz4", ".lzo", ".snappy", ".sz", ".z", ".7z", ".zip")

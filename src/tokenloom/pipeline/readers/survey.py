@@ -8,6 +8,7 @@ from itertools import groupby
 from operator import attrgetter
 
 from tokenloom.errors import InputError
+from tokenloom.pipeline.listing import Listing
 from tokenloom.pipeline.log import Skips
 from tokenloom.pipeline.readers import streams
 from tokenloom.pipeline.readers.formats import Format, formats
@@ -15,7 +16,7 @@ from tokenloom.pipeline.readers.members import recognised
 from tokenloom.pipeline.readers.options import Options
 from tokenloom.pipeline.readers.reading import Reading
 from tokenloom.pipeline.readers.recognition import describes_its_folder, named_format
-from tokenloom.pipeline.sources import Listing, Source
+from tokenloom.pipeline.sources import Source
 
 # What each option applies to, in words. Each format lists those that apply to it.
 _USES = {

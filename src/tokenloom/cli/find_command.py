@@ -42,9 +42,7 @@ def find(
 
     if tokenizer is None and (texts or text_files or revision or pattern or special_tokens):
         raise InputError("Name the tokenizer that built the dataset, with -t.")
-    tok = None
-    if tokenizer is not None:
-        tok = options.TokenizerOptions(tokenizer, revision, pattern, special_tokens).load()
+    tok = options.load_if_named(tokenizer, revision, pattern, special_tokens)
     with progress_bars() as progress:
         hits = finding.find(
             dataset,

@@ -209,8 +209,15 @@ def _token_and_id(option: str) -> tuple[str, int]:
     return token, int(id_)
 
 
-def load_if_named(source: str | None, revision: str | None = None) -> "Tokenizer | None":
-    return None if source is None else TokenizerOptions(source, revision).load()
+def load_if_named(
+    source: str | None,
+    revision: str | None = None,
+    pattern: str | None = None,
+    special_tokens: list[str] | None = None,
+) -> "Tokenizer | None":
+    if source is None:
+        return None
+    return TokenizerOptions(source, revision, pattern, special_tokens).load()
 
 
 def terms_in(terms: list[str] | None, files: list[str] | None) -> list[str]:

@@ -57,11 +57,9 @@ def remove(
     """
     from tokenloom.datasets import open_dataset, removing
 
-    tok = None
-    if tokenizer is not None:
-        tok = options.TokenizerOptions(tokenizer, revision, pattern, special_tokens).load()
-    elif revision or pattern or special_tokens:
+    if tokenizer is None and (revision or pattern or special_tokens):
         raise InputError("Name the tokenizer that built the dataset, with -t.")
+    tok = options.load_if_named(tokenizer, revision, pattern, special_tokens)
     before = open_dataset(dataset)
     if validation and (before.validation is None or not documents):
         raise InputError("--validation is for numbers in a validation split. Leave it out.")

@@ -123,7 +123,7 @@ def cleaned_alike(corpus: Corpus, data: Dataset) -> Corpus:
         _log.warning(
             "%s was cleaned with %s, and the new corpus is not cleaned alike.",
             shown(data.path),
-            ", ".join(f"{name} ({flag_of(name)})" for name in names),
+            ", ".join(map(_named, names)),
         )
     if "dedup_lines" in own | given and (own | given).get("dedup") == "exact":
         _log.warning(
@@ -177,7 +177,7 @@ def append(data: Dataset, job: BuildJob, tok: Tokenizer, executor: Executor) -> 
 
 
 def _named(name: str) -> str:
-    return f"{name} (--{name.replace('_', '-')})"
+    return f"{name} ({flag_of(name)})"
 
 
 def _disagreement(data: Dataset, setting: str, remedy: str) -> InputError:

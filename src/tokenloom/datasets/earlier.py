@@ -9,15 +9,14 @@ from __future__ import annotations
 import codecs
 import copy
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import Any
 
-import numpy as np
-from xxhash import xxh3_128, xxh3_128_digest
+from xxhash import xxh3_128_digest
 
 from tokenloom.datasets.chats import ChatOptions
 from tokenloom.datasets.dataset import Dataset
@@ -25,6 +24,7 @@ from tokenloom.datasets.stored_documents import (
     IDS_AT_ONCE,
     StoredDocument,
     documents_in,
+    hash_of,
     splits_of,
 )
 from tokenloom.errors import InputError
@@ -117,27 +117,20 @@ def _origins(documents: list[StoredDocument]) -> Origins:
 
 def _stored_hash(document: StoredDocument) -> str:
     mask = document.blocks(mask=True) if document.data.manifest.masked else ()
-    return _hash(chain(document.blocks(), mask))
-
-
-def _hash(arrays: Iterable[Any]) -> str:
-    digest = xxh3_128()
-    for values in arrays:
-        digest.update(np.asarray(values, "<i4").data)
-    return digest.hexdigest()
+    return hash_of(chain(document.blocks(), mask))
 
 
 def _encoded(tok: Tokenizer, chats: ChatOptions, batch: Batch) -> dict[int, str]:
-    """By row, the `_hash` of each record that can be encoded. The build reports the others."""
+    """By row, the `hash_of` of each record that can be encoded. The build reports the others."""
     if batch.mixed:
         from tokenloom.datasets.mixed import encode_records
 
-        return {row: _hash([ids]) for row, ids in encode_records(batch, tok)[0].items()}
+        return {row: hash_of([ids]) for row, ids in encode_records(batch, tok)[0].items()}
     hashes = {}
     for row, record in enumerate(batch.chats):
         with suppress(InputError):
             chat = chats.encode(tok, record)
-            hashes[row] = _hash([chat.ids, chat.assistant_mask])
+            hashes[row] = hash_of([chat.ids, chat.assistant_mask])
     return hashes
 
 

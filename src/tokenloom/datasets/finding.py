@@ -13,10 +13,7 @@ from functools import partial
 from itertools import islice, pairwise
 from typing import Any, Literal, NamedTuple
 
-import msgspec
-
 from tokenloom.arguments import whole_number
-from tokenloom.datasets.checked import stream_of
 from tokenloom.datasets.dataset import (
     VALIDATION_SUFFIX,
     Dataset,
@@ -24,10 +21,10 @@ from tokenloom.datasets.dataset import (
     open_dataset,
     require_made_by,
 )
-from tokenloom.datasets.fetching import Fetcher
-from tokenloom.datasets.manifest import MANIFEST_FILE, OriginRow, Shard, damaged
+from tokenloom.datasets.manifest import MANIFEST_FILE
 from tokenloom.datasets.queries import Ids, RecordIds, Runs, Texts
 from tokenloom.datasets.rejoining import Documents, whole_documents
+from tokenloom.datasets.stored_documents import splits_of
 from tokenloom.errors import InputError
 from tokenloom.io import Location, shown
 from tokenloom.pipeline.executor import Executor, Progress, open_executor
@@ -72,7 +69,7 @@ class _Task(NamedTuple):
     """The ids from `start` to `stop` of a split, and the shard that they lie in."""
 
     split: int
-    shard: Shard
+    shard: int
     sequences: range
     start: int
     stop: int
@@ -115,10 +112,10 @@ def find(
     else:
         queries = Runs(tok, token_ids, data.manifest.tokenizer.vocab_size)
     with open_executor(threads, scheduler) as executor:
-        splits = [whole_documents(split) for split in (data, data.validation) if split is not None]
+        splits = [whole_documents(split) for split in splits_of(data)]
         with closing(_hits(splits, queries, limit, executor, progress)) as hits:
             found = list(islice(hits, limit))
-    if record_id is not None and not found and not _has_record_ids(splits):
+    if record_id is not None and not found and not any(map(_has_record_ids, splits_of(data))):
         raise InputError(
             f"{shown(data.path)} holds no record ids. Find the document by its text, or build "
             "from records that have an `id` field."
@@ -160,24 +157,16 @@ def _hits(
 def _tasks(splits: list[Documents], is_shared: bool) -> Iterator[_Task]:
     """One for each shard, or several if threads share its ids."""
     for number, split in enumerate(splits):
-        start = 0
-        for shard, sequences in _shards(split.data):
-            stop = start + shard.tokens
+        reader = split.data.reader
+        for shard in range(len(split.data.manifest.shards)):
+            sequences, places = reader.extent(shard)
             if is_shared:
                 # Or each thread would fetch or unpack the shard for itself.
-                split.data.reader.place(sequences[0])
-                split.data.reader.ids(start, start + 1)
-            for edges in pairwise([*range(start, stop, _TASK_IDS if is_shared else stop), stop]):
+                reader.place(sequences[0])
+                reader.ids(places.start, places.start + 1)
+            starts = places[::_TASK_IDS] if is_shared else places[:1]
+            for edges in pairwise([*starts, places.stop]):
                 yield _Task(number, shard, sequences, *edges)
-            start = stop
-
-
-def _shards(data: Dataset) -> Iterator[tuple[Shard, range]]:
-    """Each with the dataset's numbers for its sequences."""
-    end = 0
-    for shard in data.manifest.shards:
-        first = end - shard.continues
-        yield shard, range(first, end := first + shard.sequences)
 
 
 def _search(
@@ -192,7 +181,7 @@ def _search(
             "that all workers share."
         )
     if isinstance(queries, RecordIds):
-        return task, list(_records(split.data, queries, task))
+        return task, list(_records(split.data, queries, task.shard))
     documents = split.around(task.sequences)
 
     def holder(place: int) -> int:
@@ -252,33 +241,15 @@ def _in_block(
     return narrowed(documents, range(len(queries.asked)))
 
 
-def _records(data: Dataset, queries: RecordIds, task: _Task) -> Iterator[_Found]:
-    for number, id_ in _record_ids(data, task.shard, task.sequences):
-        if id_ in queries.numbers and not (
-            task.shard.pieces and data.first_pieces[number] < number
-        ):
+def _records(data: Dataset, queries: RecordIds, shard: int) -> Iterator[_Found]:
+    has_pieces = data.manifest.shards[shard].pieces
+    for number, (id_, *_) in data.reader.origins(shard):
+        if id_ in queries.numbers and not (has_pieces and data.first_pieces[number] < number):
             start, stop = data.reader.place(number)
             opening = partial(data.span, start, min(stop, start + _OPENING_IDS))
             yield _Found(number, number, Counter([queries.numbers[id_]]), queries.snippet(opening))
 
 
-def _has_record_ids(splits: list[Documents]) -> bool:
-    return any(
-        any(_record_ids(split.data, *shard)) for split in splits for shard in _shards(split.data)
-    )
-
-
-def _record_ids(data: Dataset, shard: Shard, sequences: range) -> Iterator[tuple[int, str]]:
-    """Read from end to end, which is far quicker than asking for each document's origin."""
-    if shard.origins is None:
-        return
-    file = Fetcher(Location(data.path)).file(shard, shard.origins)
-    rows = map(msgspec.json.Decoder(OriginRow).decode, stream_of(file))
-    try:
-        for number, row in islice(zip(sequences, rows, strict=True), shard.continues, None):
-            if row[0] is not None:
-                yield number, row[0]
-    except InputError:
-        raise
-    except (ValueError, msgspec.DecodeError) as error:
-        raise damaged(file.path, "its lines are not the sequences' origins") from error
+def _has_record_ids(data: Dataset) -> bool:
+    shards = range(len(data.manifest.shards))
+    return any(row[0] is not None for shard in shards for _, row in data.reader.origins(shard))

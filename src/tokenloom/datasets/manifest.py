@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 import numpy as np
 from msgspec import UNSET, Meta, Struct, UnsetType
+from numpy.typing import NDArray
 
 from tokenloom.datasets import megatron
 from tokenloom.datasets.megatron import DType as DType
@@ -36,6 +37,10 @@ PlaceRow = tuple[str, int | None]
 # before and after this one. All are 0 for a whole document. Pieces are stored in order, and a label
 # is used again only after its last piece, so records stay true as other documents come and go.
 PIECE = np.dtype([("label", "<u4"), ("before", "<u4"), ("after", "<u4")])
+
+
+def were_cut(pieces: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.asarray((pieces["before"] | pieces["after"]) != 0)
 
 
 class StoredFile(Struct, frozen=True):

@@ -82,10 +82,6 @@ def packed(
     return list(map(Choice, run_tasks(partial(_pack_window, work, pack), windows)))
 
 
-def were_cut(pieces: NDArray[Any]) -> NDArray[np.bool_]:
-    return np.asarray((pieces["before"] | pieces["after"]) != 0)
-
-
 def _records(number: Any, before: NDArray[Any], count: Any) -> NDArray[Any]:
     """`number` is that of each piece's document, and `count` how many pieces that has."""
     pieces = np.zeros(len(before), PIECE)

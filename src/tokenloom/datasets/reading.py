@@ -15,7 +15,7 @@ from tokenloom.datasets import megatron
 from tokenloom.datasets.checked import CheckedFile, stream_of
 from tokenloom.datasets.fetching import Fetcher
 from tokenloom.datasets.files import BLOCK_BYTES
-from tokenloom.datasets.manifest import PIECE, Manifest, OriginRow, PlaceRow, damaged
+from tokenloom.datasets.manifest import PIECE, Manifest, OriginRow, PlaceRow, damaged, were_cut
 from tokenloom.datasets.sums import SUMMED_BYTES
 from tokenloom.io import Location
 
@@ -52,8 +52,8 @@ class ShardReader:
     def __init__(self, folder: Location, manifest: Manifest) -> None:
         self._folder, self._shards = folder, manifest.shards
         self._dtype = megatron.stored_type(manifest.dtype)
-        self._first_documents = [0, *accumulate(s.sequences - s.continues for s in self._shards)]
-        self._first_tokens = [0, *accumulate(shard.tokens for shard in self._shards)]
+        self.first_documents = [0, *accumulate(s.sequences - s.continues for s in self._shards)]
+        self.first_tokens = [0, *accumulate(shard.tokens for shard in self._shards)]
         self._logs = {file.name for file in manifest.logs}
         # None of these refers to `self`, so files close as soon as the dataset is dropped.
         self._file = cache(partial(_file, Fetcher(folder), manifest))
@@ -82,25 +82,25 @@ class ShardReader:
 
     def documents(self) -> Iterator[NDArray[Any]]:
         """In order. Short ones are read many at a time."""
-        for number, (first, end) in enumerate(pairwise(self._first_documents)):
+        for number, (first, end) in enumerate(pairwise(self.first_documents)):
             for document in range(first, end, _STARTS_AHEAD):
                 bounds = self._bounds(document, min(document + _STARTS_AHEAD, end))
                 held, at = self.ids(0, 0), bounds[0]
                 for start, stop in pairwise(bounds):
                     if stop - at > len(held):
-                        ahead = min(start + _IDS_AHEAD, self._first_tokens[number + 1])
+                        ahead = min(start + _IDS_AHEAD, self.first_tokens[number + 1])
                         held, at = self.ids(start, max(stop, ahead)), start
                     yield held[start - at : stop - at]
 
     def extent(self, number: int) -> tuple[range, range]:
         """The documents of which a shard holds anything, and the places of its ids."""
-        first, end = self._first_documents[number : number + 2]
-        places = range(*self._first_tokens[number : number + 2])
+        first, end = self.first_documents[number : number + 2]
+        places = range(*self.first_tokens[number : number + 2])
         return range(first - self._shards[number].continues, end), places
 
     def entries(self, start: int) -> Iterator[Entry]:
         """From this document on, far more quickly than by asking for each."""
-        for number, (first, end) in enumerate(pairwise(self._first_documents)):
+        for number, (first, end) in enumerate(pairwise(self.first_documents)):
             if not (numbers := range(max(start, first), end)):
                 continue
             shard = self._shards[number]
@@ -119,10 +119,17 @@ class ShardReader:
             columns = zip(numbers, spans, origins, places, opens, pieces, strict=False)
             yield from (Entry(document, *span, *rest) for document, span, *rest in columns)
 
+    def origins(self, number: int) -> Iterator[tuple[int, OriginRow]]:
+        """Of the documents that begin in a shard, each after its number, if it stores any."""
+        shard = self._shards[number]
+        if shard.origins:
+            rows = self._rows(number, "origins", range(shard.continues, shard.sequences))
+            yield from enumerate(rows, self.first_documents[number])
+
     def lengths(self) -> NDArray[np.int64]:
-        lengths = np.zeros(self._first_documents[-1], np.int64)
+        lengths = np.zeros(self.first_documents[-1], np.int64)
         for number, shard in enumerate(self._shards):
-            first = self._first_documents[number] - shard.continues
+            first = self.first_documents[number] - shard.continues
             stop = megatron.start_offset(shard.sequences, 0)
             for piece in _pieces(self._file(number, "idx"), megatron.LENGTHS_OFFSET, stop):
                 run = np.frombuffer(piece, "<i4")
@@ -132,23 +139,23 @@ class ShardReader:
 
     def packs(self) -> NDArray[np.int64]:
         starts = []
-        for number, first in enumerate(self._first_documents[:-1]):
+        for number, first in enumerate(self.first_documents[:-1]):
             file = self._file(number, "rows")
             rows = np.frombuffer(b"".join(_pieces(file, 0, file.size)), "<i8")
-            if ((rows < 0) | (rows >= self._first_documents[number + 1] - first)).any():
+            if ((rows < 0) | (rows >= self.first_documents[number + 1] - first)).any():
                 raise damaged(file.path, "a row lies outside its shard")
             starts.append(rows + first)
-        return _read_only(np.concatenate([*starts, self._first_documents[-1:]]))
+        return _read_only(np.concatenate([*starts, self.first_documents[-1:]]))
 
     def first_pieces(self) -> NDArray[np.int64]:
         """For each number, that of its document's first piece, which is its own if it is whole."""
-        firsts = np.arange(self._first_documents[-1], dtype=np.int64)
+        firsts = np.arange(self.first_documents[-1], dtype=np.int64)
         numbers, records = [firsts[:0]], [np.empty(0, PIECE)]
         for number, shard in enumerate(self._shards):
             if shard.pieces:
                 found = np.frombuffer(self._whole(number, "pieces"), PIECE)
-                cut = np.flatnonzero(found["before"] | found["after"])
-                numbers.append(self._first_documents[number] + cut)
+                cut = np.flatnonzero(were_cut(found))
+                numbers.append(self.first_documents[number] + cut)
                 records.append(found[cut])
         pieces = np.concatenate(records)
         order = np.argsort(pieces["label"], kind="stable")
@@ -175,6 +182,7 @@ class ShardReader:
         return b"".join(_pieces(file, 0, file.size))
 
     def _rows(self, number: int, kind: _Kind, sequences: range) -> Iterator[Any]:
+        """`sequences` go to the shard's end."""
         file = self._file(number, kind)
         decode = msgspec.json.Decoder(OriginRow if kind == "origins" else PlaceRow).decode
         # A missing line is then one that does not decode.
@@ -183,6 +191,8 @@ class ShardReader:
             yield from map(decode, islice(lines, sequences.start, sequences.stop))
         except (UnicodeError, RecursionError, msgspec.DecodeError) as error:
             raise damaged(file.path, "a line is not a sequence's origin") from error
+        if next(lines):
+            raise damaged(file.path, "it has more lines than the shard has sequences")
 
     def _row(self, file: CheckedFile, sequence: int, kind: Any) -> Any:
         bounds = self._line_bounds(file)[sequence : sequence + 2].tolist()
@@ -194,8 +204,8 @@ class ShardReader:
 
     def _locate(self, document: int) -> tuple[int, int]:
         """The shard in which a document begins, and its sequence there."""
-        number = bisect_right(self._first_documents, document) - 1
-        return number, document - self._first_documents[number] + self._shards[number].continues
+        number = bisect_right(self.first_documents, document) - 1
+        return number, document - self.first_documents[number] + self._shards[number].continues
 
     def _bounds(self, first: int, end: int) -> list[int]:
         """Where these documents of one shard start, and where the last one stops."""
@@ -203,7 +213,7 @@ class ShardReader:
         shard, file = self._shards[number], self._file(number, "idx")
         at = megatron.start_offset(shard.sequences, sequence)
         starts = np.frombuffer(file.read(at, at + 8 * (end - first)), "<i8")
-        places = self._first_tokens[number] + starts // self._dtype.itemsize
+        places = self.first_tokens[number] + starts // self._dtype.itemsize
         bounds: list[int] = [*places.tolist(), self.place(end - 1)[1]]
         if starts[0] < 0 or bounds != sorted(bounds):
             raise damaged(self._folder / shard.idx.name, "a sequence lies outside its shard")
@@ -219,11 +229,11 @@ class ShardReader:
         if not 0 <= start <= stop <= shard.tokens * width:
             reason = f"sequence {sequence:,} lies outside its shard"
             raise damaged(self._folder / shard.idx.name, reason)
-        first = self._first_tokens[number]
+        first = self.first_tokens[number]
         return first + start // width, first + stop // width
 
     def _values(self, kind: _Kind, dtype: np.dtype[Any], start: int, stop: int) -> NDArray[Any]:
-        firsts, width = self._first_tokens, dtype.itemsize
+        firsts, width = self.first_tokens, dtype.itemsize
         number = bisect_right(firsts, start) - 1
         if start < stop <= firsts[number + 1] and (stop - start) * width <= BLOCK_BYTES:
             first, file = firsts[number], self._file(number, kind)

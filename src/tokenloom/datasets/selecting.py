@@ -12,12 +12,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_128
 
 from tokenloom.arguments import is_whole, one_or_many
 from tokenloom.datasets.dataset import Dataset
 from tokenloom.datasets.finding import Hit, find
-from tokenloom.datasets.stored_documents import StoredDocument, documents_in, splits_of
+from tokenloom.datasets.stored_documents import documents_in, hash_of, splits_of
 from tokenloom.errors import InputError
 from tokenloom.io import is_url, shown
 from tokenloom.tokenizer import Tokenizer
@@ -162,16 +161,9 @@ def _whole(data: Dataset, numbers: Numbers) -> Numbers:
     contents = defaultdict(set)
     for document in documents_in(data, range(numbers[0], numbers[-1] + 1)):
         if (first := document.pieces[0]).number in chosen:
-            contents[first.origin, first.place].add(_digest(document))
+            contents[first.origin, first.place].add(hash_of(document.blocks()))
     for document in documents_in(data, everything):
         wanted = contents.get((document.pieces[0].origin, document.pieces[0].place))
-        if wanted and _digest(document) in wanted:
+        if wanted and hash_of(document.blocks()) in wanted:
             chosen.update(piece.number for piece in document.pieces)
     return np.array(sorted(chosen), np.int64)
-
-
-def _digest(document: StoredDocument) -> bytes:
-    digest = xxh3_128()
-    for block in document.blocks():
-        digest.update(block.data)
-    return digest.digest()

@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 
 from tokenloom.datasets import megatron
 from tokenloom.datasets.files import are_whole, store
-from tokenloom.datasets.manifest import DType, StoredFile, Tally
-from tokenloom.datasets.packing import were_cut
+from tokenloom.datasets.manifest import DType, StoredFile, Tally, were_cut
 from tokenloom.datasets.parts import is_uniform
 from tokenloom.datasets.planning import ShardPlan, Stretch, StretchReader
 from tokenloom.datasets.sums import Summer

@@ -1,11 +1,12 @@
 """A dataset's documents, read back whole: with their origins, and with their pieces together."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_128
 
 from tokenloom.datasets.dataset import Dataset
 from tokenloom.datasets.reading import Entry
@@ -38,6 +39,13 @@ class StoredDocument:
     def ids(self) -> NDArray[Any]:
         blocks = list(self.blocks())
         return blocks[0] if len(blocks) == 1 else np.concatenate([self.data.span(0, 0), *blocks])
+
+
+def hash_of(arrays: Iterable[Any]) -> str:
+    digest = xxh3_128()
+    for values in arrays:
+        digest.update(np.asarray(values, "<i4").data)
+    return digest.hexdigest()
 
 
 def splits_of(data: Dataset) -> list[Dataset]:

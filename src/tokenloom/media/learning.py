@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 import msgspec
 from msgspec.structs import replace
 
-from tokenloom.arguments import whole_number
+from tokenloom.arguments import is_many, whole_number
 from tokenloom.errors import InputError
 from tokenloom.io import is_url
 from tokenloom.media import kmeans
@@ -164,8 +164,7 @@ def sample_files(
 
 
 def _find(names: Any) -> list[Source | Skip]:
-    several = isinstance(names, Iterable) and not isinstance(names, str | bytes)
-    for name in (names := list(names) if several else [names]):
+    for name in (names := list(names) if is_many(names) else [names]):
         if not isinstance(name, str | os.PathLike) or name == "-" or is_url(name):
             raise InputError(
                 "Codebooks are learned from files on disk. Give paths, folders or globs."

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import accumulate
 
 from tokenloom.datasets.dataset import Dataset
 from tokenloom.datasets.loading.collating import Example, Row, split_at
@@ -19,9 +18,8 @@ class Rows:
         self.data = data
         self._window, self._max_length = plan.window, plan.max_length
         self._boundaries, self._masked = plan.boundaries, data.manifest.masked
-        shards = data.manifest.shards
-        self._first_tokens = [0, *accumulate(shard.tokens for shard in shards)]
-        self._first_documents = [0, *accumulate(s.sequences - s.continues for s in shards)]
+        self._first_tokens = data.reader.first_tokens
+        self._first_documents = data.reader.first_documents
         if not len(data):
             raise InputError(f"{data} is empty, so it has no batches. Build it from more text.")
         packs = data.packs

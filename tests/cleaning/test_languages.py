@@ -62,3 +62,17 @@ def test_a_dataset_has_the_language_of_each_file_streamed_or_not(tmp_path, monke
     data = tl.build(corpus, tok, tmp_path / "out", separator="<e>")
     assert [tok.decode(row[:-1]) for row in data] == texts[::2]
     assert [data.origin(row).lang for row in range(2)] == ["de", "th"]
+
+
+def test_training_weighs_a_language_that_was_filled_in(tmp_path):
+    labelled = [{"text": PROSE[lang], "lang": lang} for lang in ("en", "de")]
+    bare = [{"text": record["text"]} for record in labelled]
+
+    def fingerprint(records, weight, **cleaning):
+        corpus = tl.Corpus(written(tmp_path / "a.jsonl", records), **cleaning)
+        return tl.train(
+            corpus, vocab_size=300, by="lang", weights={"en": 1, "de": weight}
+        ).fingerprint
+
+    found = fingerprint(bare, 9, languages=["en", "de"])
+    assert found == fingerprint(labelled, 9) != fingerprint(labelled, 0.1)

@@ -17,7 +17,13 @@ from tokenloom.errors import InputError
 from tokenloom.io import shown
 from tokenloom.io.naming import PublicNames
 from tokenloom.io.spooling import SpooledList
-from tokenloom.pipeline.documents import TEXTS_IN_MEMORY, Batch, Document, without_surrogates
+from tokenloom.pipeline.documents import (
+    LANG_TO_BE_FOUND,
+    TEXTS_IN_MEMORY,
+    Batch,
+    Document,
+    without_surrogates,
+)
 from tokenloom.pipeline.duplicates import Duplicates, Earlier, without_repeats
 from tokenloom.pipeline.exclusion import checked_patterns, public_pattern
 from tokenloom.pipeline.executor import Executor, Progress
@@ -34,6 +40,7 @@ from tokenloom.pipeline.steps import steps_for
 from tokenloom.pipeline.steps.custom import CustomSteps
 from tokenloom.pipeline.steps.dedup import Deduplicate
 from tokenloom.pipeline.steps.dedup_lines import DeduplicateLines
+from tokenloom.pipeline.steps.languages import Languages
 from tokenloom.pipeline.steps.redact import Redact
 from tokenloom.pipeline.surveys import Survey
 from tokenloom.tokenizer.engine.settings import thread_count
@@ -267,6 +274,8 @@ class Corpus:
         listings = [corpus.listing for corpus in (self, *self._sharing_options)]
         left = options_left_to_pipes(listings, self.options)
         fields = fields or any(step.needs_fields for step in self.steps)
+        if label == "lang" and self.step(Languages):
+            label = LANG_TO_BE_FOUND
         return Request(self.options, left, label, fields)
 
     def sections(self, request: Request, *, cut: bool) -> Iterator[Section]:

@@ -9,6 +9,7 @@ from tokenloom.errors import InputError
 from tokenloom.io import shown
 from tokenloom.pipeline.documents import (
     BY_SOURCE,
+    LANG_TO_BE_FOUND,
     TEXTS_IN_MEMORY,
     Batch,
     Origins,
@@ -72,7 +73,7 @@ class Request:
     hashes: bool = False
 
     def reading(self, source: Source, skips: Skips) -> Reading:
-        label = None if self.label == BY_SOURCE else self.label
+        label = None if self.label in (BY_SOURCE, LANG_TO_BE_FOUND) else self.label
         return Reading(source, self.options, skips, label, self.fields, self.utf8)
 
 
@@ -114,8 +115,11 @@ class SectionReader:
         texts = self._section.texts
         with closing(self._files() if texts is None else self._texts(texts)) as batches:
             for batch in batches:
-                by_source = self._request.label == BY_SOURCE
-                yield replace(batch, labels=batch.origins.sources) if by_source else batch
+                if self._request.label == BY_SOURCE:
+                    batch = replace(batch, labels=batch.origins.sources)
+                elif self._request.label == LANG_TO_BE_FOUND:
+                    batch = replace(batch, labels=[LANG_TO_BE_FOUND] * len(batch))
+                yield batch
 
     def _files(self) -> Generator[Batch]:
         with closing(self._pieces()) as pieces:

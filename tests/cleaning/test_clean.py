@@ -105,3 +105,17 @@ def test_overwriting_takes_only_its_own_files(tmp_path):
     (tmp_path / "out/mine.jsonl").write_text("{}")
     with pytest.raises(tl.TokenloomError, match=r"mine\.jsonl"):
         tl.clean("a.jsonl", "out", overwrite=True)
+
+
+def test_texts_under_two_names_make_json_lines_but_no_table():
+    rows = [{"text": "Kites"}, {"content": "Owls"}]
+    sources = [saved(rows[:1]), saved(rows[1:], "b.jsonl")]
+    with pytest.raises(tl.TokenloomError, match="in 'text' and others in 'content'"):
+        tl.clean(sources, "out", layout="parquet")
+    assert written(tl.clean(sources, "out")) == rows
+
+
+def test_columns_of_one_name_are_all_kept(tmp_path):
+    (tmp_path / "a.csv").write_text("tag,text,tag,tag.1\nred,Kites,high,old\n")
+    cells = {"tag": "red", "text": "Kites", "tag.2": "high", "tag.1": "old"}
+    assert written(tl.clean("a.csv", "out")) == [cells]

@@ -199,12 +199,11 @@ def _plans(parts: list[Part], is_parquet: bool, compression: str | None) -> Iter
             size = 0
         groups[-1].append(part)
         size += part.size
-    paths = dict.fromkeys(part.path for part in parts if is_parquet)
-    schemas = {path: _schema_of([part for part in parts if part.path == path]) for path in paths}
+    schema = _schema_of(parts) if is_parquet else b""
     digits = max(5, len(str(len(groups))))
     for number, group in enumerate(groups):
         name = f"{CLEANED_PREFIX}{number:0{digits}}{suffix}"
-        yield _Plan(name, group, schemas.get(group[0].path, b""), compression)
+        yield _Plan(name, group, schema, compression)
 
 
 def _schema_of(parts: list[Part]) -> bytes:
@@ -212,6 +211,14 @@ def _schema_of(parts: list[Part]) -> bytes:
 
     from tokenloom.pipeline.arrow_records import joined
 
+    # A reader of the folder takes its first file's columns for those of all.
+    if len(names := dict.fromkeys(".".join(part.path) for part in parts)) > 1:
+        first, second, *_ = names
+        raise InputError(
+            f"Some records have their text in {first!r:.80} and others in {second!r:.80}, but a "
+            "table has one column for it. Clean those sources apart, or write JSON Lines, without "
+            "layout= (--layout)."
+        )
     types: dict[str, Any] = {}
     for stored in dict.fromkeys(part.schema for part in parts):
         for column in pa.ipc.read_schema(pa.py_buffer(stored)):

@@ -138,6 +138,7 @@ class _Table:
         self._fields = find_fields(
             dict.fromkeys(self._names), reading.options, reading.label, columns=self._names
         )
+        self._keys = _distinct(self._names)
         self._text_column = self._names.index(self._fields.text) if self._fields.text else 0
         self._first_width = 0
         self._last_row: list[str] = []
@@ -166,7 +167,7 @@ class _Table:
         record = record_of(values, self._fields, self._reading)
         if self._reading.with_fields:
             # A row may leave off its empty last cells.
-            record.fields = dict.fromkeys(self._names, "") | values
+            record.fields = dict.fromkeys(self._keys, "") | dict(zip(self._keys, row, strict=False))
         return record
 
     def _decoded(self, lines: Iterator[bytes]) -> Iterator[str]:
@@ -279,6 +280,18 @@ class _Cells(_Table):
 def _rows_of(lines: Iterable[str], delimiter: str, options: Options, **dialect: Any) -> Any:
     quoting: Any = csv.QUOTE_NONE if options.quoting == "none" else csv.QUOTE_MINIMAL
     return csv.reader(lines, delimiter=delimiter, quoting=quoting, **dialect)
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """A name that comes again gets a number, as in pandas: a, a.1, a.2."""
+    keys, taken, repeats = dict[str, None](), set(names), Counter[str]()
+    for key in names:
+        name = key
+        while key in keys or (key != name and key in taken):
+            repeats[name] += 1
+            key = f"{name}.{repeats[name]}"
+        keys[key] = None
+    return list(keys)
 
 
 def _is_blank(row: list[str]) -> bool:

@@ -4,6 +4,8 @@ import shlex
 import commands
 import pytest
 
+from tokenloom.registry import audit_log
+
 
 @pytest.fixture
 def tokenloom(location, tmp_path, monkeypatch):
@@ -49,3 +51,15 @@ def test_recording_and_asking(tokenloom, stocked, tmp_path):
     found = json.loads(tokenloom("registry lineage run-7 --json").stdout)
     assert ["web.txt"] in [link["source"]["labels"] for link in found["upstream"]]
     assert "Give --dataset" in tokenloom("registry record", exits=2).stderr
+
+
+def test_showing_and_setting_the_audit_logs_retention(tokenloom, stocked):
+    with stocked.database.write() as connection:
+        audit_log.record(connection, "refuse", "/v1/count", when=0)
+    assert "keeps entries forever" in tokenloom("registry audit-retention").stdout
+    for wrong in ("0", "90d", "1.5", "''", "9" * 5000):
+        assert "Give a" in tokenloom(f"registry audit-retention {wrong}", exits=2).stderr
+    assert "for 90 days.\nEntries deleted: 1" in tokenloom("registry audit-retention 90").stdout
+    for words, days in (("", 90), ("forever", None)):
+        told = tokenloom(f"registry audit-retention {words} --json").stdout
+        assert json.loads(told) == {"days": days, "deleted": 0}

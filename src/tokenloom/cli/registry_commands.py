@@ -1,5 +1,6 @@
 """The commands under `tokenloom registry`: versions, aliases and lineage."""
 
+import re
 from typing import Annotated
 
 import typer
@@ -217,6 +218,31 @@ def lineage(
             print_line(f"  {_sentence(link)}")
 
 
+def audit_retention(
+    days: Annotated[
+        str | None,
+        Argument(metavar="[DAYS|forever]", help="Older entries are deleted at once, for good."),
+    ] = None,
+    *,
+    location: RegistryLocation = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show or set how long the audit log keeps its entries."""
+    registry, deleted = Registry(location), 0
+    if days is not None:
+        if not re.fullmatch(r"[0-9]{1,9}|forever", days):
+            raise InputError(f"The period is {days!r:.80}. Give a number of days, or forever.")
+        deleted = registry.set_audit_retention(None if days == "forever" else int(days))
+    kept = registry.audit_retention()
+    if as_json:
+        print_json({"days": kept, "deleted": deleted})
+        return
+    period = "forever" if kept is None else f"for {kept:,} day{'s' * (kept > 1)}"
+    print_line(f"The audit log of {registry.database.place} keeps entries {period}.")
+    if days is not None:
+        print_line(f"Entries deleted: {deleted:,}")
+
+
 def _version_json(version: Version) -> dict[str, object]:
     return {**to_builtins(version), "reference": version.reference}
 
@@ -255,6 +281,7 @@ for command in (publish, promote, rollback, history, record, lineage):
     group.command()(with_groups(command))
 group.command("usage")(access_commands.list_usage)
 group.command("audit")(access_commands.list_audit)
+group.command()(audit_retention)
 group.add_typer(access_commands.keys_group, name="keys")
 group.add_typer(access_commands.samples_group, name="samples")
 group.add_typer(rollout_commands.group, name="rollout")

@@ -1,4 +1,8 @@
-"""The log of who did what. The database refuses to change or delete its rows."""
+"""The log of who did what. The database refuses to change a row, or to delete one before its time.
+
+The retention period is the log's own newest entry about it. So it cannot change without a record,
+and needs no table that an older release lacks. Without such an entry, nothing expires.
+"""
 
 import getpass
 import json
@@ -8,13 +12,21 @@ from collections.abc import Mapping
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Select, func, select
 
 from tokenloom.arguments import whole_number
+from tokenloom.registry import schema
 from tokenloom.registry.database import Database, stored_json
 from tokenloom.registry.schema import audit_log
 
 _LONGEST_PAGE = 10_000
+
+_DAY = 86_400
+_LONGEST_DAYS = 36_500
+# In one transaction, so that other writers get their turn while a large log is cut down.
+_MOST_EXPIRED = 50_000
+# These never expire, as they explain what is missing.
+_SET, _EXPIRE = _KEPT = ("set_audit_retention", "expire_audit")
 
 
 def record(
@@ -27,12 +39,25 @@ def record(
     when: float | None = None,
 ) -> None:
     """Call it in the transaction of the deed, so that neither is kept without the other."""
+    _append(connection, action, subject, actor, detail or {}, when)
+    # Here too, since many registries have no server.
+    _expire(connection)
+
+
+def _append(
+    connection: Connection,
+    action: str,
+    subject: str,
+    actor: str | None,
+    detail: Mapping[str, object],
+    when: float | None = None,
+) -> None:
     row = {
         "time": time.time() if when is None else when,
         "actor": actor_or_user(actor),
         "action": action,
         "subject": storable(subject),
-        "detail": json.dumps(dict(detail or {})),
+        "detail": json.dumps(dict(detail)),
     }
     connection.execute(audit_log.insert(), row)
 
@@ -75,3 +100,59 @@ def listed(
 
 def _entry(detail: str, **row: Any) -> Entry:
     return Entry(**row, detail=stored_json(detail, dict[str, Any], f"Audit entry {row['id']}"))
+
+
+class _Retention(Struct):
+    days: int | None
+
+
+def retention(connection: Connection) -> int | None:
+    """In days."""
+    if not schema.has_had_retention(connection):
+        return None
+    settings = select(audit_log.c.detail).where(audit_log.c.action == _SET)
+    newest = connection.scalar(settings.order_by(audit_log.c.id.desc()).limit(1))
+    return stored_json(newest, _Retention, "The audit log's retention").days if newest else None
+
+
+def set_retention(database: Database, days: int | None, *, actor: str | None = None) -> int:
+    """Returns how many entries it deleted."""
+    if days is not None:
+        days = whole_number("days", days, 1, _LONGEST_DAYS, flag=False)
+    with database.write() as connection:
+        schema.protect_audit_log(connection, None if days is None else days * _DAY, _KEPT)
+        _append(connection, _SET, "audit log", actor, {"days": days})
+    return sum(iter(lambda: delete_expired(database), 0))
+
+
+def delete_expired(database: Database) -> int:
+    """One batch. It takes the write lock only if there is something to delete."""
+    with database.read() as connection:
+        cutoff = _cutoff(connection)
+        if cutoff is None or connection.scalar(_older_than(cutoff).limit(1)) is None:
+            return 0
+    with database.write() as connection:
+        return _expire(connection)
+
+
+def _expire(connection: Connection) -> int:
+    if (cutoff := _cutoff(connection)) is None:
+        return 0
+    batch = _older_than(cutoff).limit(_MOST_EXPIRED)
+    count = connection.execute(select(func.count()).select_from(batch.subquery())).scalar_one()
+    if count:
+        # First, or SQLite could give this entry the id of a deleted one.
+        _append(connection, _EXPIRE, "audit log", "retention", {"entries": count, "before": cutoff})
+        connection.execute(audit_log.delete().where(audit_log.c.id.in_(batch)))
+    return count
+
+
+def _cutoff(connection: Connection) -> int | None:
+    """A midnight in UTC, or a busy log would gain an entry about expiry at every sync."""
+    days = retention(connection)
+    return None if days is None else (schema.now(connection) // _DAY - days) * _DAY
+
+
+def _older_than(cutoff: int) -> Select[Any]:
+    expired = (audit_log.c.time < cutoff) & audit_log.c.action.not_in(_KEPT)
+    return select(audit_log.c.id).where(expired).order_by(audit_log.c.time)

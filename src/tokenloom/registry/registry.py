@@ -208,6 +208,19 @@ class Registry:
         """What a version, corpus, dataset or checkpoint was made from, and what it led to."""
         return lineage.trace(self.database, subject)
 
+    def audit_retention(self) -> int | None:
+        """For how many days the audit log keeps an entry. None, the default, means for good."""
+        with self.database.read() as connection:
+            return audit_log.retention(connection)
+
+    def set_audit_retention(self, days: int | None, *, actor: str | None = None) -> int:
+        """Delete audit entries older than `days`, now and from now on. Returns how many went now.
+
+        None keeps entries for good. The period is stored in the registry, for all who use it.
+        """
+        _check_words("", actor)
+        return audit_log.set_retention(self.database, days, actor=actor)
+
     def _compared(
         self, current: str, new: Tokenizer, replay: CorpusLike | None, allow_breaking: bool
     ) -> Diff | None:

@@ -272,3 +272,48 @@ def _postgresql_triggers() -> list[str]:
         "FOR EACH STATEMENT EXECUTE FUNCTION tokenloom_refuse()"
         for table in APPEND_ONLY
     ]
+
+
+# The database's own clock, so that one host with a wrong date cannot empty a shared audit log.
+_NOW = {"sqlite": "strftime('%s', 'now')", "postgresql": "floor(extract(epoch FROM now()))"}
+
+
+def now(connection: Connection) -> int:
+    return int(connection.exec_driver_sql(f"SELECT {_NOW[connection.dialect.name]}").scalar_one())
+
+
+def protect_audit_log(connection: Connection, seconds: int | None, kept: tuple[str, str]) -> None:
+    """Let entries be deleted once they are `seconds` old, unless their action is in `kept`.
+
+    Only triggers and indexes change, so every release reads and writes the registry as before.
+    """
+    dialect = connection.dialect.name
+    is_young = "1 = 1" if seconds is None else f"OLD.time >= {_NOW[dialect]} - {seconds}"
+    guard = (
+        "CREATE TRIGGER audit_log_no_delete BEFORE DELETE ON audit_log "
+        f"FOR EACH ROW WHEN ({is_young} OR OLD.action IN {kept})"
+    )
+    triggers = {
+        "sqlite": [
+            "DROP TRIGGER IF EXISTS audit_log_no_delete",
+            f"{guard} BEGIN SELECT RAISE(ABORT, 'audit_log is append-only'); END",
+        ],
+        "postgresql": [
+            "DROP TRIGGER IF EXISTS audit_log_no_delete ON audit_log",
+            f"{guard} EXECUTE FUNCTION tokenloom_refuse()",
+            "DROP TRIGGER IF EXISTS append_only ON audit_log",
+            "CREATE TRIGGER append_only BEFORE UPDATE OR TRUNCATE ON audit_log "
+            "FOR EACH STATEMENT EXECUTE FUNCTION tokenloom_refuse()",
+        ],
+    }
+    for statement in (
+        "CREATE INDEX IF NOT EXISTS audit_log_by_action ON audit_log (action, id)",
+        "CREATE INDEX IF NOT EXISTS audit_log_by_time ON audit_log (time)",
+        *triggers[dialect],
+    ):
+        connection.exec_driver_sql(statement)
+
+
+def has_had_retention(connection: Connection) -> bool:
+    """Without the index, a search for the period would read the whole log at every sync."""
+    return inspect(connection).has_index(audit_log.name, "audit_log_by_action")

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from tokenloom.registry import api_keys, samples
+from tokenloom.registry import api_keys, audit_log, samples
 from tokenloom.registry.api_keys import Key
 from tokenloom.registry.database import Database
 from tokenloom.service.errors import HttpError
@@ -110,6 +110,7 @@ class Guard:
             if self._sampler:
                 self._sampler.flush(database)
         samples.delete_expired(database)
+        audit_log.delete_expired(database)
 
     @contextmanager
     def closing(self) -> Iterator[None]:

@@ -4,7 +4,8 @@ namespace tokenloom {
 namespace {
 
 // Boilerplate gives one band to any number of documents. Only the first few are filed under it, and
-// the others are found by the bands that their own text decides.
+// the others are found by the bands that their own text decides. So a document costs at most 64
+// comparisons, however many others share its boilerplate.
 constexpr u32 kMostPerBand = 4;
 
 // Beyond this, a table would have more slots than a key can name.

@@ -2,7 +2,9 @@
 
 Each document's key is a one-to-one function of its number and the seed, and the order is that of
 the keys. Documents are dealt into buckets by their keys' leading bits, again and again until each
-bucket can be sorted in memory, so the buckets' size has no bearing on the result.
+bucket can be sorted in memory, so the buckets' size has no bearing on the result. The ids are
+rewritten once more each time that the corpus grows sixteenfold. No key comes from NumPy's random
+generators, so the order is the same with every version of NumPy.
 """
 
 from __future__ import annotations

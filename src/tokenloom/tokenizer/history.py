@@ -40,7 +40,8 @@ class Edit(Struct, frozen=True, kw_only=True):
 
 
 class Extended(Edit, frozen=True):
-    # For each new token, the parent's ids that spell it.
+    # For each new token, the parent's ids that spell it. A new character has its bytes, or the
+    # unknown token, or nothing if the parent dropped it.
     old_pieces: list[list[_Id]]
 
 

@@ -40,6 +40,8 @@ class Tokens(Struct, frozen=True):
 
 
 class Ids(Struct, frozen=True):
+    """A moved token has its text under another id. A renamed added token has a new text."""
+
     kept: int
     moved: Tokens
     renamed: Tokens

@@ -26,7 +26,10 @@ class Example(Struct, frozen=True):
 
 
 class Word(Struct, frozen=True):
-    """`count` is in the sample. `extendable` says that `extend` takes it as a term."""
+    """`count` is in the sample. `extendable` says that `extend` takes it as a term.
+
+    `tokens` and `pieces` are of the first occurrence that is split.
+    """
 
     text: str
     count: int

@@ -1,4 +1,21 @@
-"""Tokens that look like accidents of the training text. docs/metrics.md has the rules."""
+"""Tokens that look like accidents of the training text.
+
+A token is narrow if at most two different documents hold it and, in a BPE, no token made from it
+is held by more. Each number below is a minimum, unless it says otherwise.
+
+long: It has 24 characters without a space, among them a letter or a digit. It is narrow, or
+    tokenloom learned it.
+few documents: It is narrow, and one of these holds.
+    - In a corpus of 3 documents, it has 12 characters and 100 uses.
+    - In a corpus of 20 documents, it has 3 characters. It has 20 uses if tokenloom learned it from
+      this corpus, and otherwise 100 uses that are 0.2% of all tokens.
+    - In a test set of 20 documents, it is learned, has 8 characters and never occurs, though most
+      tokens in a run of 200 ids at or after its own have 20 uses. None of these is listed if they
+      are over 1% of the vocabulary.
+private: Nine tenths of its uses are inside private values that occur 3 times. It is half of such a
+    value and 12 bytes long. If it was learned from this corpus with `learn_private`, 5 bytes are
+    enough, and so is sharing 12 characters with the value.
+"""
 
 import functools
 import re

@@ -1,8 +1,11 @@
+import json
 import os
+import random
 import subprocess
 import sys
 import textwrap
 
+import fsspec
 import pytest
 
 import tokenloom as tl
@@ -79,6 +82,28 @@ def built(tmp_path_factory):
     texts = tl.Corpus.from_texts(["the red kite flies over a hill"] * 50)
     tl.run(texts, out, vocab_size=270, report=False)
     return out
+
+
+@pytest.fixture(scope="session")
+def inputs(tmp_path_factory):
+    """Two corpora, a.jsonl and b.jsonl, and the `tokenizer` and the `tokens` of the first."""
+    folder, rng = tmp_path_factory.mktemp("inputs"), random.Random(0)
+    words = ["".join(rng.choices("etaoinshrdlu", k=rng.randint(1, 7))) for _ in range(300)]
+    for name in "ab":
+        records = (json.dumps({"text": " ".join(rng.choices(words, k=80))}) for _ in range(100))
+        (folder / f"{name}.jsonl").write_text("\n".join(records))
+    tok = tl.train(folder / "a.jsonl", vocab_size=300)
+    tok.save(folder / "tokenizer")
+    tl.build(folder / "a.jsonl", tok, folder / "tokens", shard_tokens=4000)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def remote(inputs):
+    """The URL of those tokens, in a store that forks inherit, and their documents."""
+    for path in (inputs / "tokens").iterdir():
+        fsspec.filesystem("memory").pipe(f"memory://limits/{path.name}", path.read_bytes())
+    return "memory://limits", [ids.tolist() for ids in tl.open_dataset(inputs / "tokens")]
 
 
 @pytest.fixture

@@ -1,11 +1,9 @@
 """One chat as `build` would store it, with the part that is trained marked."""
 
 import sys
-import tempfile
 from contextlib import ExitStack, closing
 from itertools import groupby
 from operator import itemgetter
-from pathlib import Path
 from typing import Any
 
 from rich.console import Console
@@ -16,6 +14,8 @@ from tokenloom.cli.terminal import inert, print_json, print_line, tell
 from tokenloom.datasets.chats import ChatOptions
 from tokenloom.datasets.separators import frame_for
 from tokenloom.errors import InputError
+from tokenloom.io import Location
+from tokenloom.io.temporary import temporary_folder
 from tokenloom.pipeline import Batch, Corpus
 from tokenloom.tokenizer import Tokenizer
 
@@ -34,8 +34,8 @@ def show_chat(
         if source is None and sys.stdin and sys.stdin.isatty():
             tell("Reading standard input. End it with Ctrl-D.")
         if source and source.lstrip().startswith("{"):
-            file = Path(stack.enter_context(tempfile.TemporaryDirectory()), "TEXT.json")
-            file.write_text(source, "utf-8", "surrogateescape")
+            file = Location(stack.enter_context(temporary_folder()), synced=False) / "TEXT.json"
+            file.write(source.encode("utf-8", "surrogateescape"))
             source = str(file)
         corpus = Corpus(source or "-", chat=True, **reading)
         chats = ChatOptions.of(corpus, **flags.keywords())

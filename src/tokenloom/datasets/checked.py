@@ -36,9 +36,12 @@ class OpenFile:
     """Has no position, so threads and forks can share it. It closes with its last user."""
 
     def __init__(self, path: str, attempt: int) -> None:
-        self._descriptor = os.open(path, os.O_RDONLY)
+        self._descriptor = self._open(path)
         weakref.finalize(self, os.close, self._descriptor)
         self._opening: bytes | None = None
+
+    def _open(self, path: str) -> int:
+        return os.open(path, os.O_RDONLY)
 
     def read(self, start: int, size: int) -> bytes:
         return os.pread(self._descriptor, size, start)

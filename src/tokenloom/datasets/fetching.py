@@ -2,6 +2,8 @@
 
 import hashlib
 import logging
+import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
@@ -10,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from tokenloom.datasets.checked import CheckedFile, Sums, SumsAt, opener, stream_of
+from tokenloom.datasets.checked import CheckedFile, OpenFile, Sums, SumsAt, opener, stream_of
 from tokenloom.datasets.files import BLOCK_BYTES, are_whole, blocks_of
 from tokenloom.datasets.manifest import DamagedError, Shard, StoredFile, damaged, read_manifest
 from tokenloom.datasets.shard_cache import (
+    FOLDER_VARIABLE,
     LIMIT_VARIABLE,
     SUMS_SUFFIX,
     OpenCopy,
@@ -21,14 +24,19 @@ from tokenloom.datasets.shard_cache import (
     chosen_limit,
     folder_for,
     locked,
+    make_room,
+    usual_root,
 )
 from tokenloom.datasets.sums import Summer, sums_size
 from tokenloom.errors import InputError, TokenloomError
 from tokenloom.io import Location
+from tokenloom.io.caches import UnwritableCacheError, make_private, spare_folder, unwritable
+from tokenloom.io.disk import OUT_OF_ROOM, writing_aside
 
 WRONG_CHECKSUM = "its checksum is not the manifest's"
 # How many times one file is fetched before that is worth a warning.
 _TOO_OFTEN = 3
+_KEPT_SUMS = "/sums"
 
 _log = logging.getLogger("tokenloom")
 
@@ -38,21 +46,23 @@ class Fetcher:
 
     def __init__(self, folder: Location) -> None:
         self._folder, self._opened = folder, opener()
-        self._copies, self._trimmer = opener(OpenCopy), Trimmer()
+        self._copies, self._trimmers = opener(OpenCopy), defaultdict[str, Trimmer](Trimmer)
 
     def file(self, shard: Shard, file: StoredFile) -> CheckedFile:
         folder = self._folder
         if folder.is_remote:
             return self._copy(file, file.name, file.size, partial(verified_blocks, folder, file))
-        sums: Sums
+        path = (folder / file.name).address
         if shard.sums and file in (shard.bin, shard.mask):
             start = 0 if file == shard.bin else sums_size(shard.bin.size)
             sums = SumsAt((folder / shard.sums.name).address, start)
             mend = partial(_past_built_sums, folder, file, shard.sums, sums)
-        else:
-            sums, mend = _kept_sums(file), partial(_learn_sums, folder, file)
-        path = (folder / file.name).address
-        return CheckedFile(self._opened, path, file.size, file.sha256, sums, mend)
+            return CheckedFile(self._open, path, file.size, file.sha256, sums, mend)
+        learn = partial(_learn_sums, folder, file)
+        return CheckedFile(self._open, path, file.size, file.sha256, _kept_sums(file), learn)
+
+    def _open(self, path: str, attempt: int) -> OpenFile:
+        return (self._copies if path.endswith(_KEPT_SUMS) else self._opened)(path, attempt)
 
     def column(self, shard: Shard, column: str, stored: np.dtype[Any]) -> CheckedFile:
         """A Parquet shard's ids or mask, as the other layouts store them."""
@@ -65,22 +75,83 @@ class Fetcher:
         self, source: StoredFile, name: str, size: int, content: Callable[[], Iterable[Any]]
     ) -> CheckedFile:
         """A file in the cache, which is made again whenever it is missing or damaged."""
-        home, identity = folder_for(source), f"{source.sha256} {name}"
-        path, sums = home / name, home / (name + SUMS_SUFFIX)
-        times = count(1)
+        identity, times = f"{source.sha256} {name}", count(1)
 
-        def make(failed: Sums) -> Sums:
-            summer, limit = Summer(), chosen_limit()
-            with path.writing() as copy:
-                for block in summer.passing(content()):
-                    copy.write(block)
-                sums.write(summer.sums(identity))
-            if (next(times), self._trimmer.added(size, limit)) == (_TOO_OFTEN, True):
-                _warn_of_churn(str(self._folder))
-            return SumsAt(sums.address)
+        def write(path: str) -> None:
+            summer = Summer()
+            with writing_aside(path, synced=True, private=True) as copy:
+                copy.writelines(summer.passing(content()))
+                with writing_aside(path + SUMS_SUFFIX, synced=True, private=True) as sums:
+                    sums.write(summer.sums(identity))
 
-        first = SumsAt(sums.address)
-        return CheckedFile(self._copies, path.address, size, identity, first, make, locked)
+        def copy_in(root: str, is_spare: bool) -> _Copy:
+            path = os.path.join(folder_for(source, root), name)
+            sums = SumsAt(path + SUMS_SUFFIX)
+
+            def make(failed: Sums) -> Sums:
+                # The limit that was chosen for the cache's disk may be all of the other one.
+                limit = None if is_spare else chosen_limit()
+                _with_room(partial(write, path), root, size)
+                trimmed = self._trimmers[root].added(root, size, limit)
+                if next(times) == _TOO_OFTEN and trimmed:
+                    _warn_of_churn(str(self._folder))
+                return sums
+
+            lock = partial(_locked_for_writing, root)
+            return _Copy(self._copies, path, size, identity, sums, make, lock)
+
+        usual = copy_in(usual_root(), is_spare=False)
+        usual.spare = lambda: copy_in(spare_folder("shards"), is_spare=True)
+        return usual
+
+
+class _Copy(CheckedFile):
+    """Turns to a copy in the temporary folder if the cache cannot take it."""
+
+    spare: Callable[[], CheckedFile] | None = None
+    _moved: CheckedFile | None = None
+
+    def read(self, start: int, stop: int) -> bytes:
+        if moved := self._moved:
+            with suppress(UnwritableCacheError):
+                return moved.read(start, stop)
+            self._moved = None
+        try:
+            return super().read(start, stop)
+        except UnwritableCacheError as error:
+            if self.spare is None:
+                raise
+            try:
+                data = (moved := self.spare()).read(start, stop)
+            except (OSError, UnwritableCacheError):
+                # A plain error, or a copy that is unpacked from this one would move too.
+                raise TokenloomError(str(error)) from error
+            _warn_of_spare(str(error), os.path.dirname(os.path.dirname(moved.path)))
+            self._moved = moved
+            return data
+
+
+@contextmanager
+def _locked_for_writing(root: str, path: str) -> Iterator[None]:
+    try:
+        with locked(path):
+            yield
+    except OSError as error:
+        raise unwritable(root, FOLDER_VARIABLE, error) from error
+
+
+def _with_room(write: Callable[[], None], root: str, size: int) -> None:
+    while True:
+        try:
+            return write()
+        except OSError as error:
+            if error.errno not in OUT_OF_ROOM or not make_room(root, size):
+                raise
+
+
+@cache
+def _warn_of_spare(problem: str, spare: str) -> None:
+    _log.warning("%s Until then, shards are kept in %s.", problem, spare)
 
 
 @cache
@@ -140,15 +211,17 @@ def _learn_sums(folder: Location, file: StoredFile, failed: Sums) -> Sums:
     sums = summer.sums(file.sha256)
     if kept := _kept_sums(file):
         # This only spares other processes the reading, so a read-only home is no fault.
-        with suppress(TokenloomError):
-            Location(kept.path).write(sums)
+        with suppress(OSError):
+            make_private(os.path.dirname(kept.path))
+            with writing_aside(kept.path, synced=True, private=True) as written:
+                written.write(sums)
             return kept
     return sums
 
 
 def _kept_sums(file: StoredFile) -> SumsAt | None:
     """Where the sums that were learned lie. A small file is as quickly hashed again."""
-    return SumsAt((folder_for(file) / "sums").address) if file.size > BLOCK_BYTES else None
+    return SumsAt(folder_for(file, usual_root()) + _KEPT_SUMS) if file.size > BLOCK_BYTES else None
 
 
 def _unpacked(

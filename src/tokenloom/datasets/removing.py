@@ -34,7 +34,7 @@ from tokenloom.datasets.revising import (
     tallied,
 )
 from tokenloom.datasets.selecting import Numbers, Selection
-from tokenloom.datasets.shard_cache import folder_for
+from tokenloom.datasets.shard_cache import forget
 from tokenloom.datasets.sharding import Tallies
 from tokenloom.datasets.stored_documents import IDS_AT_ONCE, documents_in, splits_of
 from tokenloom.errors import InputError
@@ -114,7 +114,7 @@ def remove(
             work.publish(revises=in_place)
             # The removed documents are in the cache too, if the shards were fetched or unpacked.
             for file in {*data.manifest.files} - {*manifest.files} if in_place else ():
-                folder_for(file).remove_tree()
+                forget(file)
     return open_dataset(out)
 
 

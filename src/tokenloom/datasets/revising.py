@@ -35,6 +35,7 @@ from tokenloom.datasets.sharding import Files, write_shards
 from tokenloom.datasets.stored_documents import IDS_AT_ONCE
 from tokenloom.errors import InputError
 from tokenloom.io import Location
+from tokenloom.io.temporary import temporary_folder
 from tokenloom.pipeline.documents import BATCH_DOCUMENTS, Origins
 
 # Ends the name of an input whose file was appended again, with other content.
@@ -111,7 +112,8 @@ def rewrite(
     old = data.manifest.shards[contents[0].shard]
     stem = old.idx.name.partition(".")[0]
     prefix = old.bin.name.partition("-")[0] if data.manifest.layout == "parquet" else None
-    with tempfile.TemporaryDirectory(dir=scratch.local_path) as folder:
+    local = scratch.local_path
+    with tempfile.TemporaryDirectory(dir=local) if local else temporary_folder() as folder:
         work = Location(folder, synced=False)
         parts = [write_part(work, "kept-", part) for each in contents for part in each.parts()]
         if not parts:

@@ -1,10 +1,12 @@
 """The folder that holds copies of downloaded and unpacked files, and keeps within a limit.
 
 Any number of processes may share it. A copy is made and deleted only under its lock, and never
-changed, so one that is deleted stays readable for whoever has it open.
+changed, so one that is deleted stays readable for whoever has it open. Each user has their own
+copies, in folders that are closed to the others, since a dataset may be private.
 """
 
 import hashlib
+import logging
 import math
 import os
 import shutil
@@ -18,8 +20,10 @@ from tokenloom.datasets.checked import OpenFile
 from tokenloom.datasets.manifest import StoredFile
 from tokenloom.errors import InputError
 from tokenloom.io import Location
-from tokenloom.io.disk import ASIDE, cache_folder
+from tokenloom.io.caches import cache_folder, is_own, make_private, open_own, spare_folder
+from tokenloom.io.disk import ASIDE
 
+FOLDER_VARIABLE = "TOKENLOOM_SHARDS_DIR"
 LIMIT_VARIABLE = "TOKENLOOM_SHARD_CACHE_MB"
 # A copy has its sums beside it, under its whole name and this, which marks it as ours.
 SUMS_SUFFIX = ".sums"
@@ -29,6 +33,8 @@ _ABANDONED_SECONDS = 3600
 # A process measures the cache again once it has filled this share of the room that it found.
 _SHARE_OF_ROOM = 1 / 64
 
+# Its last use, size and path.
+_Copy = tuple[float, int, str]
 _open_copies: "WeakValueDictionary[int, OpenCopy]" = WeakValueDictionary()
 
 
@@ -39,6 +45,9 @@ class OpenCopy(OpenFile):
         super().__init__(path, attempt)
         self._used, self._marked = time.time(), 0.0
         _open_copies[id(self)] = self
+
+    def _open(self, path: str) -> int:
+        return open_own(path)
 
     def read(self, start: int, size: int) -> bytes:
         self._used = time.time()
@@ -51,11 +60,18 @@ class OpenCopy(OpenFile):
         if self._used > self._marked:
             self._mark()
         if self._used < time.time() - _IN_USE_SECONDS:
-            _open_copies.pop(id(self), None)
-            self._marked = math.inf
-            # A thread may be reading. It now gets no bytes, which makes it open the path again.
-            with open(os.devnull, "rb") as nothing:
-                os.dup2(nothing.fileno(), self._descriptor, inheritable=False)
+            self._let_go()
+
+    def let_go_if_deleted(self) -> None:
+        if not os.fstat(self._descriptor).st_nlink:
+            self._let_go()
+
+    def _let_go(self) -> None:
+        _open_copies.pop(id(self), None)
+        self._marked = math.inf
+        # A thread may be reading. It now gets no bytes, which makes it open the path again.
+        with open(os.devnull, "rb") as nothing:
+            os.dup2(nothing.fileno(), self._descriptor, inheritable=False)
 
     def _mark(self) -> None:
         self._marked = self._used
@@ -69,32 +85,51 @@ class Trimmer:
     def __init__(self) -> None:
         self._unmeasured = 0.0
 
-    def added(self, size: int, limit: float | None) -> bool:
+    def added(self, root: str, size: int, limit: float | None) -> bool:
         """Call it with the new copy still locked. Says whether any other had to go."""
         self._unmeasured -= size
         if self._unmeasured > 0:
             return False
-        for reference in _open_copies.valuerefs():
-            if copy := reference():
-                copy.settle()
-        copies = sorted(_copies())
-        held = before = sum(size for _, size, _ in copies)
+        copies = _by_last_use(root)
+        held = sum(size for _, size, _ in copies)
         if limit is None:
-            limit = (held + shutil.disk_usage(_root()).free) / 2
-        for _, size, path in copies:
-            if held <= limit:
-                break
-            with suppress(OSError), locked(path, wait=False):
-                for name in (path, path + SUMS_SUFFIX):
-                    Path(name).unlink(missing_ok=True)
-                held -= size
-        self._unmeasured = (limit - held) * _SHARE_OF_ROOM
-        return held < before
+            limit = (held + shutil.disk_usage(root).free) / 2
+        freed = _delete(copies, held - limit)
+        self._unmeasured = (limit - held + freed) * _SHARE_OF_ROOM
+        return freed > 0
 
 
-def folder_for(file: StoredFile) -> Location:
-    # Hashed again, so that no text from a manifest becomes a path.
-    return Location(_root()) / hashlib.sha256(file.sha256.encode()).hexdigest()[:_NAME_LENGTH]
+def make_room(root: str, size: int) -> bool:
+    """For a disk or a quota that is full before the limit. Says whether any room was freed."""
+    before = len(_open_copies)
+    freed = _delete(_by_last_use(root), size + 1)
+    for copy in _held_open():
+        copy.let_go_if_deleted()
+    return freed > 0 or len(_open_copies) < before
+
+
+def usual_root() -> str:
+    return Location(os.environ.get(FOLDER_VARIABLE) or cache_folder("shards")).address
+
+
+def folder_for(file: StoredFile, root: str) -> str:
+    return os.path.join(root, _hashed(f"{os.geteuid()} {file.sha256}"))
+
+
+def forget(file: StoredFile) -> None:
+    """Deletes this user's copies of the file, and what was unpacked from it."""
+    root = usual_root()
+    # The second is where release 0.1.0 kept them.
+    folders = [folder_for(file, root), os.path.join(root, _hashed(file.sha256))]
+    with suppress(OSError):
+        folders.append(folder_for(file, spare_folder("shards", make=False)))
+    for folder in filter(os.path.isdir, folders):
+        try:
+            shutil.rmtree(folder)
+        except OSError as error:
+            logging.getLogger("tokenloom").warning(
+                "The cache still holds removed documents (%s). Delete %s.", error.strerror, folder
+            )
 
 
 def chosen_limit() -> float | None:
@@ -114,6 +149,7 @@ def locked(path: str, *, wait: bool = True) -> Iterator[None]:
     """Raises TimeoutError if it may not wait. Without locks, each process fetches for itself."""
     import filelock
 
+    make_private(os.path.dirname(path))
     lock = filelock.FileLock(f"{path}.lock", fallback_to_soft=False)
     try:
         lock.acquire(blocking=wait)
@@ -129,16 +165,42 @@ def locked(path: str, *, wait: bool = True) -> Iterator[None]:
         lock.release()
 
 
-def _root() -> str:
-    return Location(os.environ.get("TOKENLOOM_SHARDS_DIR") or cache_folder("shards")).address
+def _hashed(text: str) -> str:
+    """So that no text from a manifest becomes a path."""
+    return hashlib.sha256(text.encode()).hexdigest()[:_NAME_LENGTH]
 
 
-def _copies() -> Iterator[tuple[float, int, str]]:
-    """Each one's last use, size and path. Clears away what killed downloads have left."""
+def _held_open() -> list[OpenCopy]:
+    return [copy for reference in _open_copies.valuerefs() if (copy := reference())]
+
+
+def _by_last_use(root: str) -> list[_Copy]:
+    for copy in _held_open():
+        copy.settle()
+    return sorted(_copies(root))
+
+
+def _delete(copies: list[_Copy], wanted: float) -> int:
+    """The first copies, until `wanted` bytes are freed. Gives how many were."""
+    freed = 0
+    for _, size, path in copies:
+        if freed >= wanted:
+            break
+        with suppress(OSError), locked(path, wait=False):
+            for name in (path, path + SUMS_SUFFIX):
+                Path(name).unlink(missing_ok=True)
+            freed += size
+    return freed
+
+
+def _copies(root: str) -> Iterator[_Copy]:
+    """This user's. Clears away what killed downloads have left."""
     long_ago = time.time() - _ABANDONED_SECONDS
-    for folder in Path(_root()).glob("[0-9a-f]" * _NAME_LENGTH):
+    for folder in Path(root).glob("[0-9a-f]" * _NAME_LENGTH):
         # Another process may be deleting here too.
         with suppress(OSError):
+            if not is_own(folder.lstat()):
+                continue
             files = {file.name: file for file in os.scandir(folder)}
             for name, file in files.items():
                 if sums := files.get(name + SUMS_SUFFIX):

@@ -5,13 +5,25 @@ import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, BinaryIO
 
 from tokenloom.errors import InputError, TokenloomError
+from tokenloom.io.urls import is_url
 
 ASIDE = ".tokenloom-partial-"
 OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+NO_INODES = "The disk is out of inodes, so it can hold no more files"
 _LARGE_BLOCK = 1 << 20
+
+
+class DiskFullError(TokenloomError):
+    """There was no room for `place`."""
+
+    place = reason = ""
+
+    def is_in(self, folder: str) -> bool:
+        return f"{self.place}/".startswith(f"{folder}/")
 
 
 class _Eager(io.BufferedWriter):
@@ -26,13 +38,17 @@ class _Eager(io.BufferedWriter):
 
 
 @contextmanager
-def writing_aside(path: str, synced: bool) -> Iterator[BinaryIO]:
-    """A hidden file that is renamed to `path`, or to where it links, if the block succeeds."""
-    path = os.path.realpath(path) if os.path.islink(path) else path
+def writing_aside(path: str, synced: bool, *, private: bool = False) -> Iterator[BinaryIO]:
+    """A hidden file that is renamed to `path`, or to where it links, if the block succeeds.
+
+    A `private` file is its owner's alone. It replaces a link, which another user may have left.
+    """
+    path = os.path.realpath(path) if os.path.islink(path) and not private else path
     os.makedirs(folder := os.path.dirname(path), exist_ok=True)
     aside = hidden_path(folder)
     try:
-        with _Eager(io.FileIO(aside, "x")) if synced else open(aside, "xb") as file:
+        raw = io.FileIO(aside, "x", opener=partial(os.open, mode=0o600 if private else 0o666))
+        with _Eager(raw) if synced else io.BufferedWriter(raw) as file:
             yield file
             if synced:
                 file.flush()
@@ -43,12 +59,6 @@ def writing_aside(path: str, synced: bool) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             os.unlink(aside)
-
-
-def cache_folder(kind: str) -> str:
-    """The same on every system, as the manual says. platformdirs would slow a warm `load`."""
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return os.path.join(caches, "tokenloom", kind)
 
 
 def hidden_path(folder: str) -> str:
@@ -68,7 +78,46 @@ def sync(path: str | os.PathLike[str]) -> None:
 
 
 def cannot_write(place: object, error: OSError) -> TokenloomError:
-    problem = f"Cannot write {place}: {error.strerror or error}."
     if error.errno in OUT_OF_ROOM:
-        return TokenloomError(f"{problem} Free some space, or write to another disk.")
-    return InputError(f"{problem} Choose a path that you can write to.")
+        return no_room(place, _reason(error))
+    return InputError(
+        f"Cannot write {place}: {error.strerror or error}. Choose a path that you can write to."
+    )
+
+
+def no_room(place: object, reason: str) -> TokenloomError:
+    # A store has errors of its own, so it was the copy on the way there that did not fit.
+    if is_url(str(place)):
+        return cannot_write_temporary(reason)
+    error = DiskFullError(
+        f"Cannot write {place}: {reason}. Free some space and run it again, or write to another "
+        "disk."
+    )
+    error.place, error.reason = str(place), reason
+    return error
+
+
+def cannot_write_temporary(cause: Exception | str) -> TokenloomError:
+    import tempfile
+
+    # Python names none if it could write to none.
+    folder = tempfile.tempdir or os.environ.get("TMPDIR") or "/tmp"
+    return TokenloomError(
+        f"Cannot write to the temporary folder {folder}: "
+        f"{_reason(cause) if isinstance(cause, OSError) else cause}. "
+        "Free some space, or set TMPDIR to a folder on another disk."
+    )
+
+
+def _reason(error: OSError) -> str:
+    """The system says the same of inodes as of bytes, though `df` then shows room."""
+    if error.errno == errno.ENOSPC and has_no_inodes(os.path.dirname(str(error.filename))):
+        return NO_INODES
+    return error.strerror or str(error)
+
+
+def has_no_inodes(folder: str) -> bool:
+    with suppress(OSError):
+        # Some file systems have no fixed number, and give 0 for both.
+        return (disk := os.statvfs(folder)).f_files > 0 and not disk.f_favail
+    return False

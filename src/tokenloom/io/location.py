@@ -138,9 +138,9 @@ class Location:
                 with writing_aside(self.address, self._synced) as file:
                     yield file
                 return
-            import tempfile
+            from tokenloom.io.temporary import temporary_folder
 
-            with tempfile.TemporaryDirectory() as scratch:
+            with temporary_folder() as scratch:
                 with open(copy := os.path.join(scratch, "upload"), "xb") as file:
                     yield file
                 _stores().upload(copy, self.address)

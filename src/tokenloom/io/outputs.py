@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from fnmatch import fnmatchcase
 
 from tokenloom.errors import InputError
-from tokenloom.io.disk import OUT_OF_ROOM, cannot_write
+from tokenloom.io.disk import OUT_OF_ROOM, DiskFullError, cannot_write, no_room
 from tokenloom.io.location import Location
 from tokenloom.io.records import MANIFEST_FILE, Written, dataset_files
 
@@ -77,6 +77,11 @@ class Output:
         """Report the system's errors as the output's: all of them, or those that concern `work`."""
         try:
             yield
+        except DiskFullError as error:
+            # The name of a hidden file would tell the user less.
+            if work is None or error.is_in(work.address):
+                raise no_room(self.folder, error.reason) from error
+            raise
         except OSError as error:
             ours = work is None or str(error.filename).startswith(work.address)
             if ours or error.errno in OUT_OF_ROOM:

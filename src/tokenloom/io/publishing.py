@@ -106,9 +106,14 @@ def _revise(work: Location, folder: Location, journal: _Journal) -> bool:
     before, during, after = (_hash(found) == each for each in journal.manifests)
     replaced, left = journal.outgoing.keys() & journal.incoming, new.files()
     if before and left == journal.incoming:
-        for name in sorted(replaced):
-            (folder / name).copy_to(folder / (name + OUTGOING))
-        (work / MANIFEST_FILE).write(with_outgoing(found, replaced))
+        try:
+            for name in sorted(replaced):
+                (folder / name).copy_to(folder / (name + OUTGOING))
+            (work / MANIFEST_FILE).write(with_outgoing(found, replaced))
+        except BaseException:
+            for name in replaced:
+                (folder / (name + OUTGOING)).unlink()
+            raise
         _move_for_good(work / MANIFEST_FILE, manifest)
     elif not (after or (during and MANIFEST_FILE in left)):
         return False

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import os
 import pickle
-import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -16,7 +15,8 @@ from typing import IO, Any, Generic, TypeVar
 
 import msgspec
 
-from tokenloom.errors import TokenloomError
+from tokenloom.io.disk import cannot_write_temporary
+from tokenloom.io.temporary import temporary_file
 
 _Row = TypeVar("_Row")
 _Value = TypeVar("_Value")
@@ -33,12 +33,11 @@ class Spool:
         self.size = 0
 
     def add(self, data: bytes | memoryview) -> None:
-        with _reporting(OSError):
-            if self._file is None:
-                self._file = tempfile.TemporaryFile()  # noqa: SIM115
-                weakref.finalize(self, self._file.close)
-            self.size += self._file.write(data)
-            self._file.flush()
+        if self._file is None:
+            self._file = temporary_file()
+            weakref.finalize(self, self._file.close)
+        self.size += self._file.write(data)
+        self._file.flush()
 
     def read(self, start: int, end: int) -> bytes:
         # pread leaves the file's position alone, which forks share.
@@ -170,7 +169,4 @@ def _reporting(failure: type[Exception]) -> Iterator[None]:
     try:
         yield
     except failure as error:
-        raise TokenloomError(
-            f"Cannot write a temporary file: {error}. Free some space, or set TMPDIR to a folder "
-            "on another disk."
-        ) from error
+        raise cannot_write_temporary(error) from error

@@ -10,7 +10,6 @@ import math
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, BinaryIO, NamedTuple, cast
@@ -21,6 +20,7 @@ from fsspec.utils import glob_translate
 from tokenloom.errors import InputError, TokenloomError, UnsupportedError
 from tokenloom.io import urls
 from tokenloom.io.disk import hidden_path
+from tokenloom.io.temporary import temporary_file
 
 # An object appears whole or not at all, and there are no folders to make or remove.
 _OBJECT_STORES = ("s3", "s3a", "gs", "gcs", "abfs", "abfss", "az")
@@ -110,7 +110,7 @@ def open_file(url: str, *, seekable: bool) -> BinaryIO:
         if not urls.is_web(url) or _has_ranges(store, path, store.info(path)):
             return cast(BinaryIO, store.open(path, "rb", block_size=_BLOCK))
         with ExitStack() as on_failure, _download(store, path) as stream:
-            shutil.copyfileobj(stream, copy := on_failure.enter_context(tempfile.TemporaryFile()))
+            shutil.copyfileobj(stream, copy := on_failure.enter_context(temporary_file()))
             copy.seek(0)
             on_failure.pop_all()
         return cast(BinaryIO, copy)

@@ -6,7 +6,6 @@
 import hashlib
 import logging
 import os
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -22,6 +21,7 @@ from tokenloom.io.disk import ASIDE, sync
 from tokenloom.io.location import Location
 from tokenloom.io.locks import LOCK_NAMES, CheckLock, locked
 from tokenloom.io.outputs import Output
+from tokenloom.io.temporary import temporary_folder
 
 PARTS = "parts"
 # Work without a plan of this name is not resumed. Raise the number when the same options come to
@@ -102,7 +102,7 @@ def staged(out: Output) -> Iterator[Path]:
     """
     with ExitStack() as stack:
         if out.folder.is_remote:
-            folder = Location(stack.enter_context(tempfile.TemporaryDirectory())) / "work"
+            folder = Location(stack.enter_context(temporary_folder())) / "work"
         else:
             # Its own, so that saving a tokenizer leaves an unfinished build there alone.
             folder = _place(out, "saving")

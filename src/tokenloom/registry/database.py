@@ -26,6 +26,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from tokenloom.errors import InputError, TokenloomError
+from tokenloom.io.disk import NO_INODES, has_no_inodes
 from tokenloom.registry import schema
 
 # The advisory lock that PostgreSQL's writers take in turn.
@@ -125,6 +126,8 @@ class Database:
                     f"{self.place} is not a sound registry: {reason}. "
                     "Check the path, or restore a backup."
                 ) from None
+            if self.path:
+                _explain_full_disk(self.path, cause)
             raise DatabaseError(
                 f"Cannot use the registry {self.place}: {reason}. "
                 "Check that it is there and that you have access, then try again."
@@ -243,9 +246,19 @@ def create_file(path: str) -> None:
             os.makedirs(os.path.dirname(path), exist_ok=True)
             sqlite3.connect(path).close()
         except (OSError, sqlite3.Error) as error:
+            _explain_full_disk(path, error)
             raise InputError(
                 f"Cannot create the registry {path}: {error}. Choose a place that you can write to."
             ) from None
+
+
+def _explain_full_disk(path: str, cause: object) -> None:
+    is_full = getattr(cause, "sqlite_errorname", "") == "SQLITE_FULL"
+    if is_full or has_no_inodes(os.path.dirname(path)):
+        raise DatabaseError(
+            f"Cannot write the registry {path}: {'The disk is full' if is_full else NO_INODES}. "
+            "Free some space and try again."
+        ) from None
 
 
 def _open_file(path: str) -> sqlite3.Connection:

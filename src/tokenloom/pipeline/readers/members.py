@@ -1,6 +1,5 @@
 """A file or, if it is an archive, each member of it, chosen as the files of a folder are."""
 
-import tempfile
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
@@ -8,6 +7,7 @@ from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from tokenloom.io.spooling import SpooledDict
+from tokenloom.io.temporary import temporary_file
 from tokenloom.pipeline.bystanders import COMPANION_REASON, is_companion, is_dataset
 from tokenloom.pipeline.exclusion import IGNORE_FILE, MOST_IGNORE_BYTES, Exclusion
 from tokenloom.pipeline.log import Skip
@@ -65,7 +65,7 @@ def _opened(reading: Reading, kind: str) -> Iterator[tuple[Iterator["Entry"], _E
             entries, again = tar_entries(source, stream), reopened
         elif reading.options.gitignore:
             # A .gitignore may come after the files that it names.
-            copy = stack.enter_context(tempfile.TemporaryFile())
+            copy = stack.enter_context(temporary_file())
             copy.writelines(blocks_of(stream))
             copy.flush()
             source = replace(source, size=copy.tell(), copy=copy)

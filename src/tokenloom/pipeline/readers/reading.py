@@ -2,7 +2,6 @@
 
 import io
 import shutil
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from functools import cached_property
 from typing import IO, Any, NoReturn
 
 from tokenloom.errors import InputError
+from tokenloom.io.temporary import temporary_file
 from tokenloom.io.text import decode_utf8
 from tokenloom.pipeline.documents import Origins, without_surrogates
 from tokenloom.pipeline.log import Skip, Skips
@@ -91,7 +91,7 @@ class Reading:
                 if self.span or self.head.startswith(file.read(4)):
                     yield file
                     return
-        with tempfile.TemporaryFile() as copy:
+        with temporary_file() as copy:
             shutil.copyfileobj(self.stream, copy)
             yield copy
 

@@ -2,6 +2,7 @@
 
 An entry is named by a digest of all that made it, this package's own files included, and begins
 with a digest of itself. One that is stale, damaged or cannot be read is simply built again.
+Each user has their own entries, since tables hold a whole tokenizer and decide its ids.
 """
 
 import functools
@@ -11,9 +12,8 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
 from tokenloom import _kernel
-from tokenloom.errors import TokenloomError
-from tokenloom.io import Location
-from tokenloom.io.disk import cache_folder
+from tokenloom.io.caches import cache_folder, is_own, make_folder, open_own
+from tokenloom.io.disk import writing_aside
 
 Tables = Mapping[str, bytes | memoryview | int]
 
@@ -42,7 +42,7 @@ def entry_for(paths: Iterable[str], options: object) -> str | None:
     """The entry's path. None if the cache is off, or a source is no small, readable file."""
     if not (folder := _folder()):
         return None
-    digest = hashlib.sha256(ascii((options, _code_stamp())).encode())
+    digest = hashlib.sha256(ascii((options, _code_stamp(), os.geteuid())).encode())
     for path in paths:
         if not os.path.isfile(path):
             return None
@@ -59,7 +59,7 @@ def entry_for(paths: Iterable[str], options: object) -> str | None:
 
 def read(entry: str) -> Tables | None:
     try:
-        with open(entry, "rb") as file:
+        with open(open_own(entry), "rb") as file:
             data = file.read()
     except OSError:
         return None
@@ -88,16 +88,17 @@ def write(entry: str, tables: Tables) -> None:
     )
     arrays = [header.encode() + b"\0", *(v for v in tables.values() if not isinstance(v, int))]
     body = [part for array in arrays for part in (array, bytes(-len(array) % _ALIGNMENT))]
-    with suppress(OSError, TokenloomError):
+    with suppress(OSError):
+        make_folder(folder := os.path.dirname(entry))
         # Not synced, since an entry that a crash has cut short fails its digest.
-        with Location(entry, synced=False).writing() as file:
+        with writing_aside(entry, synced=False, private=True) as file:
             file.writelines([_seal(entry, body), *body])
-        _drop_least_used(os.path.dirname(entry))
+        _drop_least_used(folder)
 
 
 def _folder() -> str:
     if (chosen := os.environ.get("TOKENLOOM_TABLES_DIR")) is not None:
-        return chosen
+        return os.path.expanduser(chosen)
     return cache_folder("tables")
 
 
@@ -129,9 +130,14 @@ def _aligned(size: int) -> int:
 
 
 def _drop_least_used(folder: str) -> None:
-    entries = [item for item in os.scandir(folder) if item.name.endswith(_ENDING)]
+    entries = []
+    for item in os.scandir(folder):
+        # Another process may be deleting here too.
+        with suppress(OSError):
+            if item.name.endswith(_ENDING) and is_own(found := item.stat(follow_symlinks=False)):
+                entries.append((found.st_mtime_ns, found.st_size, item.path))
     total = 0
-    for item in sorted(entries, key=lambda item: -item.stat().st_mtime_ns):
-        total += item.stat().st_size
-        if total > _MOST_BYTES:
-            os.unlink(item.path)
+    for _, size, path in sorted(entries, reverse=True):
+        if (total := total + size) > _MOST_BYTES:
+            with suppress(OSError):
+                os.unlink(path)

@@ -3,10 +3,12 @@
 A file is absent only if the hub has said so, now or earlier for the same commit.
 """
 
+import errno
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from urllib.parse import quote
 
@@ -15,6 +17,8 @@ from huggingface_hub import constants, errors
 from huggingface_hub.file_download import repo_folder_name
 
 from tokenloom.errors import InputError, TokenloomError
+from tokenloom.io.caches import UnwritableCacheError, spare_folder, unwritable
+from tokenloom.io.disk import OUT_OF_ROOM
 from tokenloom.tokenizer.formats.locating import (
     CONFIG,
     MODEL_CONFIG,
@@ -32,14 +36,31 @@ from tokenloom.tokenizer.formats.locating import (
 _COMMIT = re.compile("[0-9a-f]{40}")
 _NOT_LOCAL = "there is no such file, folder or OpenAI encoding"
 _TOOL_TEMPLATE = f"{NAMED_TEMPLATES}/tool_use{TEMPLATE_ENDING}"
+_UNWRITABLE = (*OUT_OF_ROOM, errno.EROFS, errno.EACCES, errno.EPERM)
+# In place of the client's own cache.
+_spare: ContextVar[str | None] = ContextVar("spare", default=None)
 
 
 def fetch(repository: str, revision: str | None) -> Sources:
     """The vocabulary's file and its companions, downloaded."""
+    try:
+        return _fetch(repository, revision)
+    except UnwritableCacheError:
+        # They must all be in one folder, so it starts again.
+        with suppress(OSError, UnwritableCacheError):
+            usual = _spare.set(spare_folder("hub"))
+            try:
+                return _fetch(repository, revision)
+            finally:
+                _spare.reset(usual)
+        raise
+
+
+def _fetch(repository: str, revision: str | None) -> Sources:
     # The cache names the folder after the commit. Pinning it keeps the files of one version.
     try:
         first = _first(repository, (CONFIG, MODEL_CONFIG, *REMOTE_NAMES), revision)
-    except InputError:
+    except (InputError, UnwritableCacheError):
         raise
     except TokenloomError as outage:
         # So far, the name may as well be a mistyped folder's.
@@ -70,7 +91,9 @@ def download(repository: str, name: str, revision: str | None) -> str | None:
         if _was_absent(repository, name, revision) and not _is_offered(repository, name, revision):
             return None
         try:
-            return str(client.hf_hub_download(repository, name, revision=revision))
+            return str(
+                client.hf_hub_download(repository, name, revision=revision, cache_dir=_spare.get())
+            )
         except errors.EntryNotFoundError as error:
             if _is_not_found(error):
                 if revision and _COMMIT.fullmatch(revision):
@@ -79,7 +102,7 @@ def download(repository: str, name: str, revision: str | None) -> str | None:
                 raise
         except Exception as error:
             # Older clients do not turn to the cache when a connection is dropped.
-            cached = client.try_to_load_from_cache(repository, name, revision=revision)
+            cached = _cached(repository, name, revision)
             if isinstance(error, OSError | ValueError) or not isinstance(cached, str):
                 raise
             return cached
@@ -104,6 +127,8 @@ def explaining(repository: str, name: str, revision: str | None) -> Iterator[Non
     except TokenloomError:
         raise
     except Exception as error:  # A broken transfer raises whatever the HTTP client of the day does.
+        if isinstance(error, OSError) and error.errno in _UNWRITABLE:
+            raise unwritable(constants.HF_HUB_CACHE, "HF_HUB_CACHE", error) from error
         cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else None
         reason = str(cause or error).strip().partition("\n")[0].rstrip(".")
         if isinstance(failure := cause or error, errors.HfHubHTTPError):
@@ -156,14 +181,18 @@ def _is_offered(repository: str, name: str, revision: str | None) -> bool:
     return True
 
 
+def _cached(repository: str, name: str, revision: str | None) -> object:
+    return client.try_to_load_from_cache(repository, name, _spare.get(), revision=revision)
+
+
 def _is_settled(repository: str, name: str, commit: str) -> bool:
-    cached = client.try_to_load_from_cache(repository, name, revision=commit)
+    cached = _cached(repository, name, commit)
     return isinstance(cached, str) or _was_absent(repository, name, commit)
 
 
 def _was_absent(repository: str, name: str, revision: str | None) -> bool:
     """At the commit that the cache has for this revision."""
-    if (cached := client.try_to_load_from_cache(repository, name, revision=revision)) is not None:
+    if (cached := _cached(repository, name, revision)) is not None:
         return not isinstance(cached, str)
     if listed := _cached_listing(repository, revision):
         return name not in listed
@@ -176,7 +205,8 @@ def _was_absent(repository: str, name: str, revision: str | None) -> bool:
 def _cached_listing(repository: str, revision: str | None) -> set[str]:
     """`hf download` leaves one."""
     try:
-        return {file.path for file in client.get_cached_repo_tree(repository, revision=revision)}
+        files = client.get_cached_repo_tree(repository, revision=revision, cache_dir=_spare.get())
+        return {file.path for file in files}
     except errors.CachedRepoTreeNotFoundError:
         return set()
 
@@ -196,7 +226,8 @@ def _absence_note(repository: str, name: str, commit: str) -> Path:
 
 
 def _cache_of(repository: str) -> Path:
-    return Path(constants.HF_HUB_CACHE, repo_folder_name(repo_id=repository, repo_type="model"))
+    name = repo_folder_name(repo_id=repository, repo_type="model")
+    return Path(_spare.get() or constants.HF_HUB_CACHE, name)
 
 
 def _outage(repository: str, name: str, reason: str) -> TokenloomError:

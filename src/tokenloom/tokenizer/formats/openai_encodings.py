@@ -3,10 +3,11 @@
 import hashlib
 import os
 import tempfile
+from contextlib import suppress
 
 from tokenloom.errors import TokenloomError
-from tokenloom.io import Location
-from tokenloom.io.disk import cache_folder
+from tokenloom.io import caches
+from tokenloom.io.disk import writing_aside
 from tokenloom.tokenizer.formats.locating import Sources
 
 DIGESTS = {
@@ -31,20 +32,45 @@ def fetch(name: str) -> Sources:
 
 
 def _rank_file(name: str) -> str:
-    file = f"{name}.tiktoken"
-    ours = os.path.join(cache_folder("encodings"), file)
-    for path in (_tiktokens_copy(file), ours):
-        if _digest_of(path) == DIGESTS[name]:
-            return path
-    address = f"{(os.environ.get('TOKENLOOM_ENCODINGS_URL') or _ADDRESS).rstrip('/')}/{file}"
-    data = _download(address, ours)
-    if hashlib.sha256(data).hexdigest() != DIGESTS[name]:
-        raise TokenloomError(
-            f"{address} did not send the published file: its SHA-256 differs. "
-            f"Try again, or save a good copy as {ours}."
-        )
-    Location(ours).write(data)
-    return ours
+    """If it can, a path that no other user can change between the check and the reading."""
+    file, data, exposed = f"{name}.tiktoken", None, ""
+    ours = os.path.join(caches.cache_folder("encodings"), file)
+    for place in (_tiktokens_copy, lambda _: ours, _spare_copy):
+        with suppress(OSError):
+            if found := _published(path := os.path.realpath(place(file)), name):
+                if caches.stays_put(path):
+                    return path
+                data, exposed = found, path
+    if data is None:
+        address = f"{(os.environ.get('TOKENLOOM_ENCODINGS_URL') or _ADDRESS).rstrip('/')}/{file}"
+        data = _download(address, ours)
+        if hashlib.sha256(data).hexdigest() != DIGESTS[name]:
+            raise TokenloomError(
+                f"{address} did not send the published file: its SHA-256 differs. "
+                f"Try again, or save a good copy as {ours}."
+            )
+    with suppress(OSError):
+        if exposed != os.path.realpath(ours) and caches.stays_put(exposed := _write(data, ours)):
+            return exposed
+    try:
+        return _write(data, os.path.join(caches.spare_folder("encodings"), file))
+    except OSError as error:
+        if exposed:
+            return exposed
+        raise caches.unwritable(os.path.dirname(ours), "XDG_CACHE_HOME", error) from error
+
+
+def _write(data: bytes, path: str) -> str:
+    caches.make_folder(os.path.dirname(path))
+    with writing_aside(path, synced=False, private=True) as file:
+        file.write(data)
+        # It is public, so other users need not download it again.
+        os.fchmod(file.fileno(), 0o644)
+    return os.path.realpath(path)
+
+
+def _spare_copy(file: str) -> str:
+    return os.path.join(caches.spare_folder("encodings", make=False), file)
 
 
 def _tiktokens_copy(file: str) -> str:
@@ -57,12 +83,11 @@ def _tiktokens_copy(file: str) -> str:
     return os.path.join(folder, key.hexdigest())
 
 
-def _digest_of(path: str) -> str | None:
-    try:
-        with open(path, "rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError:
-        return None
+def _published(path: str, name: str) -> bytes | None:
+    # Opening a pipe would wait for a writer.
+    with open(path, "rb", opener=lambda path, flags: os.open(path, flags | os.O_NONBLOCK)) as file:
+        data = file.read(_LARGEST)
+    return data if data and hashlib.sha256(data).hexdigest() == DIGESTS[name] else None
 
 
 def _download(address: str, destination: str) -> bytes:

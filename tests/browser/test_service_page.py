@@ -1,4 +1,4 @@
-"""The service's page in Chromium, against real servers. The texts are model-written."""
+"""The service's page in a browser, against real servers. The texts are model-written."""
 
 import sqlite3
 import time
@@ -46,8 +46,7 @@ def shows(page, selector, text):
 def typed(page, text):
     """Both sides, once they show the text."""
     page.locator(".tally").first.wait_for()
-    with page.expect_response(lambda answer: answer.request.post_data_json["text"] == text):
-        page.get_by_label("Text", exact=True).fill(text)
+    page.get_by_label("Text", exact=True).fill(text)
     eventually(lambda: page.locator(".lines").last.text_content().replace("↵", "") == text, 20)
     return page.locator(".side").all()
 
@@ -84,8 +83,8 @@ def test_both_sides_show_the_tokenizers_own_ids(visit, server, toks):
     assert "1 unknown" in sides[1].inner_text()
     assert sides[1].locator(".lost").inner_text() == "🧶"
 
-    assert "with 2 of framing" in sides[1].inner_text()
-    page.get_by_label("Add framing").uncheck()
+    assert "with 2 special" in sides[1].inner_text()
+    page.get_by_label("Add special tokens").uncheck()
     eventually(lambda: ids_in(sides[1]) == toks[1].encode(text, add_special_tokens=False), 20)
     page.get_by_label("Second tokenizer").select_option("gpt2")
     eventually(lambda: ids_in(sides[1]) == ids_in(sides[0]), 20)
@@ -95,9 +94,10 @@ def test_both_sides_show_the_tokenizers_own_ids(visit, server, toks):
 
 
 def test_each_line_has_its_own_direction(visit, server):
-    side, _ = typed(visit(f"{server.url}/"), "left\nكل لغة")
+    gpt2, bert = typed(visit(f"{server.url}/"), "left\nكل لغة\n  indented")
     directions = "lines => lines.map(line => getComputedStyle(line).direction)"
-    assert side.locator(".lines .tokens").evaluate_all(directions) == ["ltr", "rtl"]
+    for side in (gpt2, bert):
+        assert side.locator(".lines .tokens").evaluate_all(directions) == ["ltr", "rtl", "ltr"]
 
 
 def test_text_and_names_stay_text(visit, server):

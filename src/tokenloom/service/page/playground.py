@@ -1,5 +1,6 @@
 """A text as one served tokenizer sees it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -56,7 +57,8 @@ def _lines(pieces: Sequence[Piece]) -> list[list[Piece]]:
     """Each line takes its own direction. A token that runs past a line's end stays whole."""
     lines: list[list[Piece]] = []
     for piece in pieces:
-        if not lines or lines[-1][-1].text.endswith("\n"):
-            lines.append([])
-        lines[-1].append(piece)
+        for text in [piece.text] if piece.ids else re.findall(r".*\n|.+", piece.text):
+            if not lines or lines[-1][-1].text.endswith("\n"):
+                lines.append([])
+            lines[-1].append(Piece(text, piece.ids, piece.kind))
     return lines

@@ -1,4 +1,4 @@
-"""The report's page in Chromium. The sample texts are model-written."""
+"""The report's page in a browser. The sample texts are model-written."""
 
 import itertools
 import json
@@ -88,6 +88,19 @@ def unfold(page):
 
 def scrolls_sideways(page):
     return page.evaluate("document.documentElement.scrollWidth > innerWidth")
+
+
+def as_printed(page):
+    if page.context.browser.browser_type.name == "chromium":
+        page.emulate_media(media="print")
+        return
+    # Firefox cannot be told to, so the rules for paper and for the screen change places.
+    page.evaluate("""() => {
+      for (const { media } of document.styleSheets[0].cssRules) {
+        if (media) media.mediaText = media.mediaText
+          .replace(/print|screen/, (name) => (name === "print" ? "screen" : "print"));
+      }
+    }""")
 
 
 def tab_to(page, target):
@@ -200,9 +213,16 @@ def test_400_languages_are_folded_filtered_and_sorted_by_keyboard(show):
     assert not scrolls_sideways(page)
 
     tab_to(page, chart.locator("thead button").last)
+    page.evaluate("""() => {
+      window.changes = 0;
+      new MutationObserver((records) => (changes += records.length))
+        .observe(document.querySelector("#charts tbody"), { childList: true });
+    }""")
     page.keyboard.press("Enter")
     page.keyboard.press("Enter")
     assert names.all_inner_texts()[:2] == ["English (en)", "l000"]
+    # Moved one by one, these rows would freeze Firefox for many seconds.
+    assert 0 < page.evaluate("changes") <= 4
 
 
 REAL_CORPORA = {
@@ -229,6 +249,8 @@ def test_measured_corpora_give_a_sensible_page(show, tmp_path, corpus):
     assert f"{len(REAL_CORPORA[corpus])} document" in page.locator("header").inner_text()
     assert page.locator(".finding").first.is_visible()
     assert not re.search(r"\b(None|nan|NaN|inf|undefined)\b", page.locator("main").inner_html())
+    hidden = "(all) => all.map((table) => table.scrollWidth - table.clientWidth)"
+    assert set(page.locator("#overall .scroll").evaluate_all(hidden)) == {0}
     assert not scrolls_sideways(page)
 
 
@@ -288,7 +310,7 @@ def test_column_heads_stay_in_view_and_print_has_every_row(show):
     assert -1 < section.locator("thead").first.bounding_box()["y"] < 800
 
     section.get_by_role("button", name="Show fewer").click()
-    page.emulate_media(media="print")
+    as_printed(page)
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
     assert page.locator("tbody tr:visible").count() == page.locator("tbody tr").count() > 240
     assert page.locator("#samples article:visible").count() == 60

@@ -65,7 +65,9 @@ function sortByHeads(table, refresh) {
         // A cell without a figure goes last, either way.
         return x && y ? sign * (x - y) : !x - !y;
       });
-      for (const row of rows) body.append(row);
+      // All at once: Firefox checks look.css's :has() again for each row that moves.
+      body.replaceChildren();
+      body.append(...rows);
       for (const other of heads) other.ariaSort = null;
       head.ariaSort = rising ? "ascending" : "descending";
       refresh();

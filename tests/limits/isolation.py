@@ -9,6 +9,7 @@ import gc
 import logging
 import multiprocessing
 import os
+import resource
 import sys
 import tempfile
 import traceback
@@ -121,6 +122,13 @@ class Disk:
 
     def make_read_only(self):
         _mount("tmpfs", self.path, "", _REMOUNT | _READ_ONLY)
+
+
+def cap(megabytes, seconds):
+    """For a fork: it may take this much more memory, and this much processor time."""
+    held = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_DATA, (held + (megabytes << 20),) * 2)
+    resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
 
 
 def as_user(user, function, *arguments, umask=0o022):

@@ -23,7 +23,8 @@ from PIL import Image
 import tokenloom as tl
 from tokenloom import media
 from tokenloom.errors import UnfilledError
-from tokenloom.registry import api_keys, audit_log, rollouts
+from tokenloom.pipeline.readers import reading
+from tokenloom.registry import api_keys, audit_log, rollouts, versions
 from tokenloom.registry.database import Database
 
 MIB = 1 << 20
@@ -74,6 +75,13 @@ def archives_in_archives(n):
             archive.writestr(name, content)
         name, content = "a.zip", buffer.getvalue()
     assert list(tl.Corpus(written(name, content))) == ["kite"]
+
+
+@edge(8 * MIB, "one record is longer than 8 MiB")
+def line_under_a_lower_limit(n):
+    reading.MOST_RECORD_BYTES = 8 * MIB
+    file = written("a.txt", f"kite\n{'a' * n}\n")
+    assert [*map(len, tl.Corpus(file, split="line"))] == [4, n]
 
 
 @edge(MIB, "longer than 1 MiB")
@@ -302,6 +310,14 @@ def rate_of_a_key(n):
 @edge(100, "name")
 def name_of_a_tokenizer(n):
     tl.Registry("a.db").publish("t" * n, tokenizer())
+
+
+@edge(9000, "takes over 10,000 bytes", step=1000)
+def version_under_a_lower_limit(n):
+    versions._LARGEST_BYTES = 10_000
+    written("tok/chat_template.jinja", "a" * n)
+    tl.Registry("a.db").publish("t", tokenizer())
+    assert tl.Registry("a.db").load("t@latest").encode("a") == [1]
 
 
 @edge(100, "up to 100 rising")

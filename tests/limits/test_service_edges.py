@@ -17,6 +17,9 @@ REQUESTS = [
     (1024, "/v1/encode/batch", lambda n: {"texts": ["a"] * n}, "batch_too_large"),
     (50_000, "/tokenize", lambda n: {"prompt": "a", "x": [[]] * (n - 2)}, "too_many_values"),
     (50, "/v1/chunk", lambda n: {"text": "a", "max_tokens": 100, "overlap": n}, "bad_request"),
+    (5000, "/page/tokens", lambda n: {"text": "a" * n, "models": ["mine", ""]}, "text_too_long"),
+    (20_000, "/v1/chunk", lambda n: {"text": "9" * n, "max_tokens": 1}, "too_many_chunks"),
+    (200_000, "/v1/chunk", lambda n: {"text": "\n" * n, "max_tokens": 500}, "too_many_lines"),
 ]
 # The limit, a WebSocket's first message of a size, and the code with which the socket closes.
 MESSAGES = [

@@ -43,6 +43,11 @@ class Content(NamedTuple):
 def pack(tok: Tokenizer) -> Content:
     fields = msgspec.structs.asdict(tok.spec)
     data = msgspec.msgpack.encode({k: v for k, v in fields.items() if (k, v) not in _UNSAID})
+    if len(data) > _LARGEST_BYTES:
+        raise InputError(
+            f"This tokenizer takes over {_LARGEST_BYTES:,} bytes, so it could not be loaded from "
+            "a registry. Make its vocabulary or its templates smaller."
+        )
     digest, provenance = hashlib.sha256(data).hexdigest(), json.dumps(published(tok.history))
     return Content(digest, tok.fingerprint, tok.vocab_size, zlib.compress(data, 3), provenance)
 

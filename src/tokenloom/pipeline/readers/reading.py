@@ -134,9 +134,10 @@ class Reading:
             if block.endswith(b"\n"):
                 yield block
                 continue
+            begun = len(block) - block.rfind(b"\n") - 1
             end = self.stream.readline(MOST_RECORD_BYTES + 1)
-            if len(end) > MOST_RECORD_BYTES:
-                self.check_size(self.lines + block.count(b"\n") + 1, len(end))
+            if (size := begun + len(end) - end.endswith(b"\n")) > MOST_RECORD_BYTES:
+                self.check_size(self.lines + block.count(b"\n") + 1, size)
             yield block + end
 
     def numbered_lines(self) -> Iterator[tuple[int, str]]:

@@ -1,4 +1,4 @@
-"""The service's default limits, each at its edge and one past it, in a server with capped memory."""
+"""The service's limits, each at its edge and one past it, under caps on memory and time."""
 
 import json
 import resource

@@ -33,6 +33,8 @@ nb::object list_of(const u32* ids, size_t count) {
   struct alignas(32) Number {
     PyLongObject object;
   };
+  // A header and one digit. Python need not allocate the padding that sizeof would count.
+  constexpr size_t kUsedBytes = sizeof(PyVarObject) + sizeof(digit);
   static const Pages& pages = *new Pages(sizeof(Number) << 22);
   Number* const numbers = reinterpret_cast<Number*>(pages.data());
   // These fetches run while the list is being made.
@@ -42,7 +44,7 @@ nb::object list_of(const u32* ids, size_t count) {
   for (size_t i = 0; i < count; ++i) {
     PyObject* number = reinterpret_cast<PyObject*>(numbers + ids[i]);
     // The copy keeps the original's one reference.
-    if (!Py_TYPE(number)) std::memcpy(number, nb::int_(ids[i]).ptr(), sizeof(PyLongObject));
+    if (!Py_TYPE(number)) std::memcpy(number, nb::int_(ids[i]).ptr(), kUsedBytes);
     PyList_SET_ITEM(list.ptr(), i, Py_NewRef(number));
   }
   return list;

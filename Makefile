@@ -90,18 +90,26 @@ TARGETS := $(basename $(notdir $(wildcard tests/fuzz/targets/[a-z]*.py)))
 SECONDS := 600
 fuzz: $(TARGETS:%=fuzz-%)
 
+# Python's own allocator hides the bounds of small strings from the sanitizer, but is much faster.
+ALLOCATOR := pymalloc
+fuzz-encoding fuzz-decoding fuzz-training fuzz-documents fuzz-tables: ALLOCATOR := malloc
+
 # atheris brings the runtimes. Preloaded, its libFuzzer finds our mutator only if that is preloaded too.
 # LD_PRELOAD would reach the program that names a finding's frames, which cannot start with them.
 fuzz-%: build/fuzzer/installed .venv/installed-dev .venv/installed-fuzz
 	packages=$$($(BIN)/python -c 'import atheris; print(atheris.path())') && \
 	runtimes=$$(echo $$packages/asan_with_fuzzer.so $$packages/atheris/custom_mutator.*.so) && \
-	setarch -R env PYTHONPATH=$(CURDIR)/build/fuzzer/site \
-		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+	setarch -R env PYTHONPATH=$(CURDIR)/build/fuzzer/site PYTHONMALLOC=$(ALLOCATOR) \
+		ASAN_OPTIONS=$(FUZZ_ASAN) UBSAN_OPTIONS=print_stacktrace=1 \
 		ld.so --preload "$$runtimes $$(clang++ -print-file-name=libstdc++.so)" \
 		$(BIN)/python tests/fuzz/run.py $* --seconds $(SECONDS)
+	$(BIN)/python tests/fuzz/run.py $* build/fuzz/$*/corpus
 
+# Recording a stack for each allocation, and tracing each comparison, would take a third of the time.
+FUZZ_ASAN := detect_leaks=0:allocator_may_return_null=1:malloc_context_size=0:quarantine_size_mb=32
 # The two checks left out need a part of the runtime that atheris does not bring.
-SANITIZE_fuzzer := $(SANITIZE_address) -fsanitize=fuzzer-no-link -fno-sanitize=vptr,function
+SANITIZE_fuzzer := $(SANITIZE_address) -fsanitize=fuzzer-no-link -fno-sanitize=vptr,function \
+	-fno-sanitize-coverage=trace-cmp,stack-depth
 .SECONDARY: build/fuzzer/installed
 
 build/%/installed: $(SOURCES) build/tools/ready

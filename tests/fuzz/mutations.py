@@ -3,22 +3,60 @@
 import copy
 import json
 
+from encoding import texts
+
 EDGES = [0, 1, -1, 2, 255, 256, 65535, 65536, 2**31 - 1, 2**31, 2**32, 2**63 - 1, 2**63, -(2**63)]
 ODD_VALUES = [
     *(None, True, False, [], {}, [[]], [None], {"": None}, 10**30),
     *(0.5, -0.0, 1e308, float("inf"), float("nan")),
     *("", " ", "\0", "\ud800", "é", "▁", "😀", "..", "a" * 300),
 ]
+# The runner adds the strings in the code under test, such as the keys and types that it knows.
+WORDS = []
+# Around these lengths the kernel changes its way: keys, blocks, long words, windows.
+THRESHOLDS = [15, 32, 48, 64, 96, 128, 256, 496, 2048, 4096]
+LONGEST_TEXT = 9000
+FRAGMENTS = [
+    *(fragment.encode() for group in texts.GROUPS for fragment in group),
+    *(b"<s>", b"[MASK]", b"<unk>"),
+    *map(bytes.fromhex, ("ff", "80", "e78c", "f09fa6", "eda0be", "edb689", "c0af")),
+]
 
 
-def mutated(files, target, random, change_bytes):
-    name = random.choice(sorted(files))
-    content, changed = files[name], None
-    if hasattr(target, "mutate"):
+def mutated(parts, target, random, change_bytes):
+    name = random.choice(sorted(parts))
+    content, changed = parts[name], None
+    if name in getattr(target, "CHOICES", ()):
+        changed = random.choice(list(target.CHOICES[name])).encode()
+    elif hasattr(target, "mutate"):
         changed = target.mutate(name, content, random)
     if changed is None and random.random() < 0.75:
         changed = _as_json(content, random, change_bytes)
-    return {**files, name: change_bytes(content) if changed is None else changed}
+    return {**parts, name: change_bytes(content) if changed is None else changed}
+
+
+def with_fragments(text, random, fragments=FRAGMENTS):
+    """A text with fragments put in, or a stretch of it. None leaves it to a change of bytes."""
+    start, roll = random.randint(0, len(text)), random.random()
+    if roll < 0.3:
+        return None
+    if roll < 0.5:
+        return text[start:][: random.choice(THRESHOLDS[:6])]
+    added = b"".join(random.choices(fragments, k=random.randint(1, 3)))
+    if roll < 0.6:
+        # Each length gets about the same share of the time.
+        (length,) = random.choices(THRESHOLDS, [1 / each for each in THRESHOLDS])
+        added = random.choice([added, text[start : start + random.randint(1, 9)] or added])
+        added *= (length + random.randint(-4, 4)) // len(added) + 1
+    return (text[:start] + added + text[start:])[:LONGEST_TEXT]
+
+
+def as_text(data):
+    """Bytes that are not UTF-8 become surrogates, which a str may hold."""
+    try:
+        return data.decode(errors="surrogatepass")
+    except UnicodeDecodeError:
+        return data.decode(errors="surrogateescape")
 
 
 def scrambled(content, random):
@@ -77,6 +115,8 @@ def _near(value, random, change_bytes):
             return random.choice([value - 1, value + 1, value * 2, random.choice(EDGES)])
         case float():
             return random.choice([-value, value * 1e30, value / 1e30, 0.0])
+        case str() if WORDS and random.random() < 0.5:
+            return random.choice(WORDS)
         case str():
             return change_bytes(value.encode(errors="replace")).decode(errors="replace")
         case list():

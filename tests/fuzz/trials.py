@@ -1,25 +1,58 @@
-"""Finds the fuzz targets, and tries one on one input.
+"""Finds the fuzz targets, and tries one on one input. CONTRIBUTING.md says what a target has."""
 
-A target is a module in `targets`. Its `seeds()` are small valid inputs, each a dict of file names
-to contents. Its `check(files, folder)` finds them written in the folder, and raises on a fault. It
-may have a `mutate(name, content, random)`, which returns None to leave a file to `mutations`.
-"""
-
+import functools
 import importlib
 import tempfile
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from unittest import mock
 
-NAMES = sorted(path.stem for path in Path(__file__).with_name("targets").glob("[a-z]*.py"))
+
+def names_in(folder):
+    return sorted(path.stem for path in Path(__file__).with_name(folder).glob("[a-z]*.py"))
 
 
 def target_named(name):
-    return importlib.import_module(f"fuzz.targets.{name}")
+    folder = "targets" if name in names_in("targets") else "slow"
+    return importlib.import_module(f"fuzz.{folder}.{name}")
 
 
-def try_input(target, files):
+@contextmanager
+def written(parts):
     with tempfile.TemporaryDirectory(prefix="tokenloom-fuzz-") as scratch:
-        for name, content in files.items():
+        for name, content in parts.items():
             path = Path(scratch, name)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
-        target.check(files, Path(scratch))
+        yield Path(scratch)
+
+
+@functools.cache
+def _scratch():
+    return tempfile.TemporaryDirectory(prefix="tokenloom-fuzz-")
+
+
+def put(name, content):
+    """Writes over a file in a folder that stays, which is far quicker than `written`."""
+    with open(path := f"{_scratch().name}/{name}", "wb", buffering=0) as file:
+        file.write(content)
+    return path
+
+
+@contextmanager
+def lowered(target):
+    """Under a sanitizer, a buffer of the usual size costs more than reading a small file does."""
+    with ExitStack() as stack:
+        for name, value in getattr(target, "LOWERED", {}).items():
+            stack.enter_context(mock.patch(f"tokenloom.{name}", value))
+        yield
+
+
+def try_input(target, parts):
+    """Through every check that the target has."""
+    if hasattr(target, "check"):
+        with lowered(target):
+            target.check(parts)
+    if hasattr(target, "check_files"):
+        with written(parts) as folder:
+            target.check_files(parts, folder)

@@ -2,25 +2,32 @@
 
 import functools
 import json
-import tempfile
 from collections.abc import Callable
 from contextlib import contextmanager
-from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
 from encoding import cases, oracle, pipelines, sentencepiece_models, texts, vocabularies
 from encoding.shapes import SHAPES
+from fuzz import trials
 from sentencepiece import SentencePieceProcessor
 from tokenizers.pre_tokenizers import ByteLevel
 
 import tokenloom
 from tokenloom import _kernel
+from tokenloom.tokenizer.formats.exporting import export
 from tokenloom.tokenizer.patterns.published import NAMED
 
+# Each has a way of its own through the kernel.
+TRAINED = {
+    "superwords": {"superwords": 0.1},
+    "terms": {"terms": ["kite", "red kite", "C++", "猫が"]},
+    "digits": {"digits": "three-right"},
+}
 # Each names its maker and what that takes. The seeds bring in the steps that no shape has.
 NAMES = [
     *(f"lossless {pattern}" for pattern in NAMED),
+    *(f"trained {option}" for option in TRAINED),
     *(f"shape {shape}" for shape in SHAPES),
     *(f"random {seed}" for seed in (1, 14, 27, 44, 58, 78, 80, 216)),
     *(f"sentencepiece {algorithm}" for algorithm in sentencepiece_models.ALGORITHMS),
@@ -30,7 +37,6 @@ NAMES = [
 
 class Specimen(NamedTuple):
     tok: tokenloom.Tokenizer
-    content: bytes
     sample: str
     # From a text to the reference's ids and spans. Either is None where it has none to go by.
     reference: Callable
@@ -43,9 +49,8 @@ def named(name):
 
 
 def load(content):
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "vocabulary")).write_bytes(content)
-        return tokenloom.load(path)
+    with trials.written({"vocabulary": content}) as folder:
+        return tokenloom.load(folder / "vocabulary")
 
 
 @contextmanager
@@ -70,8 +75,7 @@ def _of_file(file, samples):
             return None, None
         return found.ids, list(map(list, found.offsets)) if has_spans else None
 
-    content = json.dumps(file).encode()
-    return Specimen(load(content), content, "".join(samples[:12]), reference)
+    return Specimen(load(json.dumps(file).encode()), "".join(samples[:12]), reference)
 
 
 def _lossless(pattern):
@@ -87,6 +91,13 @@ def _lossless(pattern):
     return _of_file(file | {"decoder": unsplit}, samples)
 
 
+def _trained(option):
+    sample = "a red kite flies. the kite over, C++ 猫が 1234567 it's ab x\n"
+    corpus = tokenloom.Corpus.from_texts([sample, texts.prose(Random(0), 3000)])
+    tok = tokenloom.train(corpus, vocab_size=330, threads=1, **TRAINED[option])
+    return _of_file(json.loads(export(tok.spec, "tokenizer.json").data), [sample])
+
+
 def _sentencepiece(seed):
     rng, algorithm = Random(seed), seed.split()[0]
     fragments = [*texts.palette(rng), "▁"]
@@ -98,11 +109,12 @@ def _sentencepiece(seed):
         # It has no way to parse a control piece.
         return None if "<s>" in text else list(peer.encode(text)), None
 
-    return Specimen(load(content), content, "".join(samples), reference)
+    return Specimen(load(content), "".join(samples), reference)
 
 
 _MAKERS = {
     "lossless": _lossless,
+    "trained": _trained,
     "shape": lambda shape: _of_file(*cases.random_case(0, shape)),
     "random": lambda seed: _of_file(*cases.random_case(int(seed))),
     "sentencepiece": _sentencepiece,

@@ -1,29 +1,42 @@
 """Corpora in every format and compression, chats, mixed records and word lists.
 
-A file gives the same documents in one pass, in a build's sections, compressed, and with skip_bad.
+From end to end, a file gives the same documents in one pass, in a build's sections, compressed, and
+with skip_bad.
 """
 
 import bz2
+import dataclasses
 import gzip
 import io
 import json
 import lzma
+import os
 import tarfile
 import zipfile
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from functools import cache
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from formats.laws import unless_refused
-from fuzz import mutations
-from fuzz.targets._confinement import confined
+from fuzz import mutations, trials
+from fuzz.confinement import confined
+from fuzz.laws import unless_refused
 from sectioning import in_sections
 
 import tokenloom as tl
+from tokenloom.pipeline.log import Skips
 from tokenloom.pipeline.readers.compression import is_compressed
+from tokenloom.pipeline.readers.files import FileDigest, read_file
+from tokenloom.pipeline.readers.options import Options
+from tokenloom.pipeline.readers.reading import Reading
+from tokenloom.pipeline.sources import Source
 from tokenloom.pipeline.word_lists import read_terms, read_word_counts
 
+TRACED = ["pipeline.readers", "pipeline.word_lists", "io.text"]
+LOWERED = {
+    f"pipeline.readers.{name}.BLOCK": 4096
+    for name in ("streams", "compression", "reading", "json_lines", "json_arrays", "tables", "wet")
+}
 TEXTS = ["The red kite.", 'A "cat", 猫\n\tand 😀\\', "", "ann@example.org", "The red kite."]
 RECORDS = [{"id": n, "text": text, "lang": "en", "domain": "a"} for n, text in enumerate(TEXTS)]
 MESSAGES = [
@@ -48,7 +61,7 @@ PACKERS = {
     "xz": lambda data: lzma.compress(data, preset=0),
     "zst": lambda data: pa.compress(data, "zstd", asbytes=True),
 }
-CHOICES = {
+OPTIONS = {
     "format": ["text", "jsonl", "json", "csv", "tsv", "parquet", "arrow", "wet"],
     "text_field": ["text", "id", "2", "messages", '"'],
     "split": ["line", "paragraph"],
@@ -98,7 +111,7 @@ def seeds():
         _input("a.tsv", TABLE.replace(",", "\t")),
         _input("a.csv", "1,café\n".encode("cp1252"), header_line=0, text_field="2"),
         _input("a.txt", PROSE),
-        *(_input("a.txt", PROSE, split=split) for split in CHOICES["split"]),
+        *(_input("a.txt", PROSE, split=split) for split in OPTIONS["split"]),
         _input("a.txt", PROSE.encode("cp932"), split_on="<|end|>", encoding="cp932"),
         _input("a.jsonl", chats, chat=True),
         _input("a.json", json.dumps(CHATS), chat=True),
@@ -171,8 +184,8 @@ def mutate(name, content, random):
         options = {
             key: value for key, value in json.loads(content).items() if random.random() < 0.8
         }
-        key = random.choice(list(CHOICES))
-        return json.dumps(options | {key: random.choice(CHOICES[key])}).encode()
+        key = random.choice(list(OPTIONS))
+        return json.dumps(options | {key: random.choice(OPTIONS[key])}).encode()
     roll, place = random.random(), random.randint(0, len(content))
     if name.endswith((".parquet", ".arrow", ".feather", ".tar", ".zip")):
         # Their offsets allow no byte to come or go.
@@ -189,15 +202,40 @@ def mutate(name, content, random):
     return None
 
 
-def check(files, folder):
+_FIELDS = {field.name for field in dataclasses.fields(Options)}
+
+
+def check(files):
+    if "words" in files:
+        return _check_word_list(trials.put("words", files["words"]))
+    name, given = next(name for name in files if name.count("/") == 1), json.loads(files["options"])
+    # An error would spend its time guessing the encoding, and hide the records after it.
+    chosen = {key: given[key] for key in given.keys() & _FIELDS} | {"skip_bad": True}
+    if not (options := unless_refused(Options, **chosen)) or _has_too_many_rows(files[name]):
+        return False
+    path = trials.put("corpus", files[name])
+    source = Source(name, path, len(files[name]), "in_folder" in given)
+    reading = Reading(source, options, skips := Skips(), given.get("label"))
+    # Mixed records name other files.
+    with confined(os.path.dirname(path)) if options.mixed else nullcontext():
+        texts = unless_refused(_texts, read_file(reading, FileDigest(hashes=False), ()))
+    if texts and not (given or skips) and name.endswith((".jsonl", ".json")):
+        _assert_texts_of_the_reference(files[name], texts)
+    return bool(texts)
+
+
+def _texts(batches):
+    return [text for batch in batches for text in batch.whole().texts]
+
+
+def check_files(files, folder):
+    if "words" in files:
+        return
     tok = _tokenizer()
     with confined(folder):
-        if "words" in files:
-            _check_word_list(str(folder / "words"))
-            return
         options = json.loads(files["options"])
         name = next(name for name in files if name.count("/") == 1)
-        if not _has_too_many_rows(folder / name):
+        if not _has_too_many_rows(files[name]):
             source = folder / ("in" if options.pop("in_folder", False) else name)
             _check_corpus(source, options.pop("label", None), options, tok)
 
@@ -207,9 +245,11 @@ def _tokenizer():
     return tl.train(tl.Corpus.from_texts(TEXTS), vocab_size=262, chat_template="chatml")
 
 
-def _has_too_many_rows(path):
-    with suppress(pa.ArrowException, OSError, ValueError), path.open("rb") as file:
-        about = pq.read_metadata(file)
+def _has_too_many_rows(content):
+    with suppress(pa.ArrowException, OSError, ValueError):
+        if not content.endswith(b"PAR1"):
+            return False
+        about = pq.read_metadata(pa.BufferReader(content))
         return any(about.row_group(n).num_rows > MOST_ROWS for n in range(about.num_row_groups))
     return False
 
@@ -217,8 +257,9 @@ def _has_too_many_rows(path):
 def _check_word_list(name):
     for word, count in (unless_refused(read_word_counts, [name], None) or {}).items():
         assert word.encode().count(b"\n") == 0 <= count
-    for term in unless_refused(read_terms, name) or ():
+    for term in (terms := unless_refused(read_terms, name) or ()):
         assert term.encode() and term == term.strip()
+    return bool(terms)
 
 
 def _check_corpus(path, label, options, tok):
@@ -238,8 +279,6 @@ def _check_corpus(path, label, options, tok):
         unless_refused(list, tl.batches(corpus, 2, tokenizer=tok, threads=1))
     if strict is None or path.is_dir() or is_compressed(data := path.read_bytes()):
         return
-    if not options and path.suffix == ".jsonl":
-        _assert_texts_of_the_reference(data, strict[0])
     path.write_bytes(PACKERS["gz"](data[:9]) + PACKERS["gz"](data[9:]))
     if not path.name.endswith(tuple(PACKERS)):
         assert _one_pass(path, label, options) == strict
@@ -267,10 +306,11 @@ def _documents(batches):
     ]
 
 
-def _assert_texts_of_the_reference(data, documents):
+def _assert_texts_of_the_reference(data, texts):
     try:
-        records = [json.loads(line) for line in data.decode().split("\n") if line.strip()]
-        texts = [record["text"].encode() for record in records]
-    except (ValueError, KeyError, AttributeError, RecursionError):
+        lines = filter(str.strip, data.decode().split("\n"))
+        records = json.loads(data) if data.startswith(b"[") else map(json.loads, lines)
+        expected = [record["text"] for record in records]
+    except (ValueError, KeyError, TypeError, RecursionError):
         return
-    assert [document[0] for document in documents] == texts
+    assert texts == expected

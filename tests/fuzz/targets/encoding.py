@@ -1,141 +1,123 @@
-"""Any bytes, as text for every kind of tokenizer and for the kernel's other loops over text."""
+"""Any bytes, as text for every kind of tokenizer, by each of the kernel's ways to encode."""
 
-import json
+import functools
 from unittest.mock import patch
 
 import numpy as np
-from encoding import texts
+from fuzz import mutations
 from fuzz.targets import _specimens
 
 from tokenloom import _kernel
-from tokenloom.pipeline.redaction import scanning
-from tokenloom.pipeline.words import word_characters
+from tokenloom.errors import UnsupportedError
 from tokenloom.tokenizer import with_piece_cache
 from tokenloom.tokenizer.engine import seams
 
-# Around these lengths the kernel changes its way: keys, blocks, long words, windows.
-THRESHOLDS = [15, 32, 48, 64, 64, 96, 128, 256, 496, 2048, 4096]
-LONGEST_TEXT = 9000
-FRAGMENTS = [
-    *(fragment.encode() for group in texts.GROUPS for fragment in group),
-    *(b"<s>", b"[MASK]", b"<unk>", b"\\n", b"\\u00e9", b"\\ud83e\\udd89", b"\\udc00"),
-    *(
-        b"\xff",
-        b"\x80",
-        b"\xe7\x8c",
-        b"\xf0\x9f\xa6",
-        b"\xed\xa0\xbe",
-        b"\xed\xb6\x89",
-        b"\xc0\xaf",
-    ),
-    *(b"a@b.c", b"10.0.0.1", b"fe80::1:2", b"DE89 3704", b"password = ", b"ghp_", b"555-0100"),
-]
+# Python stores a str in 1, 2 or 4 bytes a character, and the kernel reads each in its own way.
+FORMS = {
+    "text": lambda data: data.decode(errors="ignore"),
+    "surrogates": mutations.as_text,
+    "latin-1": lambda data: data.decode("latin-1"),
+    "bytes": bytes,
+}
 
 
 def seeds():
     return [
-        {"tokenizer": name.encode(), "text": _specimens.named(name).sample.encode()}
-        for name in _specimens.NAMES
+        {
+            "tokenizer": name.encode(),
+            "law": law.encode(),
+            "form": list(FORMS)[(number + place) % len(FORMS)].encode(),
+            "text": _specimens.named(name).sample[:60].encode(),
+        }
+        for number, name in enumerate(_specimens.NAMES)
+        for place, law in enumerate(LAWS)
     ]
 
 
 def mutate(name, content, random):
-    if name == "tokenizer":
-        return random.choice(_specimens.NAMES).encode()
-    start, roll = random.randint(0, len(content)), random.random()
-    if roll < 0.4:
-        return None
-    if roll < 0.5:
-        return content[start:][: random.choice(THRESHOLDS[:5])]
-    added = b"".join(random.choices(FRAGMENTS, k=random.randint(1, 3)))
-    if roll < 0.65:
-        added = random.choice([added, content[start : start + random.randint(1, 9)] or added])
-        added *= (random.choice(THRESHOLDS) + random.randint(-4, 4)) // len(added) + 1
-    return (content[:start] + added + content[start:])[:LONGEST_TEXT]
+    return mutations.with_fragments(content, random)
 
 
-def check(files, folder):
-    name, data = files["tokenizer"].decode(), files["text"]
-    specimen = _specimens.named(name)
-    tok, text = specimen.tok, data.decode(errors="ignore")
+def check(parts):
+    name, text = parts["tokenizer"].decode(), FORMS[parts["form"].decode()](parts["text"])
+    tok, parse_special = _specimens.named(name).tok, len(text) % 3 > 0
+    ids = tok.encode(text, parse_special=parse_special)
+    LAWS[parts["law"].decode()](name, tok, text, parse_special, ids)
+    return True
+
+
+def offsets_fit(name, tok, text, parse_special, ids):
+    placed = tok.encode_with_offsets(text, parse_special=parse_special)
+    assert placed.ids.tolist() == ids
+    assert all(0 <= edge <= len(text) for edge in placed.offsets.ravel().tolist())
+
+
+@functools.cache
+def _with_small_cache(name, size):
+    return with_piece_cache(_specimens.named(name).tok, size)
+
+
+def backends_and_caches_agree(name, tok, text, parse_special, ids):
+    twin = _with_small_cache(name, len(text) % 4 * 3000)
+    with _specimens.backend(_kernel.backends()[-1]):
+        assert twin.encode(text, parse_special=parse_special) == ids
+    assert twin.count(text, parse_special=parse_special) == len(ids)
+
+
+def the_reference_agrees(name, tok, text, parse_special, ids):
+    if isinstance(text, str) and _kernel.utf8_size(text) >= 0:
+        expected_ids, expected_spans = _specimens.named(name).reference(text)
+        placed = tok.encode_with_offsets(text, parse_special=True)
+        assert expected_ids in (None, placed.ids.tolist())
+        assert expected_spans in (None, placed.offsets.tolist())
+        assert tok.encode(text.encode(), parse_special=parse_special) == ids
+
+
+def seams_change_nothing(name, tok, text, parse_special, ids):
+    # So that texts as short as these are cut.
+    with patch.object(seams, "PART_SIZE", 128), patch.object(_kernel, "LONG_TEXT", 128):
+        batch = tok.encode_batch([text[:9], text], parse_special=parse_special, threads=1)
+    assert batch[1].tolist() == ids
+
+
+def text_stays_text(name, tok, text, parse_special, ids):
+    dtype = np.uint16 if tok.vocab_size <= 2**16 else np.int32
+    own = tok.engine.encode_between([text], [0], [1], dtype)[0][1:-1]
+    assert not tok.engine.controls.flags[own].any()
+    if name.startswith("lossless") and isinstance(text, bytes):
+        assert tok.decode_bytes(own) == text
+    if isinstance(text, str):
+        around = tok.engine.kernel.encode_around(text, [])
+        assert around[: len(around) // 4].tolist() == own.tolist()
+
+
+def samples_spell_the_text(name, tok, text, parse_special, ids):
     try:
-        with_surrogates = data.decode(errors="surrogatepass")
-    except UnicodeDecodeError:
-        with_surrogates = data.decode(errors="surrogateescape")
-    forms = list(dict.fromkeys([text, data, with_surrogates, data[:200].decode("latin-1")]))
-    parse_special = len(data) % 3 > 0
-
-    # The first backend meets caches that are warm, and the others caches that overflow.
-    results = []
-    for number, backend in enumerate(_kernel.backends()):
-        twin = with_piece_cache(tok, len(data) % 4 * 3000) if number else tok
-        with _specimens.backend(backend):
-            results.append(encode_every_way(twin, forms, parse_special))
-    assert all(result == results[-1] for result in results)
-
-    ids, spans, _ = results[0][0]
-    assert tok.encode(text.encode(), parse_special=parse_special) == ids
-    if parse_special:
-        expected_ids, expected_spans = specimen.reference(text)
-        assert expected_ids in (None, ids) and expected_spans in (None, spans)
-    else:
-        assert not tok.engine.controls.flags[tok.encode(data, add_special_tokens=False)].any()
+        sample = tok.encode(text, parse_special=parse_special, dropout=0.3, seed=len(text))
+    except UnsupportedError:
+        return
+    assert all(0 <= token_id < tok.vocab_size for token_id in sample)
     if name.startswith("lossless"):
-        assert tok.decode_bytes(tok.encode(data)) == data and tok.decode(ids) == text
-
-    check_json_text(data)
-    check_sizes_clues_and_sketches(with_surrogates)
-    check_counts(data, np.array(ids, np.int32), tok.vocab_size)
+        assert tok.decode_bytes(sample) == tok.decode_bytes(ids)
 
 
-def encode_every_way(tok, forms, parse_special):
-    options = {"parse_special": parse_special}
-    # So that texts as short as these are cut at seams too.
-    with patch.object(seams, "PART_SIZE", 128), patch.object(_kernel, "LONG_TEXT", 256):
-        batch = tok.encode_batch(forms, **options)
-        counts = [tok.count(form, **options) for form in forms]
-    results = []
-    for form, row, count in zip(forms, batch, counts, strict=True):
-        ids, placed = tok.encode(form, **options), tok.encode_with_offsets(form, **options)
-        assert ids == row.tolist() == placed.ids.tolist() and len(ids) == count
-        assert ((placed.offsets >= 0) & (placed.offsets <= len(form))).all()
-        results.append((ids, placed.offsets.tolist(), placed.word_ids.tolist()))
-    return results
+def backends_normalize_and_split_alike(name, tok, text, parse_special, ids):
+    kernel, found = tok.engine.kernel, []
+    for backend in _kernel.backends():
+        with _specimens.backend(backend):
+            is_text = isinstance(text, str) and _kernel.utf8_size(text) >= 0
+            other = kernel.normalize(text) if is_text else kernel.verbatim(text, parse_special, 0)
+            found.append((kernel.pieces(text, parse_special), other))
+    assert found[0] == found[-1]
 
 
-def check_json_text(data):
-    """The kernel may decline a line, but must not misread one."""
-    fields = [("text", _kernel.JSON_STRING)]
-    for line in (data, b'{"text":"%s"}' % data.replace(b'"', b'\\"'), b'{"text":"","a":%s}' % data):
-        for utf8 in (True, False):
-            if read := _kernel.json_columns(line, fields, 1, 1, utf8):
-                rows = filter(bytes.strip, line.split(b"\n"))
-                texts = [json.loads(row.decode(), parse_int=str)["text"] for row in rows]
-                assert read[2] == [[text.encode() for text in texts] if utf8 else texts]
-
-
-def check_sizes_clues_and_sketches(text):
-    has_surrogates = text.encode(errors="ignore").decode() != text
-    assert _kernel.utf8_size(text) == (-1 if has_surrogates else len(text.encode()))
-
-    # The ending makes Python store the same characters more widely.
-    scan = scanning._scanner().scan
-    assert scan((text,)) == scan((text + "\n🦉",))
-
-    sketcher, middle = _kernel.Sketcher(word_characters(), 4), len(text) // 3
-    whole = sketcher.sketch((text,), False)
-    sketcher.sketch((text[:middle],), True)
-    assert np.array_equal(sketcher.sketch((text[middle:],), False), whole)
-
-
-def check_counts(data, ids, vocab_size):
-    bounds = np.linspace(0, len(data), vocab_size + 1, dtype=np.uint32)
-    by_code_point = np.arange(0x1000).astype(np.uint8)
-    scripts = _kernel.token_scripts(np.frombuffer(data, np.uint8), bounds, by_code_point)
-    counter, middle = _kernel.DocumentCounter(scripts), len(ids) // 2
-    counter.add(ids, np.array([0, middle]), np.array([middle, len(ids)]), True)
-    rows, by_script = counter.totals()
-    distinct, counts = np.unique(ids, return_counts=True)
-    documents = np.isin(distinct, ids[:middle]).astype(int) + np.isin(distinct, ids[middle:])
-    assert rows.tolist() == np.stack([distinct, counts, documents], 1).ravel().tolist()
-    assert by_script.sum() == 2
+LAWS = {
+    "offsets": offsets_fit,
+    "backends": backends_and_caches_agree,
+    "reference": the_reference_agrees,
+    "seams": seams_change_nothing,
+    "controls": text_stays_text,
+    "dropout": samples_spell_the_text,
+    "pieces": backends_normalize_and_split_alike,
+}
+CHOICES = {"tokenizer": _specimens.NAMES, "law": LAWS, "form": FORMS}

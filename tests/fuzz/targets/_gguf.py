@@ -1,7 +1,7 @@
 """A GGUF file's metadata."""
 
-from formats import laws
 from formats.examples import gguf, small_charsmap
+from fuzz import laws
 
 import tokenloom as tl
 from tokenloom.tokenizer.spec.byte_level import BYTE_TOKENS
@@ -11,7 +11,7 @@ KINDS = [2, 3, 3, *[1] * 7, 4]
 NUMBERS = [0, 1, 2, 8, 9, 13, 255, 2**21, 2**31, 2**32 - 1, 2**63, 2**64 - 1]
 
 
-def seeds():
+def folders():
     plain = {"tokens": PIECES, "token_type": KINDS, "scores": [-float(n) for n in range(11)]}
     plain |= {"unknown_token_id": 0, "bos_token_id": 1, "eos_token_id": 2, "merges": ["a b"]}
     with_bytes = plain | {"tokens": [*PIECES, *BYTE_TOKENS], "token_type": KINDS + [6] * 256}
@@ -23,22 +23,20 @@ def seeds():
         gguf(model="t5", precompiled_charsmap=small_charsmap(), add_space_prefix=True, **plain),
         gguf(model="bert", seperator_token_id=2, **plain),
     ]
-    return [laws.as_parts({"model.gguf": file}) for file in files]
+    return [{"model.gguf": file} for file in files]
 
 
-def mutate(name, content, random):
+def mutate(content, random):
     """Sizes, counts and types, which a changed byte seldom makes extreme."""
-    if name != "model.gguf" or not content or random.random() < 0.7:
+    if not content or random.random() < 0.7:
         return None
     at, size = random.randrange(len(content)), random.choice([4, 8])
     number = random.choice(NUMBERS) % 2 ** (8 * size)
     return content[:at] + number.to_bytes(size, "little") + content[at + size :]
 
 
-def check(files, folder):
-    if (tok := laws.unless_refused(tl.load, folder / "model.gguf")) is None:
-        return
-    for text in laws.texts_for(tok, files):
+def check_loaded(tok, texts, files, folder):
+    for text in texts:
         if (ids := laws.encoded(tok, text, parse_special=True)) is not None:
             assert tok.encode_with_offsets(text, parse_special=True).ids.tolist() == ids
             tok.decode(ids)

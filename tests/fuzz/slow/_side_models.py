@@ -13,7 +13,7 @@ import media_samples
 import msgspec
 import numpy as np
 import toy_encoders
-from formats.laws import TEXT, unless_refused
+from fuzz.laws import TEXT, unless_refused
 from msgspec.structs import replace
 from safetensors import deserialize
 

@@ -18,9 +18,9 @@ import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from formats.laws import unless_refused
 from fuzz import mutations
-from fuzz.targets._confinement import confined
+from fuzz.confinement import confined
+from fuzz.laws import unless_refused
 
 import tokenloom as tl
 from tokenloom.datasets import inputs
@@ -149,7 +149,7 @@ def _with_another_column(table, random):
     return file.getvalue()
 
 
-def check(files, folder):
+def check_files(files, folder):
     name, out = min(files), folder / "out"
     if name[0].isdigit():
         files = _datasets()[int(name[0])] | {"out/manifest.json": files[name], "refit": b""}

@@ -3,8 +3,8 @@
 import math
 from contextlib import suppress
 
-from formats import laws
 from formats.examples import marian_files, sentencepiece_model, settings_files, small_charsmap
+from fuzz import laws
 from google.protobuf.message import DecodeError
 from sentencepiece import SentencePieceProcessor
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
@@ -36,13 +36,13 @@ SCRAPS = ["", " ", "▁", "\0", "a", "e\u0301", "猫", "🦉", "\ufffd", "<0x41>
 SCORES = [0, -0.0, 1, -1, 1e-45, 1e6, -1e6, 3e38, -3e38, math.inf, -math.inf, math.nan]
 
 
-def seeds():
+def folders():
     plain = [sentencepiece_model(normalization_rule_name="identity", **each) for each in OPTIONS]
     folders = [{"tokenizer.model": model} for model in (*plain, *map(_with_charsmap, plain))]
     besides = [*settings_files(60), *({"tokenizer_config.json": config} for config in CLASSES)]
     folders += [{"tokenizer.model": plain[0], **beside} for beside in besides]
     folders.append(marian_files())
-    return [*map(laws.as_parts, [*folders, laws.saved("tokenizer.model", plain[0])])]
+    return [*folders, laws.saved("tokenizer.model", plain[0])]
 
 
 def _with_charsmap(content):
@@ -52,8 +52,8 @@ def _with_charsmap(content):
     return model.SerializeToString()
 
 
-def mutate(name, content, random):
-    if name not in ("tokenizer.model", "source.spm") or random.random() < 0.2:
+def mutate(content, random):
+    if random.random() < 0.2:
         return None
     with suppress(DecodeError):
         model = ModelProto.FromString(content)
@@ -96,10 +96,7 @@ def _change_settings(model, random):
         setattr(part, flag, not getattr(part, flag))
 
 
-def check(files, folder):
-    if (tok := laws.unless_refused(tl.load, folder)) is None:
-        return
-    texts = laws.texts_for(tok, files)
+def check_loaded(tok, texts, files, folder):
     laws.assert_works_and_survives_saving(tok, texts, folder)
     if not tok.spec.normalizers[0].charsmap:
         laws.unless_refused(tl.convert, tok, folder / "converted.json")

@@ -1,6 +1,7 @@
 """Keeps a target in its scratch folder, since a changed input may name any path or URL."""
 
 import os
+import site
 import sys
 import tempfile
 from contextlib import chdir, contextmanager
@@ -15,7 +16,10 @@ PATH_EVENTS = {
     **dict.fromkeys(["os.rename", "os.link", "os.symlink"], 2),
 }
 BARRED_EVENTS = ("socket.", "subprocess.", "os.exec", "os.posix_spawn", "os.system", "os.kill")
-PACKAGE = os.path.join(os.path.realpath(tokenloom.__path__[0]), "")
+# Ours and those that it depends on read their own data.
+PACKAGES = [
+    os.path.realpath(path) + os.sep for path in (*tokenloom.__path__, *site.getsitepackages())
+]
 
 _fences = []
 
@@ -28,7 +32,7 @@ class EscapeError(AssertionError):
 def confined(folder):
     """Raises before any access to another folder or a socket, and again if that was swallowed."""
     own = os.path.join(folder, ".own")
-    os.mkdir(own)
+    os.makedirs(own, exist_ok=True)
     caches = {"TOKENLOOM_SHARDS_DIR": f"{own}/shards", "TOKENLOOM_TABLES_DIR": f"{own}/tables"}
     escapes = []
     with chdir(folder), mock.patch.dict(os.environ, caches):
@@ -49,7 +53,7 @@ def _watch(event, arguments):
     inside, escapes = _fences[-1]
     if event in PATH_EVENTS:
         reads = event == "os.scandir" or (event == "open" and not arguments[2] & os.O_ACCMODE)
-        allowed = (inside, PACKAGE) if reads else inside
+        allowed = (inside, *PACKAGES) if reads else inside
         paths = (path for path in arguments[: PATH_EVENTS[event]] if not isinstance(path, int))
         if all(_resolved(path).startswith(allowed) for path in paths) or _is_importing():
             return

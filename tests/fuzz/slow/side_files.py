@@ -17,11 +17,10 @@ from pathlib import Path
 
 import msgspec
 import typer
-from formats import laws
-from formats.laws import TEXT, unless_refused
-from fuzz import mutations
-from fuzz.targets import _side_models as models
-from fuzz.targets._confinement import confined
+from fuzz import laws, mutations
+from fuzz.confinement import confined
+from fuzz.laws import TEXT, unless_refused
+from fuzz.slow import _side_models as models
 
 import tokenloom as tl
 from tokenloom import cli
@@ -207,7 +206,7 @@ def _check_version(files, folder):
         )
     registry = tl.Registry(path)
     if (loaded := unless_refused(registry.load, "new@1")) is not None:
-        for text in laws.texts_for(loaded, {"text": TEXT.encode()}):
+        for text in laws.texts_for(loaded):
             if (ids := laws.encoded(loaded, text)) is not None:
                 assert loaded.encode_with_offsets(text).ids.tolist() == ids
                 loaded.decode(ids)
@@ -235,7 +234,7 @@ _KINDS = {
 
 def seeds():
     return [
-        {f"{kind}/{name}": laws.as_parts({name: content})[name] for name, content in files.items()}
+        laws.as_parts({f"{kind}/{name}": content for name, content in files.items()})
         for kind, (seeds_of, _) in _KINDS.items()
         for files in seeds_of()
     ]
@@ -258,7 +257,7 @@ def mutate(name, content, random):
     return json.dumps(changed).encode()
 
 
-def check(files, folder):
+def check_files(files, folder):
     (kind,) = {name.partition("/")[0] for name in files}
     inner = {name.partition("/")[2]: content for name, content in files.items()}
     with confined(folder):

@@ -14,8 +14,8 @@ TEXT = "The red kite's  1234 abc,\n\tBär cafe\u0301 ﬁ 猫が 🦉 <s>[MASK] l
 
 
 def as_parts(files):
-    """A seed for the fuzzer: files given as bytes, text or JSON's values, and a text to encode."""
-    return {name: _as_bytes(content) for name, content in {"text": TEXT, **files}.items()}
+    """A seed for the fuzzer: files given as bytes, text or JSON's values."""
+    return {name: _as_bytes(content) for name, content in files.items()}
 
 
 def _as_bytes(content):
@@ -44,12 +44,12 @@ def used_ids(tok):
     return [i for i in sorted({*ids[:300], *ids[-100:]}) if unless_refused(tok.id_to_token, i)]
 
 
-def texts_for(tok, parts):
-    """The seed's text, and texts of the vocabulary's own tokens, which mutations have changed."""
+def texts_for(tok):
+    """A hard text, and texts of the vocabulary's own tokens, which mutations have changed."""
     ids = used_ids(tok)
     spellings = [tok.id_to_token(i) for i in ids[:8] + ids[-40:]]
     decoded = unless_refused(tok.decode, ids[::-1]) or ""
-    return [parts["text"].decode(errors="replace"), "", " ".join(spellings)[:1000], decoded[:1000]]
+    return [TEXT, "", " ".join(spellings)[:1000], decoded[:1000]]
 
 
 def encoded(tok, text, **options):

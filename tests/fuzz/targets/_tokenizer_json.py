@@ -8,8 +8,8 @@ import tokenizers
 from decoding.chains import STEPS as DECODERS
 from encoding import oracle, pipelines, vocabularies
 from encoding.shapes import SHAPES
-from formats import laws
 from formats.examples import OLD_SPELLINGS, byte_level, settings_files, small_charsmap
+from fuzz import laws
 
 import tokenloom as tl
 from tokenloom.tokenizer.spec.models import Unigram
@@ -19,7 +19,7 @@ FRAGMENTS = [" ", "a", "kite", "é", "猫", "1"]
 RARER_STEPS = {"normalizer": {"type": "NFKC"}, "pre_tokenizer": {"type": "UnicodeScripts"}}
 
 
-def seeds():
+def folders():
     rng = random.Random(0)
     shapes = [*SHAPES.values(), *(_random_shape(rng) for _ in range(40))]
     files = [_file(rng, *shape) for shape in shapes]
@@ -29,7 +29,7 @@ def seeds():
     folders += [
         {"tokenizer.json": file, **beside} for file in files[:2] for beside in settings_files(900)
     ]
-    return [*map(laws.as_parts, [*folders, laws.saved("tokenizer.json", files[1])])]
+    return [*folders, laws.saved("tokenizer.json", files[1])]
 
 
 def _random_shape(rng):
@@ -51,10 +51,7 @@ def _file(rng, normalizers, splitters, make_model):
     }
 
 
-def check(files, folder):
-    if (tok := laws.unless_refused(tl.load, folder)) is None:
-        return
-    texts = laws.texts_for(tok, files)
+def check_loaded(tok, texts, files, folder):
     laws.assert_works_and_survives_saving(tok, texts, folder)
     if "tokenizer_config.json" in files:
         laws.unless_refused(tl.check, folder)

@@ -7,7 +7,7 @@ import re
 import warnings
 
 from chat.material import TEMPLATES, TOKENS, TOOL, random_chat
-from formats import laws
+from fuzz import laws
 from jinja2.filters import FILTERS
 from jinja2.tests import TESTS
 
@@ -52,7 +52,7 @@ METHODS = sorted({name for kind in (str, list, dict) for name in dir(kind) if na
 
 
 @functools.cache
-def _tokenizer():
+def tokenizer():
     added = [AddedToken(n, text, special=True) for n, text in enumerate([SECRET, *TOKENS], 256)]
     spec = Spec(
         BPE(tuple(ALPHABET), ()),
@@ -103,7 +103,7 @@ def _expression(random, depth):
     )
 
 
-def check(files, folder):
+def check_files(files, folder):
     try:
         call = json.loads(files["call.json"])
     except (ValueError, RecursionError):
@@ -111,7 +111,7 @@ def check(files, folder):
     names = {"messages", *(name for options in OPTIONS for name in options)}
     if not (isinstance(call, dict) and "messages" in call and names.issuperset(call)):
         return
-    tok, template = _tokenizer(), files["template"].decode(errors="surrogateescape")
+    tok, template = tokenizer(), files["template"].decode(errors="surrogateescape")
     with warnings.catch_warnings(action="ignore"):
         chat = laws.unless_refused(tl.encode_chat, tok, chat_template=template, **call)
     if chat is None:

@@ -1,14 +1,12 @@
 """Rank files, tekken.json, vocab.json with merges.txt, and vocab.txt; ranks against tiktoken."""
 
-import json
 from base64 import b64decode, b64encode
 
 import tiktoken
 from encoding import oracle
-from formats import laws
 from formats.examples import BYTE_RANKS, settings_files
+from fuzz import laws
 
-import tokenloom as tl
 from tokenloom.tokenizer.patterns.dialects import to_tiktoken
 from tokenloom.tokenizer.spec.byte_level import to_byte_level
 
@@ -27,7 +25,7 @@ CODE = ["tokenization_kimi.TikTokenTokenizer", "tokenization_phi3_small.Phi3Smal
 WORD_PIECES = "[PAD] [UNK] [CLS] [SEP] [MASK] the red kite ##s ' a ##b ##c 1 ##2 bar 猫 , <s> </s>"
 
 
-def seeds():
+def folders():
     folders = [*map(_rank_file, PATTERNS), _tekken("v13", ["<unk>", "<s>", "[X]"]), _tekken("v3")]
     folders += [_with_merges() | _of_class(name) for name in ("GPT2", "Roberta", "Qwen2")]
     bert = {"vocab.txt": WORD_PIECES.replace(" ", "\n")}
@@ -37,7 +35,7 @@ def seeds():
     folders += [_clip(), *map(_with_code, CODE)]
     for main, size in ((_with_merges(), len(TOKENS) + 5), (bert, 20), (_tekken("v3"), 300)):
         folders += [main | beside for beside in settings_files(size)]
-    return [*map(laws.as_parts, folders)]
+    return folders
 
 
 def _rank_file(pattern):
@@ -49,7 +47,7 @@ def _rank_file(pattern):
 def _tekken(version, special_tokens=None):
     sizes = {"default_vocab_size": len(TOKENS) + 23, "default_num_special_tokens": 24}
     rows = [{"rank": n, "token_bytes": b64encode(token).decode()} for n, token in enumerate(TOKENS)]
-    file = {"config": {"pattern": PATTERNS[2], "version": version, **sizes}, "vocab": rows}
+    file = {"config": {"pattern": PATTERNS[1], "version": version, **sizes}, "vocab": rows}
     if special_tokens:
         file["special_tokens"] = [{"rank": n, "token_str": t} for n, t in enumerate(special_tokens)]
     return {"tekken.json": file}
@@ -82,9 +80,9 @@ def _of_class(family):
     return {"tokenizer_config.json": {"tokenizer_class": f"{family}Tokenizer", **options}}
 
 
-def mutate(name, content, random):
+def mutate(content, random):
     """Most changes to a rank file's bytes spoil its base64, or take a byte's token away."""
-    if name != "ranks.tiktoken" or random.random() < 0.3:
+    if random.random() < 0.3:
         return None
     lines = content.splitlines() or [b""]
     if random.random() < 0.5:
@@ -98,20 +96,10 @@ def mutate(name, content, random):
     return b"\n".join(lines)
 
 
-def check(files, folder):
-    options = {}
-    if "pattern" in files:
-        options["pattern"] = files["pattern"].decode(errors="surrogateescape")
-        try:
-            options["special_tokens"] = json.loads(files["special"])
-        except (ValueError, RecursionError):
-            return
-    if (tok := laws.unless_refused(tl.load, folder, **options)) is None:
-        return
-    texts = laws.texts_for(tok, files)
+def check_loaded(tok, texts, files, folder):
     laws.assert_works_and_survives_saving(tok, texts, folder)
-    if options:
-        _assert_ids_of_the_reference(tok, texts, files["ranks.tiktoken"], options["pattern"])
+    if pattern := files.get("pattern"):
+        _assert_ids_of_the_reference(tok, texts, files["ranks.tiktoken"], pattern.decode())
 
 
 def _assert_ids_of_the_reference(tok, texts, content, pattern):

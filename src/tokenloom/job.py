@@ -1,7 +1,6 @@
 """The main job: a corpus in; a tokenizer, token shards and a health report out."""
 
 import os
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -156,8 +155,7 @@ def run(
         else:
             if tok is None:
                 # Training takes a pass beside the dataset's own.
-                scratch = work.folder.local_path or tempfile.gettempdir()
-                source = stack.enter_context(source.replayable(scratch))
+                source = stack.enter_context(source.replayable(work.folder.local_path))
                 with _preparing_report(progress, report and executor.threads > 1) as told:
                     size = VOCAB_SIZE if vocab_size is None else vocab_size
                     learn = partial(train_sizes, source, learning, [size], executor, told)

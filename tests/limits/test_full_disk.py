@@ -47,6 +47,8 @@ WRITERS = {
 }
 NEED_TEMPORARY_FILES = {
     "compressed table": "clean a.parquet.gz -o out",
+    "long document": "clean long.txt --dedup exact -o out",
+    "conversion": "convert -t tokenizer -o out --to tokenizer.json",
     "build at a URL": "build a.jsonl -t tokenizer -o memory://full",
     "tokenizer at a URL": "train a.jsonl --vocab-size 300 -o memory://full",
 }
@@ -63,6 +65,7 @@ def material(inputs, tmp_path_factory):
     (model / "config.json").write_text(json.dumps(config))
     with gzip.open(folder / "a.parquet.gz", "wb") as file:
         pyarrow.parquet.write_table(pyarrow.json.read_json(folder / "a.jsonl"), file)
+    (folder / "long.txt").write_text("the heron " * 1_000_000)
     return folder
 
 
@@ -158,7 +161,7 @@ def test_a_registry_on_a_full_disk_gets_a_version_whole_or_not_at_all(lacking):
 def test_a_full_temporary_folder_is_named_and_the_output_is_not(name):
     disk = Disk("disk")
     # Python passes over a folder that is full from the start, so this one begins with a page.
-    for pages in (1, 2):
+    for pages in (1,) if name == "conversion" else (1, 2):
         disk.leave(pages=pages)
         status, told = command(NEED_TEMPORARY_FILES[name], TMPDIR=disk.path)
         assert (status, told.count("\n")) == (1, 1), told

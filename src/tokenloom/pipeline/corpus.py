@@ -9,7 +9,8 @@ import tempfile
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
 
 import msgspec
 
@@ -17,6 +18,7 @@ from tokenloom.errors import InputError
 from tokenloom.io import shown
 from tokenloom.io.naming import PublicNames
 from tokenloom.io.spooling import SpooledList
+from tokenloom.io.temporary import temporary_file
 from tokenloom.pipeline.documents import (
     LANG_TO_BE_FOUND,
     TEXTS_IN_MEMORY,
@@ -230,7 +232,7 @@ class Corpus:
     def open_to_surveys(self) -> AbstractContextManager[Corpus]:
         """A view that can be read twice, if its steps need that."""
         if self.earlier or self.step(DeduplicateLines):
-            return self.replayable(tempfile.gettempdir())
+            return self.replayable()
         return nullcontext(self)
 
     def survey(
@@ -399,13 +401,14 @@ class Corpus:
         return view
 
     @contextmanager
-    def replayable(self, scratch: _Path) -> Iterator[Corpus]:
-        """A view that can be read many times. What can be read only once is kept in `scratch`."""
+    def replayable(self, scratch: _Path | None = None) -> Iterator[Corpus]:
+        """A view that can be read many times. A pipe is kept in `scratch`, or a temporary file."""
         view = copy.copy(self)
         with ExitStack() as stack:
 
             def copied(source: Source, blocks: Iterable[bytes] | None = None) -> Source:
-                file = stack.enter_context(tempfile.TemporaryFile(dir=scratch))
+                make = partial(tempfile.TemporaryFile, dir=scratch) if scratch else temporary_file
+                file = stack.enter_context(cast(BinaryIO, make()))
                 file.writelines(stored_blocks(source) if blocks is None else blocks)
                 file.flush()
                 return replace(source, size=file.tell(), copy=file)

@@ -1,12 +1,13 @@
 """`Step`: the one shape of all that filters or changes documents."""
 
 import dataclasses
-import tempfile
+import io
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any, ClassVar
 
+from tokenloom.io.temporary import temporary_file
 from tokenloom.pipeline.documents import Batch
 from tokenloom.pipeline.log import Log
 
@@ -72,9 +73,9 @@ def apply_steps(steps: Sequence[Step], batch: Batch) -> tuple[Batch, Log]:
 
 def spooled(chunks: Iterable[str]) -> Iterator[str]:
     """Reads a long document to its end now, to be judged whole, and gives it again from disk."""
-    spool = tempfile.TemporaryFile("w+", encoding="utf-8", newline="")  # noqa: SIM115
+    spool = io.TextIOWrapper(temporary_file(), encoding="utf-8", newline="")
     again = _read_back(spool)
-    weakref.finalize(again, spool.close)
+    weakref.finalize(again, spool.buffer.close)
     spool.writelines(chunks)
     return again
 

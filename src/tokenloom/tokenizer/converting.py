@@ -3,7 +3,6 @@
 import logging
 import os
 import random
-import tempfile
 from collections.abc import Iterable, Iterator
 from itertools import chain, zip_longest
 
@@ -12,6 +11,7 @@ import regex
 
 from tokenloom.errors import InputError, UnsupportedError
 from tokenloom.io import Location, require_free_file
+from tokenloom.io.temporary import temporary_folder
 from tokenloom.tokenizer import Tokenizer, require_tokenizer
 from tokenloom.tokenizer.formats.exporting import KINDS, Exported, Kind, export
 from tokenloom.tokenizer.formats.gguf.weights import write_model
@@ -120,7 +120,7 @@ def _require_own_tokenizer(tok: Tokenizer, folder: str) -> None:
 
 
 def _read_back(exported: Exported) -> Tokenizer:
-    with tempfile.TemporaryDirectory() as folder:
+    with temporary_folder() as folder:
         path = os.path.join(folder, "converted")
         Location(path).write(exported.data)
         spec = read(Sources(path), pattern=exported.pattern, special_tokens=exported.special_tokens)

@@ -85,8 +85,7 @@ def _fetch(name: str, revision: str | None) -> Sources:
 @contextmanager
 def _copied(source: Location) -> Iterator[str]:
     """The path of a local copy. Errors in the block name the URL in its place."""
-    import tempfile
-
+    from tokenloom.io.temporary import temporary_folder
     from tokenloom.tokenizer.formats.files import blaming, check_size
     from tokenloom.tokenizer.formats.gguf import container
 
@@ -102,7 +101,7 @@ def _copied(source: Location) -> Iterator[str]:
     wanted = {file, RECORD, *MARIAN_PARTNERS, *REMOTE_NAMES, *SETTINGS_NAMES}
     names = [name for name in names if name in wanted or name.endswith(MERGES_ENDINGS)]
     names += [f"{NAMED_TEMPLATES}/{name}" for name in (folder / NAMED_TEMPLATES).files()]
-    with tempfile.TemporaryDirectory() as scratch:
+    with temporary_folder() as scratch:
         for name in names:
             each = folder / name
             is_model = name == file and each.read(0, len(GGUF_MAGIC)) == GGUF_MAGIC

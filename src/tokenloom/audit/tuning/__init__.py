@@ -1,7 +1,6 @@
 """`tune`: searches the options of training on a sample, within a time budget."""
 
 import math
-import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from numbers import Real
@@ -16,6 +15,7 @@ from tokenloom.audit.tuning.recipes import cautions
 from tokenloom.audit.tuning.results import Tuning
 from tokenloom.audit.tuning.space import Setting, Space, neighbours, the_rest
 from tokenloom.errors import InputError
+from tokenloom.io.temporary import temporary_folder
 from tokenloom.pipeline import CorpusLike, Progress, as_corpus, open_executor
 
 # Shares of the time: the most for reading, and what is kept for a step that cannot be stopped.
@@ -62,7 +62,7 @@ def tune(
         )
     searched = (vocab_size, superwords, pattern, model, digits)
     space = Space(dict(zip(Setting._fields, searched, strict=True)), options)
-    with open_executor(threads, None) as executor, tempfile.TemporaryDirectory() as scratch:
+    with open_executor(threads, None) as executor, temporary_folder() as scratch:
         sample = sampling.draw(source, room, seconds * _READING, space.label, progress)
         if unseen is None:
             train, test = sampling.split(sample.excerpts)

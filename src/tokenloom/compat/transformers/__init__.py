@@ -5,9 +5,10 @@ The other modules rely on transformers' insides, so they are imported only for a
 
 import logging
 import os
-import tempfile
 from contextlib import suppress
 from typing import Any, NamedTuple
+
+from tokenloom.io.temporary import temporary_folder
 
 try:
     import transformers
@@ -38,7 +39,7 @@ class AutoTokenizer(transformers.AutoTokenizer):
         """The model's own tokenizer, accelerated. It takes all of transformers' options."""
         source, loader = pretrained_model_name_or_path, transformers.AutoTokenizer.from_pretrained
         if _is_for_tokenloom(source):
-            with tempfile.TemporaryDirectory() as folder:
+            with temporary_folder() as folder:
                 write_folder(_spec_of(source), folder, samples=(), provenance={})
                 tokenizer = loader(folder, *inputs, **options)
             # That folder is gone, and its name would give each load another hash.

@@ -1,6 +1,5 @@
 """`extend`: more tokens for a tokenizer, while every old id keeps its meaning."""
 
-import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -105,7 +104,7 @@ def extend(
         facts["options"] |= {name: value for name, value in unusual.items() if value}
     with (
         open_executor(threads, scheduler) as executor,
-        source.replayable(tempfile.gettempdir()) as text,
+        source.replayable() as text,
     ):
         if corpus is not None:
             count = partial(

@@ -1,6 +1,5 @@
 """`prune`: a smaller vocabulary that can still encode all that the old one could."""
 
-import tempfile
 from collections.abc import Mapping, Sequence
 
 from msgspec import structs
@@ -58,7 +57,7 @@ def prune(
         source = as_corpus(corpus)
     with (
         open_executor(threads, scheduler) as executor,
-        source.replayable(tempfile.gettempdir()) as text,
+        source.replayable() as text,
     ):
         uses, record = count_uses(text, tok, "counting", executor, progress)
         spare = dropping_order(spec, uses.tolist(), terms - named)

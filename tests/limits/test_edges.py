@@ -344,3 +344,16 @@ def test_the_limit_is_reached_and_not_passed(name, tmp_path):
             use(past)
 
     start(both)()
+
+
+def test_a_mix_of_many_datasets_fits_in_the_open_files_of_a_mac(inputs, output, tmp_path):
+    tok = tl.load(inputs / "tokenizer")
+    data = tl.build(inputs / "a.jsonl", tok, tmp_path / "tokens", shard_tokens=300)
+    assert len(data.manifest.shards) > 64
+    code = """
+        import tokenloom as tl
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+        mix = [tl.open_dataset("tokens") for _ in range(10)]
+        print(sum(len(ids) for data in mix for ids in data))
+    """
+    assert int(output(code)) == 10 * data.tokens

@@ -6,18 +6,18 @@ change after their check, even in an array that the caller already holds.
 
 import io
 import os
+import resource
 import weakref
+from collections import deque
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from functools import lru_cache
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, ClassVar, NamedTuple
 
 from tokenloom.datasets.files import BLOCK_BYTES
 from tokenloom.datasets.sums import SUMMED_BYTES, key_for, sums_match, sums_size
 from tokenloom.errors import TokenloomError
 
-# Some systems allow a process only 256.
-_OPEN_FILES = 128
+_MOST_OPEN = 512
 _HELD_SUMS = 1 << 16
 
 
@@ -58,9 +58,30 @@ class OpenFile:
 Opener = Callable[[str, int], OpenFile]
 
 
-def opener(kind: type[OpenFile] = OpenFile) -> Opener:
+class OpenFiles:
     """Keeps the latest files open. Another `attempt` opens a path afresh."""
-    return lru_cache(_OPEN_FILES)(kind)
+
+    # One allowance for all datasets, since a mix has many and macOS gives a process 256 files.
+    _oldest_first: ClassVar[deque[tuple["weakref.ref[OpenFiles]", tuple[str, int]]]] = deque()
+
+    def __init__(self, kind: type[OpenFile] = OpenFile) -> None:
+        self._kind = kind
+        self._held: dict[tuple[str, int], OpenFile] = {}
+
+    def __call__(self, path: str, attempt: int) -> OpenFile:
+        if (file := self._held.get(key := (path, attempt))) is None:
+            if len(self._oldest_first) >= _most_open():
+                owner, oldest = self._oldest_first.popleft()
+                if files := owner():
+                    files._held.pop(oldest, None)  # noqa: SLF001
+            file = self._held[key] = self._kind(path, attempt)
+            self._oldest_first.append((weakref.ref(self), key))
+        return file
+
+
+def _most_open() -> int:
+    allowed = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return allowed // 2 if 0 < allowed < 2 * _MOST_OPEN else _MOST_OPEN
 
 
 class CheckedFile:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tokenloom.datasets.checked import CheckedFile, OpenFile, Sums, SumsAt, opener, stream_of
+from tokenloom.datasets.checked import CheckedFile, OpenFile, OpenFiles, Sums, SumsAt, stream_of
 from tokenloom.datasets.files import BLOCK_BYTES, are_whole, blocks_of
 from tokenloom.datasets.manifest import DamagedError, Shard, StoredFile, damaged, read_manifest
 from tokenloom.datasets.shard_cache import (
@@ -45,8 +45,8 @@ class Fetcher:
     """Nothing is opened, fetched or hashed before it is read."""
 
     def __init__(self, folder: Location) -> None:
-        self._folder, self._opened = folder, opener()
-        self._copies, self._trimmers = opener(OpenCopy), defaultdict[str, Trimmer](Trimmer)
+        self._folder, self._opened = folder, OpenFiles()
+        self._copies, self._trimmers = OpenFiles(OpenCopy), defaultdict[str, Trimmer](Trimmer)
 
     def file(self, shard: Shard, file: StoredFile) -> CheckedFile:
         folder = self._folder

@@ -43,6 +43,11 @@ class Exported(Struct, frozen=True):
     # Where the format's own engine is known to give other ids.
     departures: tuple[Departure, ...] = ()
 
+    def __repr__(self) -> str:
+        """Without the megabytes of `data`, which would flood a notebook."""
+        rest = (f"{name}={getattr(self, name)!r}" for name in self.__struct_fields__[1:])
+        return f"Exported(<{len(self.data):,} bytes>, {', '.join(rest)})"
+
 
 def export(spec: Spec, kind: Kind) -> Exported:
     if kind not in KINDS:

@@ -23,9 +23,9 @@ test: .venv/installed-dev
 test-systems: .venv/installed-dev
 	$(BIN)/python -m pytest $(PARALLEL) tests/systems tests/building tests/limits
 
-# Needs chromium on the PATH.
+# Needs chromium and firefox on the PATH.
 test-browser: .venv/installed-browser
-	$(BIN)/python -m pytest tests/browser
+	$(BIN)/python -m pytest $(PARALLEL) tests/browser
 
 # Installs torch, and downloads about 1.5 GB of model weights. Needs llama.cpp's programs on the PATH.
 test-ecosystem: .venv/installed-ecosystem

@@ -2,10 +2,12 @@
 
 import json
 import shutil
+import sys
 
 import numpy as np
 import onnx
 import published
+import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 TABLE = np.random.default_rng(0).normal(size=(30522, 6)).astype(np.float32)
@@ -31,6 +33,8 @@ def write_json(path, value):
 def write_graph(
     folder, table=TABLE, output="last_hidden_state", extra=(), shape=("b", "n"), **saving
 ):
+    if sys.version_info >= (3, 15):
+        pytest.importorskip("onnxruntime", reason="onnxruntime has no build for this Python")
     node = helper.make_node
     nodes = [
         node("Gather", ["table", "input_ids"], ["rows"]),

@@ -9,12 +9,13 @@ import os
 import signal
 import sys
 from importlib import import_module
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Annotated, NoReturn
 
 import typer
 
 from tokenloom import __version__
+from tokenloom.cli.help import Commands, Options
 from tokenloom.cli.options import with_groups
 from tokenloom.cli.recipe_file import with_recipe_file
 from tokenloom.cli.terminal import MessageHandler, tell
@@ -22,37 +23,52 @@ from tokenloom.errors import InputError, TokenloomError
 
 _FAILED = 1
 _BAD_INPUT = 2
-# Each command's module, and its line in --help. The module has a function of the command's name,
-# or else a `group` of subcommands.
+# Under each heading of --help: a command's module, and its summary. The module has a function of
+# the command's name, or else a `group` of subcommands.
 _COMMANDS = {
-    "run": ("corpus_commands", "Turn a corpus into a tokenizer and token shards."),
-    "train": ("corpus_commands", "Learn a tokenizer from a corpus, or from word counts."),
-    "tune": ("tune_command", "Search for the tokenizer that suits a corpus best."),
-    "clean": ("clean_command", "Write the cleaned documents of a corpus, with their fields."),
-    "build": ("corpus_commands", "Encode a corpus into token shards."),
-    "verify": ("dataset_commands", "Check every file of a dataset against its manifest."),
-    "find": ("find_command", "Find the documents of a dataset that hold a text or an id."),
-    "remove": ("remove_command", "Take documents out of a dataset."),
-    "count": ("corpus_commands", "Count the tokens in a corpus, or on standard input."),
-    "encode": ("text_commands", "Print a text's ids."),
-    "decode": ("text_commands", "Print the text that ids stand for."),
-    "show": ("text_commands", "Show a text as coloured tokens with their ids."),
-    "chunk": ("chunk_command", "Cut documents into chunks that fit a number of tokens."),
-    "convert": ("tokenizer_commands", "Write a tokenizer in another format, with the same ids."),
-    "extend": ("tokenizer_commands", "Add tokens for new text or terms, keeping every old id."),
-    "prune": ("tokenizer_commands", "Drop the tokens that a corpus uses least."),
-    "rename": ("tokenizer_commands", "Give a reserved token another spelling, keeping its id."),
-    "resize": ("model_commands", "Write a model again for another tokenizer, and fit it."),
-    "evaluate": ("model_commands", "Measure language models' bits per byte on a corpus."),
-    "report": ("report_command", "Show what tokenizers cost and lose on a corpus."),
-    "profile": ("drift_commands", "Save the token and length counts of corpora and datasets."),
-    "drift": ("drift_commands", "Tell whether text has moved away from a baseline, and how."),
-    "diff": ("diff_commands", "Say what changes when tokenizer B replaces A."),
-    "check": ("model_commands", "Check that a tokenizer fits a model and a dataset."),
-    "search": ("model_commands", "Find the chunks of a corpus that are nearest to a query."),
-    "serve": ("serve_command", "Serve tokenizers over HTTP."),
-    "media": ("media_commands", "Turn images and sounds into ids."),
-    "registry": ("registry_commands", "Keep versions of tokenizers, and promote them."),
+    "The main job": {
+        "run": ("corpus_commands", "Turn a corpus into a tokenizer, token shards and a report."),
+    },
+    "Use a tokenizer": {
+        "encode": ("text_commands", "Print a text's ids."),
+        "decode": ("text_commands", "Print the text that ids stand for."),
+        "show": ("text_commands", "Show a text as coloured tokens with their ids."),
+        "count": ("corpus_commands", "Count the tokens in a corpus, or on standard input."),
+        "chunk": ("chunk_command", "Cut documents into chunks that fit a number of tokens."),
+        "convert": (
+            "tokenizer_commands",
+            "Write a tokenizer in another format, with the same ids.",
+        ),
+        "search": ("model_commands", "Find the chunks of a corpus that are nearest to a query."),
+    },
+    "Make or change a tokenizer": {
+        "train": ("corpus_commands", "Learn a tokenizer from a corpus, or from word counts."),
+        "tune": ("tune_command", "Search for the tokenizer that suits a corpus best."),
+        "extend": ("tokenizer_commands", "Add tokens for new text or terms, keeping every old id."),
+        "prune": ("tokenizer_commands", "Drop the tokens that a corpus uses least."),
+        "rename": ("tokenizer_commands", "Give a reserved token another spelling, keeping its id."),
+        "resize": ("model_commands", "Write a model again for another tokenizer, and fit it."),
+        "media": ("media_commands", "Turn images and sounds into ids."),
+    },
+    "Prepare training data": {
+        "clean": ("clean_command", "Write the cleaned documents of a corpus, with their fields."),
+        "build": ("corpus_commands", "Encode a corpus into token shards."),
+        "verify": ("dataset_commands", "Check every file of a dataset against its manifest."),
+        "find": ("find_command", "Find the documents of a dataset that hold a text or an id."),
+        "remove": ("remove_command", "Take documents out of a dataset."),
+    },
+    "Judge a tokenizer": {
+        "report": ("report_command", "Show what tokenizers cost and lose on a corpus."),
+        "diff": ("diff_commands", "Say what changes when tokenizer B replaces A."),
+        "check": ("model_commands", "Check that a tokenizer fits a model and a dataset."),
+        "evaluate": ("model_commands", "Measure language models' bits per byte on a corpus."),
+        "profile": ("drift_commands", "Save the token and length counts of corpora and datasets."),
+        "drift": ("drift_commands", "Tell whether text has moved away from a baseline, and how."),
+    },
+    "Run in production": {
+        "registry": ("registry_commands", "Keep versions of tokenizers, and promote them."),
+        "serve": ("serve_command", "Serve tokenizers over HTTP."),
+    },
 }
 
 
@@ -78,6 +94,7 @@ def main() -> None:
 def _app(only: str | None = None) -> typer.Typer:
     """With `only`, every other command is just a line for --help, and is not imported."""
     app = typer.Typer(
+        cls=Commands,
         add_completion=False,
         no_args_is_help=True,
         # Plain messages, in which a user's square brackets are not taken for markup.
@@ -86,20 +103,25 @@ def _app(only: str | None = None) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     app.callback()(_tokenloom)
-    for name, (module_name, summary) in _COMMANDS.items():
-        if only not in (None, name):
-            app.command(name, short_help=summary)(lambda: None)
-            continue
-        module = import_module(f"tokenloom.cli.{module_name}")
-        if hasattr(module, "group"):
-            app.add_typer(module.group, name=name)
-            continue
-        command = with_groups(getattr(module, name))
-        if name == "run":
-            command = with_recipe_file(command)
-        # So that `decode -100` is told about its id, and not about an unknown option.
-        app.command(context_settings={"ignore_unknown_options": name == "decode"})(command)
+    for heading, commands in _COMMANDS.items():
+        for name, (module_name, summary) in commands.items():
+            if only in (None, name):
+                _add(app, name, import_module(f"tokenloom.cli.{module_name}"))
+            else:
+                app.command(name, short_help=summary, rich_help_panel=heading)(lambda: None)
     return app
+
+
+def _add(app: typer.Typer, name: str, module: ModuleType) -> None:
+    if hasattr(module, "group"):
+        app.add_typer(module.group, name=name)
+        return
+    command = with_groups(getattr(module, name))
+    if name == "run":
+        command = with_recipe_file(command)
+    # So that `decode -100` is told about its id, and not about an unknown option.
+    settings = {"ignore_unknown_options": name == "decode"}
+    app.command(cls=Options, context_settings=settings)(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -113,7 +135,10 @@ def _tokenloom(
         bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Train tokenizers, encode exactly and fast, and build token datasets."""
+    """Train tokenizers, encode exactly and fast, and build token datasets.
+
+    `tokenloom COMMAND --help` lists a command's options.
+    """
 
 
 def _unwind(number: int, frame: FrameType | None) -> NoReturn:

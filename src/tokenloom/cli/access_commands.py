@@ -7,14 +7,17 @@ import typer
 from msgspec import to_builtins
 from typer import Argument
 
+from tokenloom.cli.help import Commands
 from tokenloom.cli.options import AsJson, RegistryLocation, option
 from tokenloom.cli.terminal import print_columns, print_json, print_line, tell, utc_time
 from tokenloom.registry import api_keys, audit_log, samples, usage
 from tokenloom.registry.registry import Registry
 
-keys_group = typer.Typer(no_args_is_help=True, help="Make, list and revoke the service's API keys.")
+keys_group = typer.Typer(
+    cls=Commands, no_args_is_help=True, help="Make, list and revoke the service's API keys."
+)
 samples_group = typer.Typer(
-    no_args_is_help=True, help="The prompts that a service kept for replay."
+    cls=Commands, no_args_is_help=True, help="The prompts that a service kept for replay."
 )
 
 Rate = Annotated[int | None, option(takes="N", help="Over all workers. Default: no limit.")]

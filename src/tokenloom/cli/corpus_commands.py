@@ -75,7 +75,7 @@ def run(
     overwrite: options.Overwrite = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Turn a corpus into a tokenizer and token shards.
+    """Turn a corpus into a tokenizer, token shards and a report.
 
     Learns a vocabulary, or takes the one given with -t, and encodes every document.
     Leaves FOLDER/tokenizer, FOLDER/tokens and FOLDER/report.html. If it is cut short, the same

@@ -19,11 +19,13 @@ from tokenloom.pipeline.word_lists import read_word_counts
 
 @dataclass(frozen=True)
 class _ReadingOptions:
+    heading = "Reading the corpus"
+
     corpus: Annotated[
         list[str] | None,
         Argument(
             metavar="CORPUS",
-            help="Files, folders, archives, globs or URLs. Default: standard input, or '-'.",
+            help="Files, folders, archives, globs or URLs, or '-' for standard input.",
             show_default=False,
         ),
     ] = None
@@ -31,7 +33,7 @@ class _ReadingOptions:
         str | None,
         option(
             takes="NAME",
-            help="text, jsonl, json, csv, tsv, parquet, arrow or wet. Default: told by each file.",
+            help="text, jsonl, json, csv, tsv, parquet, arrow or wet. Default: detected.",
         ),
     ] = None
     text_field: Annotated[
@@ -50,7 +52,8 @@ class _ReadingOptions:
         bool, option("--skip-bad", help="Leave out bad records, and list them, rather than stop.")
     ] = False
     delimiter: Annotated[
-        str | None, option(takes="CHARACTER", help="In a table. Default: told from its header.")
+        str | None,
+        option(takes="CHARACTER", help="The delimiter of CSV or TSV. Default: detected."),
     ] = None
     quoting: Annotated[
         str | None, option(takes="csv|none", help="Whether quotes in a table enclose its cells.")
@@ -83,7 +86,11 @@ def _flag(name: str) -> tuple[str, Any, Any]:
 
 
 _StepOptions: Any = dataclasses.make_dataclass(
-    "_StepOptions", map(_flag, OPTIONS), bases=(_ReadingOptions,), frozen=True
+    "_StepOptions",
+    map(_flag, OPTIONS),
+    bases=(_ReadingOptions,),
+    namespace={"heading": "Cleaning the corpus"},
+    frozen=True,
 )
 
 

@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from tokenloom import media
 from tokenloom.cli import options
+from tokenloom.cli.help import Commands
 from tokenloom.cli.options import TokenizerOptions, given, option, with_groups
 from tokenloom.cli.progress import progress_bars
 from tokenloom.cli.saving import staged_output, tokenizer_facts
@@ -122,6 +123,6 @@ def decode(
         print_line(shown(path))
 
 
-group = typer.Typer(no_args_is_help=True, help="Turn images and sounds into ids.")
+group = typer.Typer(cls=Commands, no_args_is_help=True, help="Turn images and sounds into ids.")
 for command in (learn, encode, count, decode):
     group.command()(with_groups(command))

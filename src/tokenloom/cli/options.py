@@ -69,11 +69,12 @@ SpecialTokens = Annotated[
     option(
         "--special-token",
         takes="TOKEN",
-        help="A control token of a new tokenizer, or TOKEN=ID for a rank file. Repeat for more.",
+        help="A special token of a new tokenizer, or TOKEN=ID for a rank file. Repeat for more.",
     ),
 ]
 Terms = Annotated[
-    list[str] | None, option("--term", takes="WORD", help="Should be one token. Repeat for more.")
+    list[str] | None,
+    option("--term", takes="WORD", help="A word that should be one token. Repeat for more."),
 ]
 TermFiles = Annotated[
     list[str] | None, option("--terms", takes="FILE", help="A term on each line, in UTF-8.")
@@ -85,10 +86,10 @@ NoAddSpecialTokens = Annotated[
     ),
 ]
 ParseSpecial = Annotated[
-    bool, option("--parse-special", help="Take a control token's spelling for that token.")
+    bool, option("--parse-special", help="Encode text such as <|endoftext|> as that special token.")
 ]
 Encoding = Annotated[
-    str | None, option(takes="NAME", help="Of input without a byte-order mark. Default: UTF-8.")
+    str | None, option(takes="NAME", help="The character encoding of the input. Default: UTF-8.")
 ]
 
 
@@ -99,17 +100,25 @@ ChatTemplate = Annotated[
 
 @dataclass(frozen=True)
 class ChatTokenOptions:
+    heading = "Special tokens in chats"
+
     allowed_special: Annotated[
         list[str] | None,
-        option(takes="TOKEN", help="Is that token wherever a chat spells it. Repeat for more."),
+        option(
+            takes="TOKEN",
+            help="Encode this text as the special token, in any message. Repeat for more.",
+        ),
     ] = None
     allowed_in_replies: Annotated[
         list[str] | None,
-        option(takes="TOKEN", help="Is that token where a reply spells it. Repeat for more."),
+        option(takes="TOKEN", help="The same, in the assistant's replies only. Repeat for more."),
     ] = None
     special_as_text: Annotated[
         list[str] | None,
-        option(takes="TOKEN", help="Is text where a reply spells it. Repeat for more."),
+        option(
+            takes="TOKEN",
+            help="Encode this special token as plain text in replies. Repeat for more.",
+        ),
     ] = None
 
     def keywords(self) -> dict[str, Any]:
@@ -138,6 +147,8 @@ def template_in(file: str | None) -> str | None:
 
 @dataclass(frozen=True)
 class BuildOptions:
+    heading = "Writing the shards"
+
     separator: Annotated[
         str | None, option(takes="TOKEN", help="The token after each document. Default: EOS.")
     ] = None
@@ -254,7 +265,10 @@ def given(**options: object) -> dict[str, Any]:
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the fields of each dataclass parameter as parameters in their own right."""
+    """Show typer the fields of each dataclass parameter as parameters in their own right.
+
+    In --help, a field stands under the `heading` of the class that first declares it.
+    """
     groups: dict[str, Any] = {}
     flat: list[inspect.Parameter] = []
     for name, parameter in inspect.signature(command, eval_str=True).parameters.items():
@@ -273,5 +287,11 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in flat]
     vars(grouped)["__signature__"] = inspect.Signature(keywords)
+    vars(grouped)["headings"] = {
+        name: vars(base).get("heading")
+        for group in groups.values()
+        for base in group.__mro__
+        for name in inspect.get_annotations(base)
+    }
     grouped.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     return grouped

@@ -10,6 +10,7 @@ from typer import Argument
 from tokenloom.audit.diff.results import Diff
 from tokenloom.cli import access_commands, rollout_commands
 from tokenloom.cli.corpus_options import CorpusOptions, tell_cleaning
+from tokenloom.cli.help import Commands
 from tokenloom.cli.options import AsJson, RegistryLocation, TokenizerOptions, option, with_groups
 from tokenloom.cli.terminal import print_columns, print_json, print_line, printable, tell, utc_time
 from tokenloom.errors import InputError
@@ -275,7 +276,9 @@ def _sentence(link: Link) -> str:
     return f"{_described(link.product)} was {link.relation} {_described(link.source)}{against}"
 
 
-group = typer.Typer(no_args_is_help=True, help="Keep versions of tokenizers, and promote them.")
+group = typer.Typer(
+    cls=Commands, no_args_is_help=True, help="Keep versions of tokenizers, and promote them."
+)
 group.command("list")(list_versions)
 for command in (publish, promote, rollback, history, record, lineage):
     group.command()(with_groups(command))

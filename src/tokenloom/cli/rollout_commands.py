@@ -7,6 +7,7 @@ from msgspec import to_builtins
 from msgspec.structs import asdict, replace
 from typer import Argument, Option
 
+from tokenloom.cli.help import Commands
 from tokenloom.cli.options import AsJson, RegistryLocation, given
 from tokenloom.cli.terminal import print_json, print_line, print_rows
 from tokenloom.errors import InputError
@@ -14,7 +15,9 @@ from tokenloom.registry import rollouts
 from tokenloom.registry.registry import Registry
 from tokenloom.registry.rollouts import Limits, Plan, Rollout
 
-group = typer.Typer(no_args_is_help=True, help="Try a version on a service's traffic.")
+group = typer.Typer(
+    cls=Commands, no_args_is_help=True, help="Try a version on a service's traffic."
+)
 
 Candidate = Annotated[str, Argument(metavar="NAME@VERSION", help="The candidate.")]
 Alias = Annotated[str, Argument(metavar="[ALIAS]", help="Whose traffic it is tried on.")]

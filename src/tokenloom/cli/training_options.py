@@ -55,6 +55,8 @@ MinDocuments = Annotated[
 
 @dataclass(frozen=True)
 class TrainingOptions:
+    heading = "Training the tokenizer"
+
     model: Annotated[
         str | None,
         option(takes="NAME", help="bpe (the default), char-bpe, wordpiece, unigram or word."),

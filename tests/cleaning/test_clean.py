@@ -42,7 +42,9 @@ def written(done):
 def test_every_field_is_kept_and_the_folder_is_a_corpus(tmp_path, layout, compression):
     corpus = tl.Corpus([saved(ROWS[:9]), saved(ROWS, "b.jsonl")], dedup="exact")
     done = tl.clean(corpus, "out", layout=layout, compression=compression)
-    assert written(done) == [document.fields for document in tl.Corpus("out").documents()] == ROWS
+    again = tl.Corpus("out")
+    assert written(done) == [document.fields for document in again.documents()] == ROWS
+    assert not again.skipped.summary()
     assert (done.documents, done.cleaning.dropped) == (20, {"exact_duplicate": 9})
     for file in done.files:
         assert (

@@ -11,7 +11,7 @@ from operator import itemgetter
 
 from tokenloom.errors import InputError
 from tokenloom.io import Location, is_web, shown
-from tokenloom.io.records import TELLTALE, Written
+from tokenloom.io.records import CLEANED_RECORD, TELLTALE, Written
 from tokenloom.io.spooling import SpooledDict, SpooledList, spooled_sorted
 from tokenloom.pipeline.log import Skip
 from tokenloom.pipeline.sources import Entries, Source, files_in
@@ -53,9 +53,11 @@ def without_output(entries: Entries, name: str) -> Entries:
     for entry in entries:
         if isinstance(entry, Skip) or entry.path not in ours:
             kept.append(entry)
+        elif os.path.join(os.path.dirname(entry.path), CLEANED_RECORD) in ours:
+            continue  # whoever names what `clean` wrote expects its text alone to be read
         elif (folder := os.path.dirname(entry.name) or os.curdir) not in told:
             told.add(folder)
-            kept.append(Skip(folder, "the files in it that tokenloom wrote, but for cleaned text"))
+            kept.append(Skip(folder, "the files in it that tokenloom wrote"))
     return kept
 
 

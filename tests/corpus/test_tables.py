@@ -28,9 +28,10 @@ SAVED = {
     "sep line": "sep=^\r\n" + table(delimiter="^"),
     "title": "Export of May\n\n" + table(),
     "padded title": "Export of May;\n;\n" + table(delimiter=";"),
-    "blank rows": table(lineterminator="\r\n,\r\n\r\n"),
+    "blank rows": table(lineterminator="\r\n\v").replace("\v", ",\r\n\r\n"),
     "letter case": table(header=("ID", " Text ")),
-    "trailing delimiters": "id,text\n" + table(lineterminator=",\r\n").partition("\n")[2],
+    "trailing delimiters": "id,text\n"
+    + table(lineterminator="\v\r\n").replace("\v", ",").partition("\n")[2],
     "short rows": table(header=("id", "text", "note")),
     "joined": table(TEXTS[:3]) + "\ufeff" + table(TEXTS[3:]),
     "ctrl-z": table() + "\x1a",

@@ -9,7 +9,7 @@ SOURCES := pyproject.toml CMakeLists.txt $(shell find kernel src -name __pycache
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo install-all kernels test test-systems test-browser test-ecosystem test-manual \
-	test-transformers test-vllm test-neon test-sanitizers fuzz lint benchmark
+	test-transformers test-vllm test-neon test-release test-sanitizers fuzz lint benchmark
 
 demo: .venv/installed
 	$(BIN)/python scripts/demo_corpus.py demo/python.jsonl
@@ -64,6 +64,31 @@ test-neon: .venv/installed-dev
 	+$(NEON)
 
 NEON = $(MAKE) -f tests/neon/Makefile $(if $(findstring -j,$(MAKEFLAGS)),,-j4)
+
+# What of a release can be tried on one Linux machine. Needs actionlint on the PATH.
+test-release: build/wheel/built build/macos/built
+	actionlint .github/workflows/*.yml
+	for system in linux macos; do \
+		build/release/bin/cibuildwheel --platform $$system --print-build-identifiers || exit; done
+	scratch=$$(mktemp -d) && trap 'rm -r "$$scratch"' EXIT && $(BIN)/python -m venv "$$scratch/venv" && \
+		cd "$$scratch" && venv/bin/pip install --quiet --no-compile "$(CURDIR)"/build/wheel/*.whl && \
+		PATH="$$scratch/venv/bin:$$PATH" sh "$(CURDIR)/scripts/try_installed.sh"
+
+build/release/ready: .venv/pyvenv.cfg
+	$(BIN)/python -m venv $(@D)
+	$(@D)/bin/pip install --disable-pip-version-check cibuildwheel==4.2.0 ziglang==0.17.1
+	touch $@
+
+# zig brings clang, libc++ and Apple's headers. Nothing here can run the result, so it is not optimized.
+build/macos/built: $(SOURCES) build/tools/ready build/release/ready
+	export PATH="$(CURDIR)/build/tools/bin:$$PATH" && \
+	cmake -B $(@D) -G Ninja -DCMAKE_SYSTEM_NAME=Darwin -DCMAKE_SYSTEM_PROCESSOR=arm64 \
+		-DCMAKE_CXX_COMPILER="$(CURDIR)/build/release/bin/python-zig;c++;-target;aarch64-macos.11.0" \
+		-DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG='-g0 -fno-sanitize=undefined' \
+		-DCMAKE_PROJECT_INCLUDE=tests/macos/zig.cmake -DNB_SUFFIX=.darwin.so \
+		-DPython_EXECUTABLE="$$(command -v python)" -DCMAKE_PREFIX_PATH="$$(python -m nanobind --cmake_dir)" && \
+	cmake --build $(@D)
+	touch $@
 
 # Needs Linux and gcc. A finding ends the process that made it, and is printed.
 test-sanitizers: .venv/installed-dev build/address/installed build/thread/installed
@@ -133,7 +158,7 @@ install-all: build/wheel/built
 	cd .venv && touch installed installed-dev installed-browser installed-ecosystem
 
 # The other builds of the kernel that the tests use. They need nothing from .venv.
-kernels: build/address/installed build/thread/installed
+kernels: build/address/installed build/thread/installed build/macos/built
 	+$(NEON) build/neon/checks
 
 benchmark: .venv/installed

@@ -50,7 +50,7 @@ bool Lattices::covers(u32 start, u32 stop) const {
   bool all = true;
   for (u32 at = start; at < stop; ++at) {
     const Edge& first = sorted_[first_[at]];
-    all &= is_continuation(text_[at]) |
+    all &= int{is_continuation(text_[at])} |
            ((first.start == at) & (first.end == at + char_width(text_[at])));
   }
   return all;

@@ -54,7 +54,8 @@ def _upload(name, content):
     store.pipe(f"bucket/{name}", content.encode())
 
 
-def _with_a_tiny_model(reader, written):
+@scene("evaluate.md", "resize.md")
+def a_model_that_runs_quickly(reader):
     """The real one would take minutes to fit and to evaluate. This has its tokenizer."""
     import torch
     from transformers import LlamaConfig, LlamaForCausalLM
@@ -66,26 +67,46 @@ def _with_a_tiny_model(reader, written):
     torch.manual_seed(0)
     config = LlamaConfig(vocab_size=tok.vocab_size, **ids, **sizes, **layers)
     LlamaForCausalLM(config).save_pretrained("tiny-model")
-    reader.rewrites[written] = written.replace(SMOLLM2, "tiny-model")
-    reader.rewrites["--fit-minutes 30"] = "--fit-minutes 0.01"
-    reader.rewrites["tokenloom evaluate"] = "tokenloom evaluate --max-bytes 2000"
-
-
-@scene("evaluate.md", "resize.md")
-def a_model_that_runs_quickly(reader):
-    _with_a_tiny_model(reader, SMOLLM2)
-    reader.rewrites["openai-community/gpt2"] = "./tiny-model"
-    reader.rewrites["max_bytes=50_000"] = "max_bytes=2000"
+    reader.rewrites.update(
+        {
+            SMOLLM2: "tiny-model",
+            GPT2: "./tiny-model",
+            "--fit-minutes 30": "--fit-minutes 0.01",
+            "tokenloom evaluate": "tokenloom evaluate --max-bytes 2000",
+            "max_bytes=50_000": "max_bytes=2000",
+        }
+    )
     yield
 
 
-@scene("README.md")
-def from_a_published_model_to_production(reader):
-    _with_a_tiny_model(reader, f"MODEL={SMOLLM2}")
+def _in_a_clone():
+    """The guides get their real text as their readers do."""
+    Path("scripts").symlink_to(pages.ROOT / "scripts")
+
+
+@scene("guide-speed-up.md")
+def a_clone(reader):
+    _in_a_clone()
     yield
-    assert tl.load("chat@2").vocab_size == tl.load("chat@prod").vocab_size + 500
-    assert tl.check("chat@2", model="resized", dataset="new-tokens")
-    assert not tl.check("chat@prod", model="resized")
+    assert len(reader.names["expected"]) > 500
+    assert tl.open_dataset("demo/tokens").tokens > len(reader.names["batch"].ids)
+
+
+@scene("guide-pretraining.md")
+def a_clone_and_a_model_that_learns(reader):
+    _in_a_clone()
+    yield
+    assert reader.names["losses"][-1] < reader.names["losses"][0] - 1
+
+
+@scene("guide-adapting.md")
+def a_clone_and_a_short_fit(reader):
+    _in_a_clone()
+    reader.rewrites["--fit-minutes 5"] = "--fit-minutes 0.1"
+    reader.rewrites["tokenloom evaluate"] = "tokenloom evaluate --max-bytes 1000"
+    yield
+    assert max(reader.names["inputs"].input_ids[0]) >= tl.load("chat@1").vocab_size
+    assert json.loads(reader.output)["ids"] == reader.names["inputs"].input_ids[0].tolist()
 
 
 @scene("building.md")

@@ -79,7 +79,7 @@ def test_every_flag_is_explained(flags):
 def test_every_flag_in_the_prose_exists(flags):
     spans = [span for page in pages.PAGES for span in pages.code_spans(page)]
     ours = " ".join(
-        span for span in spans if not re.search(r"\.py\b|^(pip|zstd|cibuildwheel) ", span)
+        span for span in spans if not re.search(r"\.py\b|^(pip|zstd|xcode-select) ", span)
     )
     assert sorted(set(re.findall(FLAG, ours)) - flags - {"--help"}) == []
 

@@ -209,7 +209,7 @@ def _print_facts(tok: TokenizerReport, name: str) -> None:
             f"{inert(name)}Tokens by modality: {mix.text_tokens:,} of text, "
             f"{mix.image_tokens:,} of {figures.counted(mix.images, 'image')}, "
             f"{mix.audio_tokens:,} of {figures.counted(mix.sounds, 'sound')}, "
-            f"{mix.framing_tokens:,} of framing; {mix.total_tokens:,} in all."
+            f"{mix.framing_tokens:,} of BOS or EOS; {mix.total_tokens:,} in all."
         )
     lengths, vocabulary = tok.overall.lengths, tok.vocabulary
     facts = [

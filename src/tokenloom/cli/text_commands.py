@@ -56,7 +56,7 @@ def decode(
     *,
     loader: TokenizerOptions,
     skip_special_tokens: Annotated[
-        bool, Option("--skip-special-tokens", help="Leave out control tokens.")
+        bool, Option("--skip-special-tokens", help="Leave out special tokens.")
     ] = False,
     skip_unknown: Annotated[
         bool, Option("--skip-unknown", help="Leave out ids that the tokenizer lacks.")

@@ -81,7 +81,7 @@ class TrainingOptions:
     ] = None
     chat_template: Annotated[
         str | None,
-        option(takes="chatml|FILE", help="ChatML with its control tokens, or a Jinja template."),
+        option(takes="chatml|FILE", help="ChatML with its special tokens, or a Jinja template."),
     ] = None
     reserved: Annotated[
         int | None, option(takes="N", help="Special tokens to set aside for later use.")

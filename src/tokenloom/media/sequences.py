@@ -28,7 +28,7 @@ Part = str | bytes | os.PathLike[str]
 def encode(
     tok: Tokenizer, parts: Iterable[Part], *, add_special_tokens: bool = True
 ) -> NDArray[np.int32]:
-    """The ids of the parts in order, framed once as a whole.
+    """The ids of the parts in order, with one BOS or EOS around them all.
 
     A file that cannot be read is an InputError that names its path, or "Part N" for bytes.
     """

@@ -131,7 +131,9 @@ fuzz-%: build/fuzzer/installed .venv/installed-dev .venv/installed-fuzz
 	$(BIN)/python tests/fuzz/run.py $* build/fuzz/$*/corpus
 
 # Recording a stack for each allocation, and tracing each comparison, would take a third of the time.
-FUZZ_ASAN := detect_leaks=0:allocator_may_return_null=1:malloc_context_size=0:quarantine_size_mb=32
+# A huge allocation fails, as under a cap on memory, and the target shows whether that is handled.
+FUZZ_ASAN := detect_leaks=0:malloc_context_size=0:quarantine_size_mb=32
+FUZZ_ASAN := $(FUZZ_ASAN):allocator_may_return_null=1:max_allocation_size_mb=2000
 # The two checks left out need a part of the runtime that atheris does not bring.
 SANITIZE_fuzzer := $(SANITIZE_address) -fsanitize=fuzzer-no-link -fno-sanitize=vptr,function \
 	-fno-sanitize-coverage=trace-cmp,stack-depth

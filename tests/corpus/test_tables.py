@@ -5,6 +5,7 @@ import gzip
 import io
 import random
 
+import pyarrow as pa
 import pytest
 
 import tokenloom as tl
@@ -173,3 +174,13 @@ def test_a_row_keeps_all_its_cells_as_text(corpus):
         {"id": "007", "text": "Kites", "a.b": "1.5"},
         {"id": "8", "text": "Owls", "a.b": ""},
     ]
+
+
+@pytest.mark.parametrize("kind", [pa.decimal128(5, 100), pa.timestamp("s"), pa.date32()], ids=str)
+def test_a_value_that_python_cannot_hold_is_named(corpus, kind):
+    huge = pa.py_buffer(b"\1" + bytes(15) if pa.types.is_decimal(kind) else b"\x7f" * 8)
+    rows = pa.table({"text": ["a"], "n": pa.Array.from_buffers(kind, 1, [None, huge])})
+    with pa.ipc.new_stream(file := io.BytesIO(), rows.schema) as writer:
+        writer.write(rows)
+    with pytest.raises(tl.TokenloomError, match="a value that Python cannot hold"):
+        list(corpus("a.arrow", file.getvalue(), steps=[lambda document: document]))

@@ -167,7 +167,7 @@ def _as_python(batch: Any, reading: Reading) -> list[dict[str, Any]]:
     try:
         rows: list[dict[str, Any]] = batch.to_pylist()
     # Such as a time in nanoseconds, unless pandas is installed.
-    except (ValueError, OverflowError) as error:
+    except (ValueError, ArithmeticError) as error:
         raise InputError(
             f"{reading.source.name} has a value that Python cannot hold ({error!s:.200}). "
             "Store its column as strings, or leave the column out."

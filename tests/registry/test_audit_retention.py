@@ -93,13 +93,34 @@ def test_the_database_still_guards_all_that_has_not_expired(stocked):
             connection.exec_driver_sql(statement)
 
 
-def test_a_host_with_a_wrong_date_deletes_nothing(stocked, monkeypatch):
+@pytest.mark.parametrize("ahead", [365, -365])
+def test_a_host_with_a_wrong_date_deletes_nothing(stocked, monkeypatch, ahead):
     stocked.set_audit_retention(30)
     backdate(stocked, 20)
-    later = time.time() + 365 * DAY
-    monkeypatch.setattr(time, "time", lambda: later)
+    wrong = time.time() + ahead * DAY
+    monkeypatch.setattr(time, "time", lambda: wrong)
     stocked.promote("chat@2", "prod")
-    assert ages(stocked) == [20]
+    assert (ages(stocked), entries(stocked)[-1].action) == ([20], "promote")
+
+
+@pytest.mark.parametrize("location", ["postgresql"], indirect=True)
+def test_a_role_that_may_not_delete_still_works_and_is_told(stocked, location, caplog):
+    with stocked.database.write() as connection:
+        for statement in (
+            "CREATE ROLE appender LOGIN PASSWORD 'appends'",
+            "GRANT ALL ON ALL TABLES IN SCHEMA public TO appender",
+            "GRANT ALL ON ALL SEQUENCES IN SCHEMA public TO appender",
+            "REVOKE DELETE ON audit_log FROM appender",
+        ):
+            connection.exec_driver_sql(statement)
+    stocked.set_audit_retention(30)
+    backdate(stocked, 40)
+    appender = tl.Registry(f"postgresql://appender:appends@{location.partition('@')[2]}")
+    appender.promote("chat@2", "prod")
+    assert (audit_log.delete_expired(appender.database), ages(stocked)) == (0, [40])
+    assert "Grant it DELETE" in caplog.text
+    stocked.rollback("chat@prod")
+    assert ages(stocked) == []
 
 
 def test_batches_count_each_entry_once_and_no_id_comes_back(stocked, monkeypatch):

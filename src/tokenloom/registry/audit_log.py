@@ -6,9 +6,11 @@ and needs no table that an older release lacks. Without such an entry, nothing e
 
 import getpass
 import json
+import logging
 import os
 import time
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from msgspec import Struct
@@ -53,7 +55,8 @@ def _append(
     when: float | None = None,
 ) -> None:
     row = {
-        "time": time.time() if when is None else when,
+        # Entries expire by the database's clock, so a slow host must not backdate them.
+        "time": max(time.time(), schema.now(connection)) if when is None else when,
         "actor": actor_or_user(actor),
         "action": action,
         "subject": storable(subject),
@@ -149,8 +152,21 @@ def _expire(connection: Connection) -> int:
 
 def _cutoff(connection: Connection) -> int | None:
     """A midnight in UTC, or a busy log would gain an entry about expiry at every sync."""
-    days = retention(connection)
-    return None if days is None else (schema.now(connection) // _DAY - days) * _DAY
+    if (days := retention(connection)) is None:
+        return None
+    # Expiry must never stop a deed, such as revoking a key.
+    may_delete = select(func.has_table_privilege(audit_log.name, "DELETE"))
+    if connection.dialect.name == "postgresql" and not connection.scalar(may_delete):
+        _warn_of_grant()
+        return None
+    return (schema.now(connection) // _DAY - days) * _DAY
+
+
+@cache
+def _warn_of_grant() -> None:
+    logging.getLogger("tokenloom").warning(
+        "This role cannot delete the audit log's expired entries. Grant it DELETE on audit_log."
+    )
 
 
 def _older_than(cutoff: int) -> Select[Any]:

@@ -8,6 +8,7 @@ import shutil
 from pathlib import Path
 
 import commands
+import fsspec
 import numpy as np
 import published
 import pyarrow.json
@@ -221,6 +222,17 @@ def test_a_cache_of_shards_that_fills_before_its_limit_makes_room(remote):
     disk.leave(pages=8)
     assert documents_of(remote[0]) == remote[1]
     assert not os.listdir("tmp")
+
+
+@pytest.mark.parametrize("shards", [0.5, 1.2, 1.6, 5])
+@isolated
+def test_a_cache_with_room_for_a_parquet_file_but_not_for_its_ids_stops_nothing(shards):
+    expected = tl.build("a.jsonl", tl.load("tokenizer"), "out", layout="parquet")[3].tolist()
+    fsspec.filesystem("memory").put("out", "memory://parquet", recursive=True)
+    caches_on(disk := Disk("disk"))
+    (shard,) = Path("out").glob("*.parquet")
+    disk.leave(pages=int(shards * shard.stat().st_size / 4096) + 1)
+    assert tl.open_dataset("memory://parquet")[3].tolist() == expected
 
 
 @pytest.mark.usefixtures("hub")

@@ -65,6 +65,15 @@ def readable():
     return {path.name for path in files() if os.access(path, os.R_OK)}
 
 
+@isolated
+def test_a_users_own_folders_inside_a_shared_one_follow_the_umask(use):
+    share("sticky")
+    os.environ["XDG_CACHE_HOME"] = os.path.abspath("cache/mine/cache")
+    as_user(FIRST, use, umask=0o077)()
+    folders = [path for path in Path("cache").rglob("*") if path.is_dir()]
+    assert {path.stat().st_mode & 0o777 for path in folders} == {0o700}
+
+
 @pytest.mark.parametrize("umask", [0o022, 0o077], ids=oct)
 @pytest.mark.parametrize("mode", MODES)
 @isolated

@@ -1,5 +1,6 @@
 """A dataset's files as checked local ones, by way of a cache for URLs and Parquet."""
 
+import errno
 import hashlib
 import logging
 import os
@@ -31,11 +32,12 @@ from tokenloom.datasets.sums import Summer, sums_size
 from tokenloom.errors import InputError, TokenloomError
 from tokenloom.io import Location
 from tokenloom.io.caches import UnwritableCacheError, make_private, spare_folder, unwritable
-from tokenloom.io.disk import OUT_OF_ROOM, writing_aside
+from tokenloom.io.disk import writing_aside
 
 WRONG_CHECKSUM = "its checksum is not the manifest's"
 # How many times one file is fetched before that is worth a warning.
 _TOO_OFTEN = 3
+_EVICTIONS = 2
 _KEPT_SUMS = "/sums"
 
 _log = logging.getLogger("tokenloom")
@@ -141,12 +143,14 @@ def _locked_for_writing(root: str, path: str) -> Iterator[None]:
 
 
 def _with_room(write: Callable[[], None], root: str, size: int) -> None:
-    while True:
+    # Not without end, since making room may evict the Parquet file that `write` unpacks.
+    for _ in range(_EVICTIONS):
         try:
             return write()
         except OSError as error:
-            if error.errno not in OUT_OF_ROOM or not make_room(root, size):
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT) or not make_room(root, size):
                 raise
+    return write()
 
 
 @cache

@@ -42,13 +42,14 @@ def unwritable(folder: str, variable: str, error: OSError) -> UnwritableCacheErr
 
 
 def make_folder(path: str) -> None:
-    """Inside a folder that is shared, the new ones are shared too, whatever the umask."""
+    """If XDG_CACHE_HOME is shared, so are our folders in it. All others follow the umask."""
     if os.path.isdir(path := os.path.abspath(path)):
         return
     make_folder(parent := os.path.dirname(path))
     with suppress(FileExistsError):
         os.mkdir(path)
-        if (mode := os.stat(parent).st_mode) & _OTHERS_WRITE:
+        is_ours = (path + os.sep).startswith(os.path.abspath(cache_folder("")) + os.sep)
+        if is_ours and (mode := os.stat(parent).st_mode) & _OTHERS_WRITE:
             with suppress(OSError):
                 os.chmod(path, stat.S_IMODE(mode))
 

@@ -51,6 +51,8 @@ jobs:
         with:
           path: dist
           merge-multiple: true
+      - name: Check that the tag is the package's version
+        run: test -f "dist/tokenloom-${GITHUB_REF_NAME#v}.tar.gz"
       - run: gh release create "$GITHUB_REF_NAME" dist/* --draft --verify-tag --repo "$GITHUB_REPOSITORY"
         env:
           GH_TOKEN: ${{ github.token }}

@@ -44,7 +44,7 @@ def test_every_field_is_kept_and_the_folder_is_a_corpus(tmp_path, layout, compre
     done = tl.clean(corpus, "out", layout=layout, compression=compression)
     again = tl.Corpus("out")
     assert written(done) == [document.fields for document in again.documents()] == ROWS
-    assert not again.skipped.summary()
+    assert not list(again.skipped)
     assert (done.documents, done.cleaning.dropped) == (20, {"exact_duplicate": 9})
     for file in done.files:
         assert (

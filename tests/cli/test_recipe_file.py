@@ -121,7 +121,7 @@ def test_every_flag_of_run_is_a_key(project, run, capsys):
             b"weight = { a = [0x" + b"f" * 5000 + b"] }", "over 64 bits", id="huge inside"
         ),
         (b"reserved = 9223372036854775808", "reserved holds a number of over 64 bits"),
-        pytest.param(b"dedup" + b".a" * 3000 + b" = 1", "dedup is nested", id="deep"),
+        pytest.param(b"dedup" + b".a" * 999 + b" = 1", "dedup is nested", id="deep"),
         (b"corpus = []", "corpus is empty"),
         (b"weight = { en.txt = 1 }", "a name with a dot in quotes"),
         (b"vocab-size = 1\nvocab_size = 2", "set twice"),

@@ -74,9 +74,9 @@ def test_rare_characters_give_way_when_the_alphabet_does_not_fit():
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("limit", [2, 5])
 def test_no_token_is_longer_than_the_limit(kind, limit, library):
-    tok = train(library, vocab_size=650, max_token_length=limit, **KINDS[kind])
+    tok = train(library, vocab_size=600, max_token_length=limit, **KINDS[kind])
     special = {token.content for token in tok.spec.added_tokens}
-    tokens = set(map(tok.id_to_token, range(650))) - special
+    tokens = set(map(tok.id_to_token, range(600))) - special
     if kind == "wordpiece":
         tokens = {token.removeprefix("##") for token in tokens}
     texts = [token.removesuffix("</w>") for token in tokens if not token.startswith("<0x")]

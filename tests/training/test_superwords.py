@@ -11,7 +11,9 @@ from tokenloom.pipeline import documents
 from tokenloom.training import counting
 
 PROSE = [topics[name] for name in sorted(topics)]
-SEEN, UNSEEN = [*PROSE[8:], *[SAMPLE] * 20], PROSE[:8]
+# The prose changes with Python, so one long phrase is frequent in any version.
+SEEN = [*PROSE[8:], *[SAMPLE] * 20, *["so the kite is in the sky"] * 100]
+UNSEEN = PROSE[:8]
 
 
 @pytest.fixture(scope="module")

@@ -163,7 +163,7 @@ class ShardReader:
         heads = np.arange(len(pieces)) - pieces["before"]
         # Each piece must be followed by the next of its document, unless it is the last.
         expected = np.where(pieces["after"], pieces["before"] + 1, 0)
-        if not np.array_equal(np.append(pieces["before"], 0), np.append(0, expected)):
+        if not np.array_equal(np.pad(pieces["before"], (0, 1)), np.pad(expected, (1, 0))):
             raise damaged(self._folder, "a document lacks some of its pieces")
         firsts[ordered] = ordered[heads]
         return _read_only(firsts)

@@ -1,7 +1,6 @@
 """For `side_files`: what lies in a model's folder, and what a tokenizer's provenance holds."""
 
 import functools
-import importlib
 import json
 import math
 import os
@@ -12,6 +11,7 @@ from pathlib import Path
 import media_samples
 import msgspec
 import numpy as np
+import pytest
 import toy_encoders
 from fuzz.laws import TEXT, unless_refused
 from msgspec.structs import replace
@@ -24,7 +24,7 @@ from tokenloom.tokenizer.spec import AddedToken
 
 # It reads about the system as it starts, so it starts here, with its reports to its maker off.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-importlib.import_module("onnxruntime")
+pytest.importorskip("onnxruntime")
 
 ROWS, CODES = 280, 4
 PICTURE = media_samples.picture(size=(12, 9))

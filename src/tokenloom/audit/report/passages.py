@@ -102,7 +102,7 @@ class Encoded:
         self.ids = np.concatenate([np.empty(0, np.int32), *ids])
         self.bounds = np.cumsum([0, *map(len, ids)])
         offsets = np.vstack([np.empty((0, 2), np.int32), *spans])
-        self._private_before = np.append(0, np.cumsum(~sheet.is_public(*offsets.T), dtype=np.int32))
+        self._private_before = np.append(0, np.cumsum(~sheet.is_public(*offsets.T)))
         starts, ends = np.maximum.accumulate(offsets).T
         # For each place in the text, how many tokens start before it, and how many end by it.
         size = len(sheet.text) + 1

@@ -27,7 +27,7 @@ _Steps = tuple[object, ...]
 
 
 class Files(NamedTuple):
-    settings: settings.Settings
+    settings: Settings
     # The config.json beside the vocabulary, if there is one.
     model_config: dict[str, Any] | None
     is_tokenizer_json: bool

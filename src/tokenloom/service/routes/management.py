@@ -18,6 +18,7 @@ from tokenloom.registry import api_keys, audit_log, rollouts, samples, usage
 from tokenloom.registry.records import Move, Version
 from tokenloom.registry.registry import Registry
 from tokenloom.registry.rollouts import Plan, Rollout
+from tokenloom.registry.usage import Usage
 from tokenloom.service.errors import draining
 from tokenloom.service.monitoring.status import ModelStatus, Status, alarms_of
 from tokenloom.service.parsing import parse
@@ -230,7 +231,7 @@ class KeysResponse(Struct):
 
 
 class UsageResponse(Struct):
-    usage: Sequence[usage.Usage]
+    usage: Sequence[Usage]
 
 
 class AuditResponse(Struct):

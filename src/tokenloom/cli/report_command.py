@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _MOST_ROWS = 8
 _HEADS = ("Tokens", "Bytes/token", "Tokens/word", "Split", "Unknown", "In bytes", "Lost")
-_BITS_HEAD = "Bits/byte (95%)"
+_BITS_HEAD = "Bigram bits/byte (95%)"
 
 
 def report(

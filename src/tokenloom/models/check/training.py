@@ -16,8 +16,8 @@ def training_findings(new: NewRows) -> Iterator[Outcome]:
             "new_rows",
             f"The model needs training: `resize` left it {counted(count, 'untrained row')}. "
             + OTHER_LANGUAGES,
-            "Train the model. For a causal one, `tokenloom resize` does that with --fit and text "
-            "that has those tokens.",
+            "Train the model on text that has those tokens. For a causal one, give that text to "
+            "`tokenloom resize --fit`.",
         )
     if new.bits_per_byte and new.bits_per_byte[1] > new.bits_per_byte[0] * _NOTABLE_RATIO:
         original, fitted = new.bits_per_byte

@@ -6,6 +6,7 @@ import gzip
 import json
 import lzma
 import sys
+import zipfile
 
 import pytest
 
@@ -72,6 +73,14 @@ def test_one_member_is_unpacked_a_little_at_a_time(tmp_path, output):
         print(sum(len(chunk) for item in tl.Corpus("a.zst").batches() for chunk in item.chunks))
     """
     assert int(output(code, megabytes=120)) == 512 * MIB
+
+
+def test_a_zip_that_asks_for_a_huge_dictionary_is_named(tmp_path, refusal, count):
+    with zipfile.ZipFile(path := tmp_path / "a.zip", "w", zipfile.ZIP_LZMA) as archive:
+        archive.writestr("a.txt", "The red kite.")
+    usual = b"\x5d" + (8 * MIB).to_bytes(4, "little")
+    path.write_bytes(path.read_bytes().replace(usual, b"\x5d\xff\xff\xff\xff"))
+    assert "a.zip" in refusal(*count, "a.zip")
 
 
 @pytest.mark.parametrize("codec", CODECS)

@@ -28,7 +28,7 @@ _LZMA_BLOCK = 4096
 _DAMAGE = (
     *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, OSError, EOFError),
     # What the two modules let through when a header holds nonsense.
-    *(ValueError, IndexError, OverflowError, RecursionError, NotImplementedError),
+    *(ValueError, IndexError, OverflowError, RecursionError, NotImplementedError, MemoryError),
 )
 
 

@@ -29,7 +29,7 @@ def test_onigurumas_quirks(pattern):
     "pattern",
     [
         *("(", ")", "(?:a", "[a", "[]", "[z-a]", r"[\s-a]", r"[a-\s]", "*", "a|+", "{1}", r"\p{L"),
-        *("a{100001}", "(?s).", "(?<!(a))b", "(?)", "a\\"),
+        *("a{100001}", "a{100001=", "{1,100001", "(?s).", "(?<!(a))b", "(?)", "a\\"),
     ],
 )
 def test_malformed_patterns(pattern):

@@ -278,6 +278,10 @@ class _Parser:
             return Chars(members)
         if self.quantified(_ANY):
             raise cursor.malformed("there is nothing to repeat")
+        # Oniguruma reads the numbers before it finds that the brace opens no count.
+        if found := cursor.take(r"(?=\{([0-9]*),?([0-9]*))"):
+            for digits in found.groups():
+                self.count(digits)
         char = read_char(cursor)
         if "i" in flags:
             return Chars(charsets.of(case_groups().get(ord(char), char)), caseless=char)
@@ -339,7 +343,7 @@ class _Parser:
         if found := self.cursor.take(r"\{([0-9]+)\}"):
             return self.repeat(body, self.count(found[1]), self.count(found[1]), lazy=False)
         if found := self.cursor.take(r"\{(?!,\})([0-9]*),([0-9]*)\}(\??)"):
-            least, most = self.count(found[1] or "0"), self.count(found[2]) if found[2] else None
+            least, most = self.count(found[1]), self.count(found[2]) if found[2] else None
             if most is not None and most < least:
                 raise self.cursor.unsupported(f"the backward count {found[0]}")
             return self.repeat(body, least, most, lazy=bool(found[3]))
@@ -354,7 +358,7 @@ class _Parser:
         return body if least == most == 1 else Repeat(body, least, most, lazy)
 
     def count(self, digits: str) -> int:
-        if len(digits) > 9 or int(digits) > _MAX_COUNT:
+        if len(digits := digits.lstrip("0") or "0") > 9 or int(digits) > _MAX_COUNT:
             raise self.cursor.malformed(f"a count may be {_MAX_COUNT} at most")
         return int(digits)
 

@@ -154,9 +154,15 @@ class Unigram final : public Model {
         frontier = std::max(frontier, at + size);
       });
       if (!covered && unknown_score_ + so_far > nodes[at + width].score) {
-        offer(nodes[at + width], unknown_score_ + so_far, width, fallback_.unknown());
+        offer(nodes[at + width], unknown_score_ + so_far, width, stand_in());
       }
     }
+  }
+
+  // What marks an unknown character on a path. With bytes to fall back on, sentencepiece needs no
+  // unknown token, and tokenizers still does.
+  u32 stand_in() const {
+    return kSentencePiece && !fallback_.has_unknown() ? kNone : fallback_.unknown();
   }
 
   // As `search`, but each place draws its last token by the weight of all paths that end in it.
@@ -179,7 +185,8 @@ class Unigram final : public Model {
         weigh(scores_[id], size, id);
         covered |= size == width;
       });
-      if (!covered && fallback_.has_unknown()) weigh(unknown_score_, width, fallback_.unknown());
+      if (!covered && (kSentencePiece || fallback_.has_unknown()))
+        weigh(unknown_score_, width, stand_in());
       request.spend(width);
     }
     // No path reaches the end only if there is no unknown token, which this reports.

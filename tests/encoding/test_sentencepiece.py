@@ -34,7 +34,7 @@ def test_generated_models_match_the_reference(load_written, algorithm, seed):
     assert_model_encodes_alike(load_written, content, samples)
 
 
-@pytest.mark.parametrize("seed", texts.seeds(2))
+@pytest.mark.parametrize("seed", texts.seeds(4))
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_trained_models_match_the_reference(load_written, algorithm, seed):
     rng = random.Random(seed)
@@ -49,6 +49,7 @@ def test_trained_models_match_the_reference(load_written, algorithm, seed):
         control_symbols=["<control>"],
         normalization_rule_name=rng.choice(["nmt_nfkc", "identity"]),
         byte_fallback=seed % 2 == 1,
+        unk_id=-1 if seed % 4 == 3 else 0,
         num_threads=1,
         minloglevel=2,
         **pipelines.coins(rng, "split_by_whitespace", "split_digits", "remove_extra_whitespaces"),

@@ -53,6 +53,14 @@ def test_the_name_decides_whether_words_are_looked_up_whole(name, ids, tmp_path)
     assert tl.load(tmp_path / "v.gguf").encode("abc") == ids
 
 
+def test_an_ordinary_piece_as_bos_is_not_saved_as_another_tokenizer(tmp_path):
+    pieces = {"tokens": ["<unk>", "<s>", "</s>", *BYTE_TOKENS], "token_type": [2, 1, 3, *[6] * 256]}
+    (tmp_path / "v.gguf").write_bytes(gguf(model="llama", bos_token_id=1, eos_token_id=2, **pieces))
+    with pytest.raises(UnsupportedError, match="'<s>' has a role"):
+        tl.load(tmp_path / "v.gguf").save(tmp_path / "saved")
+    assert not (tmp_path / "saved").exists()
+
+
 def test_a_file_that_is_cut_anywhere_is_refused(tmp_path):
     data = gguf()
     for size in (*range(4, 200), *range(200, len(data), 97), len(data) - 1):

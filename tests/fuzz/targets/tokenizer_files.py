@@ -1,6 +1,7 @@
 """A tokenizer's files in every format, as far as a validated Spec. Each format has a module."""
 
 import contextlib
+import functools
 import json
 
 import msgspec
@@ -8,12 +9,19 @@ from fuzz import laws, trials
 from fuzz.targets import _gguf, _sentencepiece, _tokenizer_json, _vocabularies
 
 import tokenloom as tl
+from tokenloom.tokenizer.formats import ranks
 from tokenloom.tokenizer.formats.locating import MAIN_NAMES, Sources
 from tokenloom.tokenizer.formats.reading import read
 from tokenloom.tokenizer.spec import Spec, models
 
 TRACED = ["tokenizer.formats", "tokenizer.spec.validation"]
-LOWERED = {"tokenizer.formats.files._BLOCK": 256}
+LOWERED = {
+    "tokenizer.formats.files._BLOCK": 256,
+    # Few inputs change the pattern, and these would take a third of the time.
+    "tokenizer.formats.ranks.skipped_character": functools.lru_cache(ranks.skipped_character),
+    "tokenizer.formats.ranks.from_tiktoken": functools.lru_cache(ranks.from_tiktoken),
+    "tokenizer.formats.tokenizer_json.structs.fields": functools.cache(msgspec.structs.fields),
+}
 # By the file that tells the format.
 FORMATS = {
     "tokenizer.json": _tokenizer_json,

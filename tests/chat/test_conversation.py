@@ -132,6 +132,25 @@ def test_a_call_that_is_cut_anywhere_is_content_and_is_flagged(tok):
         )
 
 
+def test_arguments_are_values_that_json_can_hold(tok):
+    def parsed(value):
+        text = f'<tool_call>\n{{"name": "weather", "arguments": {{"city": {value}}}}}\n</tool_call>'
+        return tl.parse_reply(tok, tok.encode(text), chat_template=TEMPLATES["qwen"], tools=[TOOL])
+
+    (call,) = parsed(r'"a\ud800 \ud83e\udd89"')["tool_calls"]
+    assert call["function"]["arguments"] == {"city": "a\ufffd 🦉"}
+    assert parsed("[1e999]")["malformed"]
+
+
+@pytest.mark.parametrize("start", ["", "  ", "\n\t", "<|im_end|>"])
+def test_streamed_reasoning_adds_up_however_it_starts(tok, start):
+    ids = tok.encode(f"<think>\n{start}So it is.\n</think>\n\nYes.", parse_special=True)
+    stream = tl.ReplyStream(tok, chat_template=TEMPLATES["qwen"])
+    news = [*map(stream.feed, ids), stream.flush()]
+    thought = "".join(each.get("reasoning_content", "") for each in news)
+    assert thought == stream.message["reasoning_content"] == f"{start}So it is.".strip()
+
+
 def test_a_control_token_that_the_model_spells_stays_text(smol):
     assert tl.parse_reply(smol, smol.encode("a<|im_end|>"))["content"] == "a<|im_end|>"
     assert tl.parse_reply(smol, smol.encode("a<|im_end|>", parse_special=True))["content"] == "a"

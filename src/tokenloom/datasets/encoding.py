@@ -19,9 +19,9 @@ from tokenloom.datasets.parts import Part, PartInfo, write_part
 from tokenloom.datasets.sampling import own_ids
 from tokenloom.errors import InputError
 from tokenloom.io import Location
+from tokenloom.io.text import without_surrogates
 from tokenloom.pipeline import Batch, Log, Sink
 from tokenloom.pipeline.checkpoints import SECTION_PREFIX
-from tokenloom.pipeline.documents import without_surrogates
 from tokenloom.pipeline.log import Input
 from tokenloom.pipeline.readers.mixed import content_of
 from tokenloom.pipeline.sink import Result, Stretch, side_by_side, stretches

@@ -23,8 +23,8 @@ from tokenloom.io import Location, is_url
 from tokenloom.io.naming import PublicNames
 from tokenloom.io.records import INPUTS_FILE
 from tokenloom.io.spooling import SpooledDict, SpooledList, spooled_sorted
+from tokenloom.io.text import without_surrogates
 from tokenloom.pipeline import log
-from tokenloom.pipeline.documents import without_surrogates
 from tokenloom.pipeline.executor import RunTasks
 from tokenloom.pipeline.listing import Listing
 from tokenloom.pipeline.sources import Source, cannot_read

@@ -18,7 +18,8 @@ from tokenloom.datasets import megatron
 from tokenloom.datasets.manifest import PIECE, DType
 from tokenloom.errors import TokenloomError
 from tokenloom.io import Location
-from tokenloom.pipeline.documents import Origins, without_surrogates
+from tokenloom.io.text import without_surrogates
+from tokenloom.pipeline.documents import Origins
 
 TABLE = np.dtype(
     [("length", "<i8"), ("text_bytes", "<i8"), ("key", "<u8"), ("opens_row", "?"), ("piece", PIECE)]

@@ -32,6 +32,13 @@ def iter_decode_pieces(blocks: Iterable[bytes]) -> Iterator[str]:
     return codecs.iterdecode(blocks, "utf-8", "surrogatepass")
 
 
+def without_surrogates(text: str) -> str:
+    """Join each pair of surrogates into its character, and turn lone ones into U+FFFD."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
 def utf8_start(head: bytes, encoding: str | None = None) -> int | None:
     """Where the text starts, if a file that begins with `head` is UTF-8 and needs no decoding."""
     found = webencodings.decode(head[:3], _named(encoding), "ignore")[1]

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from tokenloom.arguments import is_many, whole_number
 from tokenloom.errors import InputError
 from tokenloom.io import is_url
+from tokenloom.io.text import without_surrogates
 from tokenloom.media import kmeans
 from tokenloom.media.codebooks import Stored, id_ranges, token_names
 from tokenloom.media.files import NOUNS, Modality, UnknownFormatError, library, opened
@@ -21,7 +22,6 @@ from tokenloom.media.grids import AudioGrid, Grid, ImageGrid, checked_frames
 from tokenloom.media.images import checked_sizes
 from tokenloom.media.kmeans import Sample
 from tokenloom.pipeline import Progress
-from tokenloom.pipeline.documents import without_surrogates
 from tokenloom.pipeline.listing import Listing
 from tokenloom.pipeline.log import Input, Skip, contents_record
 from tokenloom.pipeline.sources import Source

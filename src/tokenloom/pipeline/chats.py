@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from tokenloom.pipeline.documents import Chat, without_surrogates
+from tokenloom.io.text import without_surrogates
+from tokenloom.pipeline.documents import Chat
 
 if TYPE_CHECKING:
     from tokenloom.pipeline.redaction import Redactor

@@ -16,7 +16,8 @@ from xxhash import xxh3_128_hexdigest
 from tokenloom.errors import InputError, TokenloomError
 from tokenloom.io import Location
 from tokenloom.io.naming import PublicNames
-from tokenloom.pipeline.documents import TEXTS_IN_MEMORY, Batch, without_surrogates
+from tokenloom.io.text import without_surrogates
+from tokenloom.pipeline.documents import TEXTS_IN_MEMORY, Batch
 from tokenloom.pipeline.log import Log
 from tokenloom.pipeline.readers import reading
 from tokenloom.pipeline.readers.compression import zstd

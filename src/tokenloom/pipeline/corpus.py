@@ -19,13 +19,8 @@ from tokenloom.io import shown
 from tokenloom.io.naming import PublicNames
 from tokenloom.io.spooling import SpooledList
 from tokenloom.io.temporary import temporary_file
-from tokenloom.pipeline.documents import (
-    LANG_TO_BE_FOUND,
-    TEXTS_IN_MEMORY,
-    Batch,
-    Document,
-    without_surrogates,
-)
+from tokenloom.io.text import without_surrogates
+from tokenloom.pipeline.documents import LANG_TO_BE_FOUND, TEXTS_IN_MEMORY, Batch, Document
 from tokenloom.pipeline.duplicates import Duplicates, Earlier, without_repeats
 from tokenloom.pipeline.exclusion import checked_patterns, public_pattern
 from tokenloom.pipeline.executor import Executor, Progress

@@ -9,6 +9,7 @@ from operator import iadd, itemgetter
 from typing import Any, Literal
 
 from tokenloom import _kernel
+from tokenloom.io.text import without_surrogates
 
 # The label that stands for the corpus argument which a document came from, and not for a field.
 BY_SOURCE = "source"
@@ -207,13 +208,6 @@ def utf8_size(text: str) -> int:
     """`len(text.encode())` without the copy, and with the same error for a surrogate."""
     size = _kernel.utf8_size(text)
     return size if size >= 0 else len(text.encode())
-
-
-def without_surrogates(text: str) -> str:
-    """Join each pair of surrogates into its character, and turn lone ones into U+FFFD."""
-    if text.isascii():
-        return text
-    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
 def gather(pieces: Iterable[Batch]) -> Generator[Batch]:

@@ -11,7 +11,8 @@ import msgspec
 from tokenloom import _kernel
 from tokenloom.errors import InputError
 from tokenloom.io.spooling import Spool
-from tokenloom.pipeline.documents import Batch, without_surrogates
+from tokenloom.io.text import without_surrogates
+from tokenloom.pipeline.documents import Batch
 from tokenloom.pipeline.executor import Executor
 from tokenloom.pipeline.log import Dropped, Log, Place, place_of
 from tokenloom.pipeline.step import Step

@@ -17,9 +17,10 @@ from numpy.typing import NDArray
 from tokenloom import _kernel
 from tokenloom.errors import InputError
 from tokenloom.io.naming import PublicNames
+from tokenloom.io.text import without_surrogates
 from tokenloom.pipeline.all_fields import records_of
 from tokenloom.pipeline.code import code_rows
-from tokenloom.pipeline.documents import TEXTS_IN_MEMORY, Batch, without_surrogates
+from tokenloom.pipeline.documents import TEXTS_IN_MEMORY, Batch
 from tokenloom.pipeline.letters import LETTER, alphabet
 from tokenloom.pipeline.listing import Listing
 from tokenloom.pipeline.log import Skips

@@ -16,7 +16,8 @@ from tokenloom.errors import InputError
 from tokenloom.io import Location
 from tokenloom.io.records import DROPPED_FILE, SKIPPED_FILE
 from tokenloom.io.spooling import SpooledList
-from tokenloom.pipeline.documents import Batch, without_surrogates
+from tokenloom.io.text import without_surrogates
+from tokenloom.pipeline.documents import Batch
 
 _MOST_LISTED_FILES = 100
 # A reason sets off whatever it takes from a file by a quote, a bracket or a colon.

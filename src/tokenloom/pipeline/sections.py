@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from tokenloom.errors import InputError
 from tokenloom.io import shown
+from tokenloom.io.text import without_surrogates
 from tokenloom.pipeline.documents import (
     BY_SOURCE,
     LANG_TO_BE_FOUND,
@@ -14,7 +15,6 @@ from tokenloom.pipeline.documents import (
     Batch,
     Origins,
     gather,
-    without_surrogates,
 )
 from tokenloom.pipeline.log import Input, Skips
 from tokenloom.pipeline.readers.files import FileDigest, read_file

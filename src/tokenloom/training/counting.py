@@ -14,6 +14,7 @@ from msgspec import structs
 
 from tokenloom import _kernel
 from tokenloom.errors import InputError
+from tokenloom.io.text import without_surrogates
 from tokenloom.pipeline import (
     Batch,
     CorpusLike,
@@ -24,7 +25,7 @@ from tokenloom.pipeline import (
     as_corpus,
     run_sink,
 )
-from tokenloom.pipeline.documents import Origins, utf8_size, without_surrogates
+from tokenloom.pipeline.documents import Origins, utf8_size
 from tokenloom.pipeline.redaction.private import findings_in, shifted
 from tokenloom.pipeline.redaction.quoting import Quoter
 from tokenloom.pipeline.sink import Stretch, stretches

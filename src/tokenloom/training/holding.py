@@ -15,7 +15,8 @@ from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from tokenloom.errors import InputError
-from tokenloom.pipeline.documents import Origins, utf8_size, without_surrogates
+from tokenloom.io.text import without_surrogates
+from tokenloom.pipeline.documents import Origins, utf8_size
 from tokenloom.pipeline.redaction.private import shifted
 from tokenloom.pipeline.redaction.scanning import Finding
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from tokenloom.io.text import without_surrogates
 from tokenloom.pipeline import Batch
-from tokenloom.pipeline.documents import without_surrogates
 from tokenloom.profiles.scripts import main_script
 
 # The ways to divide a corpus. In each, a document is in exactly one group.

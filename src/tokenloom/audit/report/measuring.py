@@ -22,8 +22,9 @@ from tokenloom.audit.report.tokens import Subject, subject_of
 from tokenloom.datasets.mixed import require_codebook
 from tokenloom.errors import InputError
 from tokenloom.io.naming import usable
+from tokenloom.io.text import without_surrogates
 from tokenloom.pipeline import Corpus, CorpusLike, Progress, as_corpus, open_executor, run_sink
-from tokenloom.pipeline.documents import BY_SOURCE, TEXTS_IN_MEMORY, without_surrogates
+from tokenloom.pipeline.documents import BY_SOURCE, TEXTS_IN_MEMORY
 from tokenloom.pipeline.readers.options import Options
 from tokenloom.pipeline.redaction import KINDS
 from tokenloom.pipeline.steps import flag_of

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tokenloom.audit.page.token_view import Piece
 from tokenloom.audit.report.results import Example
 from tokenloom.io.naming import usable
-from tokenloom.pipeline.documents import without_surrogates
+from tokenloom.io.text import without_surrogates
 from tokenloom.tokenizer import Tokenizer
 from tokenloom.tokenizer.engine.offsets import Encoding
 from tokenloom.tokenizer.spec import pre_tokenizers

@@ -8,9 +8,10 @@ from numbers import Integral, Real
 from typing import Any
 
 from tokenloom.io import shown
+from tokenloom.io.text import without_surrogates
 from tokenloom.io.urls import is_url
 from tokenloom.pipeline import Corpus, as_corpus
-from tokenloom.pipeline.documents import BY_SOURCE, TEXTS_IN_MEMORY, without_surrogates
+from tokenloom.pipeline.documents import BY_SOURCE, TEXTS_IN_MEMORY
 from tokenloom.pipeline.steps import flag_of
 from tokenloom.pipeline.steps.custom import CustomSteps
 from tokenloom.pipeline.steps.decontaminate import Decontaminate

@@ -14,6 +14,7 @@ from tokenloom.chat.replies.grammar import grammar_of
 from tokenloom.chat.replies.parsing import Reply, Schemas, parse, unreadable
 from tokenloom.chat.replies.stated import Stated
 from tokenloom.errors import UnsupportedError
+from tokenloom.io.text import without_surrogates
 from tokenloom.tokenizer import Tokenizer, require_tokenizer
 
 # Put inside a control token's spelling that the model wrote as text, so that no pattern takes it.
@@ -161,7 +162,8 @@ def _restored(value: Any) -> Any:
         return {_restored(key): _restored(item) for key, item in value.items()}
     if isinstance(value, list):
         return list(map(_restored, value))
-    return value.replace(_AS_TEXT, "") if isinstance(value, str) else value
+    # An escape in an argument may spell half a character, which no encoder of UTF-8 takes.
+    return without_surrogates(value.replace(_AS_TEXT, "")) if isinstance(value, str) else value
 
 
 @remembered

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import math
 import re
 import warnings
 from collections.abc import Mapping
@@ -26,7 +27,10 @@ def read(text: str, at: int, quote: str) -> tuple[Any, int]:
     if text.startswith(("[", "{"), at):
         return _collection(text, at, quote)
     if found := _NUMBER.match(text, at):
-        return (float if found.lastindex else int)(found[0]), found.end()
+        # JSON has no infinity, which is what 1e999 would become.
+        if abs(number := (float if found.lastindex else int)(found[0])) == math.inf:
+            raise ValueError(at)
+        return number, found.end()
     if (found := _WORD.match(text, at)) and found[0].lower() in _CONSTANTS:
         return _CONSTANTS[found[0].lower()], found.end()
     raise ValueError(at)

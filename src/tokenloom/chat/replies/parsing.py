@@ -36,10 +36,9 @@ def parse(
     reasoning, rest = split_reasoning(grammar.thinking, text, is_open=is_thinking)
     if not (is_whole or rest):
         reasoning = _settled(grammar, reasoning)
-    reply, stretches = (
-        Reply(reasoning=_unwrapped(grammar, reasoning) if not rest else reasoning.strip()),
-        [],
-    )
+    if not rest:
+        reasoning = _before_ending(grammar, reasoning)
+    reply, stretches = Reply(reasoning=reasoning.strip()), []
     calls, at = grammar.calls, 0
     while calls and (lead := calls.lead.search(rest, at)):
         found, end = _section(calls, schemas, rest, lead)
@@ -80,9 +79,12 @@ def _settled(grammar: Grammar, text: str) -> str:
     return text[: found.start()] if found else text
 
 
+def _before_ending(grammar: Grammar, text: str) -> str:
+    return text[: found.start()] if (found := grammar.after_content.match(text)) else text
+
+
 def _unwrapped(grammar: Grammar, text: str) -> str:
-    if found := grammar.after_content.match(text):
-        text = text[: found.start()]
+    text = _before_ending(grammar, text)
     if found := grammar.before_content.match(text):
         text = text[found.end() :]
     # An indent belongs to the text, and a single space to the template.

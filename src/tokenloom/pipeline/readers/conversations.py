@@ -7,7 +7,8 @@ from contextlib import suppress
 from itertools import count
 from typing import Any
 
-from tokenloom.pipeline.documents import Chat, without_surrogates
+from tokenloom.io.text import without_surrogates
+from tokenloom.pipeline.documents import Chat
 from tokenloom.pipeline.readers.fields import BadRecordError, Fields, plain_name
 
 _Message = dict[str, Any]

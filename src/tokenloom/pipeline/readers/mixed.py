@@ -12,7 +12,8 @@ from typing import Any
 
 from tokenloom.errors import InputError
 from tokenloom.io import is_url
-from tokenloom.pipeline.documents import Media, Mixed, Modality, without_surrogates
+from tokenloom.io.text import without_surrogates
+from tokenloom.pipeline.documents import Media, Mixed, Modality
 from tokenloom.pipeline.readers.fields import MEDIA_FIELDS, BadRecordError, Fields, plain_name
 from tokenloom.pipeline.sources import Source
 

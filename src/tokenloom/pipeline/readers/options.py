@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from tokenloom.arguments import whole_number
 from tokenloom.errors import InputError
-from tokenloom.pipeline.documents import without_surrogates
+from tokenloom.io.text import without_surrogates
 from tokenloom.pipeline.exclusion import Rules
 
 

@@ -11,8 +11,8 @@ from typing import Any
 
 from tokenloom import _kernel
 from tokenloom.errors import InputError
-from tokenloom.io.text import decode_piece
-from tokenloom.pipeline.documents import Batch, utf8_size, without_surrogates
+from tokenloom.io.text import decode_piece, without_surrogates
+from tokenloom.pipeline.documents import Batch, utf8_size
 from tokenloom.pipeline.readers.compression import open_utf8
 from tokenloom.pipeline.readers.formats import Format
 from tokenloom.pipeline.readers.reading import SKIP_REMEDY, Reading, Span

@@ -10,8 +10,8 @@ from typing import IO, Any, NoReturn
 
 from tokenloom.errors import InputError
 from tokenloom.io.temporary import temporary_file
-from tokenloom.io.text import decode_utf8
-from tokenloom.pipeline.documents import Origins, without_surrogates
+from tokenloom.io.text import decode_utf8, without_surrogates
+from tokenloom.pipeline.documents import Origins
 from tokenloom.pipeline.log import Skip, Skips
 from tokenloom.pipeline.readers.options import Options
 from tokenloom.pipeline.readers.streams import (

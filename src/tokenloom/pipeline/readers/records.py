@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
-from tokenloom.io.text import decode_piece
-from tokenloom.pipeline.documents import Batch, Chat, Mixed, without_surrogates
+from tokenloom.io.text import decode_piece, without_surrogates
+from tokenloom.pipeline.documents import Batch, Chat, Mixed
 from tokenloom.pipeline.readers.conversations import chat_of
 from tokenloom.pipeline.readers.fields import (
     CHAT_HINT,

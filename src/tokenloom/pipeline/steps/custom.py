@@ -17,7 +17,8 @@ from pathlib import Path
 from typing import Any
 
 from tokenloom.errors import InputError
-from tokenloom.pipeline.documents import Batch, Document, without_surrogates
+from tokenloom.io.text import without_surrogates
+from tokenloom.pipeline.documents import Batch, Document
 from tokenloom.pipeline.log import Log
 from tokenloom.pipeline.step import Step, option
 

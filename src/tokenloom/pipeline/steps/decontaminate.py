@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 from tokenloom.arguments import one_or_many
 from tokenloom.errors import InputError
 from tokenloom.io.naming import PublicNames
+from tokenloom.io.text import without_surrogates
 from tokenloom.pipeline.chats import strings_of
-from tokenloom.pipeline.documents import TEXTS_IN_MEMORY, Batch, without_surrogates
+from tokenloom.pipeline.documents import TEXTS_IN_MEMORY, Batch
 from tokenloom.pipeline.log import Dropped, Log, place_of
 from tokenloom.pipeline.step import Step, option, spooled
 

@@ -10,8 +10,9 @@ from msgspec import structs
 
 from tokenloom.arguments import one_or_many
 from tokenloom.errors import InputError
+from tokenloom.io.text import without_surrogates
 from tokenloom.pipeline.chats import redact_chats, redact_fields
-from tokenloom.pipeline.documents import Batch, Mixed, without_surrogates
+from tokenloom.pipeline.documents import Batch, Mixed
 from tokenloom.pipeline.log import Log
 from tokenloom.pipeline.step import Step, option
 from tokenloom.sealing import sealed

@@ -17,11 +17,13 @@ from tokenloom.tokenizer.spec import Spec, models
 TRACED = ["tokenizer.formats", "tokenizer.spec.validation"]
 LOWERED = {
     "tokenizer.formats.files._BLOCK": 256,
-    # Few inputs change the pattern, and these would take a third of the time.
+    # These would take a third of the time, on the same few arguments.
     "tokenizer.formats.ranks.skipped_character": functools.lru_cache(ranks.skipped_character),
     "tokenizer.formats.ranks.from_tiktoken": functools.lru_cache(ranks.from_tiktoken),
     "tokenizer.formats.tokenizer_json.structs.fields": functools.cache(msgspec.structs.fields),
 }
+# Compiling a new one is slow, and patterns have a target of their own.
+CHOICES = {"pattern": [*_vocabularies.PATTERNS, "cl100k", "no-such-name", "(", "[a-z]+"]}
 # By the file that tells the format.
 FORMATS = {
     "tokenizer.json": _tokenizer_json,

@@ -151,6 +151,14 @@ def test_streamed_reasoning_adds_up_however_it_starts(tok, start):
     assert thought == stream.message["reasoning_content"] == f"{start}So it is.".strip()
 
 
+def test_a_second_call_without_a_lead_is_not_streamed_as_content(tok):
+    text = '<|python_tag|>weather.call(city="Ulm")weather.call(city="Graz")'
+    stream = tl.ReplyStream(tok, chat_template=TEMPLATES["llama3"], tools=[TOOL])
+    news = [*map(stream.feed, tok.encode(text, parse_special=True)), stream.flush()]
+    assert not any("content" in each for each in news)
+    assert sum(len(each.get("tool_calls", ())) for each in news) == 2
+
+
 def test_a_control_token_that_the_model_spells_stays_text(smol):
     assert tl.parse_reply(smol, smol.encode("a<|im_end|>"))["content"] == "a<|im_end|>"
     assert tl.parse_reply(smol, smol.encode("a<|im_end|>", parse_special=True))["content"] == "a"

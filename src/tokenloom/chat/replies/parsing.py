@@ -41,12 +41,13 @@ def parse(
     reply, stretches = Reply(reasoning=reasoning.strip()), []
     calls, at = grammar.calls, 0
     while calls and (lead := calls.lead.search(rest, at)):
-        found, end = _section(calls, schemas, rest, lead)
+        found, end, may_go_on = _section(calls, schemas, rest, lead)
         if not found or not (is_whole or end < len(rest)):
             break
         stretches.append(rest[at : lead.start()])
         reply.calls += found
-        at = end
+        # What follows may become the section's next call, which needs no lead of its own.
+        at = len(rest) if may_go_on and not is_whole else end
     last = rest[at:]
     meant = calls and (calls.trigger.search(rest, at) or calls.lead.search(rest, at))
     if not is_whole:
@@ -92,13 +93,14 @@ def _unwrapped(grammar: Grammar, text: str) -> str:
     return text if text.startswith("  ") else text.removeprefix(" ")
 
 
-def _section(calls: Calls, schemas: Schemas, text: str, lead: Any) -> tuple[list[Call], int]:
-    """The calls that follow one another from `lead` on, as far as they are well formed."""
+def _section(calls: Calls, schemas: Schemas, text: str, lead: Any) -> tuple[list[Call], int, bool]:
+    """The well-formed calls from `lead` on, their end, and whether more text could add one."""
     found: list[Call] = []
     best: tuple[int, int] = 0, 0
-    named = lead.groupdict()
+    named, may_go_on = lead.groupdict(), False
     while read := _arguments(calls, text, lead.end()):
         values, at = read
+        may_go_on = bool(calls.link.match(text, at, partial=True))
         trail, lead = calls.trail.match(text, at), calls.link.match(text, at)
         later = (lead or trail).groupdict()
         name = named.get("name") or later.get("last_name")
@@ -114,7 +116,7 @@ def _section(calls: Calls, schemas: Schemas, text: str, lead: Any) -> tuple[list
         if not lead:
             break
         named = later
-    return found[: best[0]], best[1]
+    return found[: best[0]], best[1], may_go_on
 
 
 def _bare_value(calls: Calls, text: str, at: int) -> tuple[str, int] | None:

@@ -114,14 +114,17 @@ def test_text_and_names_stay_text(visit, server):
     assert "unsafe" not in policy
 
 
-def test_empty_states_and_the_playground_is_no_traffic(visit, server):
-    page = visit(f"{server.url}/")
-    typed(page, "some text")
-    page.get_by_label("Text", exact=True).fill("")
-    shows(page, ".result", "Type some text")
-    page.get_by_role("link", name="Dashboard").click()
-    for words in ("No requests yet", "no baseline", "No shadow or canary"):
-        shows(page, "#figures", words)
+def test_empty_states_and_the_playground_is_no_traffic(visit):
+    # The shared server has counted the other tests' refusals.
+    with serving(f"gpt2={published.path('gpt2')}", f"bert={published.path('bert')}") as server:
+        page = visit(f"{server.url}/")
+        typed(page, "some text")
+        page.get_by_label("Text", exact=True).fill("")
+        shows(page, ".result", "Type some text")
+        page.get_by_role("link", name="Dashboard").click()
+        for words in ("No requests yet", "no baseline", "No shadow or canary"):
+            shows(page, "#figures", words)
+        page.close()
 
 
 def test_a_long_text_is_refused_until_it_is_shortened(visit, server):

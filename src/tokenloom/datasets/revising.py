@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -112,8 +111,7 @@ def rewrite(
     old = data.manifest.shards[contents[0].shard]
     stem = old.idx.name.partition(".")[0]
     prefix = old.bin.name.partition("-")[0] if data.manifest.layout == "parquet" else None
-    local = scratch.local_path
-    with tempfile.TemporaryDirectory(dir=local) if local else temporary_folder() as folder:
+    with temporary_folder(scratch.local_path) as folder:
         work = Location(folder, synced=False)
         parts = [write_part(work, "kept-", part) for each in contents for part in each.parts()]
         if not parts:

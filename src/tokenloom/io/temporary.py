@@ -1,10 +1,13 @@
-"""Temporary files and folders. When their disk is full, the error names it and not the output."""
+"""Temporary files and folders. When their disk is full, the error names it and not the output.
+
+One that is made `inside` an output's folder is on the output's disk, so its errors pass unchanged.
+"""
 
 import io
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from tokenloom.io.disk import DiskFullError, cannot_write_temporary
@@ -24,8 +27,10 @@ class _Nameless(io.BufferedRandom):
         self.raw.close()
 
 
-def temporary_file() -> io.BufferedRandom:
+def temporary_file(inside: str | os.PathLike[str] | None = None) -> io.BufferedRandom:
     """It has no name, so a killed process leaves nothing behind."""
+    if inside:
+        return tempfile.TemporaryFile(dir=inside)
     try:
         with tempfile.TemporaryFile(buffering=0) as file:
             return _Nameless(_Explained(os.dup(file.fileno()), "r+"))
@@ -33,8 +38,12 @@ def temporary_file() -> io.BufferedRandom:
         raise cannot_write_temporary(error) from error
 
 
+def temporary_folder(inside: str | os.PathLike[str] | None = None) -> AbstractContextManager[str]:
+    return tempfile.TemporaryDirectory(dir=inside) if inside else _explained_folder()
+
+
 @contextmanager
-def temporary_folder() -> Iterator[str]:
+def _explained_folder() -> Iterator[str]:
     try:
         made = tempfile.TemporaryDirectory()
     except OSError as error:

@@ -5,12 +5,10 @@ from __future__ import annotations
 import copy
 import logging
 import os
-import tempfile
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from dataclasses import asdict, replace
-from functools import partial
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
@@ -402,8 +400,7 @@ class Corpus:
         with ExitStack() as stack:
 
             def copied(source: Source, blocks: Iterable[bytes] | None = None) -> Source:
-                make = partial(tempfile.TemporaryFile, dir=scratch) if scratch else temporary_file
-                file = stack.enter_context(cast(BinaryIO, make()))
+                file = stack.enter_context(temporary_file(scratch))
                 file.writelines(stored_blocks(source) if blocks is None else blocks)
                 file.flush()
                 return replace(source, size=file.tell(), copy=file)

@@ -4,11 +4,11 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 from typing import BinaryIO
 
 from tokenloom.errors import InputError, TokenloomError
 from tokenloom.io import Location
+from tokenloom.io.temporary import temporary_folder
 from tokenloom.tokenizer.formats.gguf import container, writing
 from tokenloom.tokenizer.formats.gguf.reading import PREFIX, ROLE_KEYS, TEMPLATE
 from tokenloom.tokenizer.spec import Spec
@@ -40,7 +40,7 @@ def write_model(spec: Spec, model: str, converter: str, out: Location) -> None:
             f"{converter}: there is no such file. Give convert_hf_to_gguf.py from llama.cpp."
         )
     # Weights are too large for the usual temporary folder, which may be in memory.
-    with out.writing() as file, tempfile.TemporaryDirectory(dir=out.parent.local_path) as scratch:
+    with out.writing() as file, temporary_folder(out.parent.local_path) as scratch:
         draft = os.path.join(scratch, "model.gguf")
         command = [sys.executable, "-Bc", _RUNNER, converter, model, "--outfile", draft]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")

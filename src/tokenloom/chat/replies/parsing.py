@@ -97,10 +97,9 @@ def _section(calls: Calls, schemas: Schemas, text: str, lead: Any) -> tuple[list
     """The well-formed calls from `lead` on, their end, and whether more text could add one."""
     found: list[Call] = []
     best: tuple[int, int] = 0, 0
-    named, may_go_on = lead.groupdict(), False
+    named = lead.groupdict()
     while read := _arguments(calls, text, lead.end()):
         values, at = read
-        may_go_on = bool(calls.link.match(text, at, partial=True))
         trail, lead = calls.trail.match(text, at), calls.link.match(text, at)
         later = (lead or trail).groupdict()
         name = named.get("name") or later.get("last_name")
@@ -116,7 +115,7 @@ def _section(calls: Calls, schemas: Schemas, text: str, lead: Any) -> tuple[list
         if not lead:
             break
         named = later
-    return found[: best[0]], best[1], may_go_on
+    return found[: best[0]], best[1], bool(found and calls.link.match(text, at, partial=True))
 
 
 def _bare_value(calls: Calls, text: str, at: int) -> tuple[str, int] | None:

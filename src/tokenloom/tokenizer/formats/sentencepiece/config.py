@@ -84,15 +84,21 @@ def write(spec: Spec) -> tuple[dict[str, bytes], dict[str, Any]]:
     return numbering.marian_files(spec, spec.model), {"tokenizer_class": "MarianTokenizer"}
 
 
-def _keys(spec: Spec) -> dict[str, Any]:
-    """Those from which `apply` restores the Spec's post-processor and added tokens."""
-    added = {token.content for token in spec.added_tokens}
-    for text in {*structs.astuple(spec.roles)} - added & {*spec.model.tokens} - {None}:
-        if not _is_implied(AddedToken(spec.model.tokens.index(text), text, special=True), spec):
+def _require_special_roles(spec: Spec) -> None:
+    added, pieces = {token.content for token in spec.added_tokens}, spec.model.tokens
+    for text in structs.astuple(spec.roles):
+        if text is None or text in added or text not in pieces:
+            continue
+        if not _is_implied(AddedToken(pieces.index(text), text, special=True), spec):
             raise UnsupportedError(
                 f"{text!r:.80} has a role, such as BOS, but is an ordinary piece. A saved config "
                 "would make it a special token, and change ids. Keep the file that you loaded."
             )
+
+
+def _keys(spec: Spec) -> dict[str, Any]:
+    """Those from which `apply` restores the Spec's post-processor and added tokens."""
+    _require_special_roles(spec)
     framings = {}
     for name, make in _POST_PROCESSORS.items():
         with suppress(InputError):  # The Spec lacks a role that this one needs.
